@@ -42,7 +42,7 @@ func (s *Session) Adjust(ctx context.Context, order Order) (_ Run, attached bool
 // FollowAdjustment shows one until it ends, or ctx does.
 func (s *Session) FollowAdjustment(ctx context.Context, run Run, show func(spec.Adjustment), trouble func(error)) (last spec.Adjustment, _ error) {
 	last.Outcome = spec.Running
-	err := s.poll(ctx, trouble, func() (done bool, pause time.Duration, _ error) {
+	err := s.poll(ctx, nil, trouble, func() (done bool, pause time.Duration, _ error) {
 		report, err := s.adjustment(ctx, run)
 		if err == nil {
 			last = report

@@ -22,8 +22,10 @@ type Viewer interface {
 
 // Follow shows one run until it ends, enough says so, or ctx ends. It returns the last status in each case.
 func (s *Session) Follow(ctx context.Context, run Run, viewer Viewer, enough func(spec.Status) bool) (spec.Status, error) {
-	last, renewed := run.Outline(), false
-	err := s.poll(ctx, viewer.Trouble, func() (bool, time.Duration, error) {
+	last, renewed := run.outline(), false
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	err := s.poll(ctx, s.closing(ctx, run), viewer.Trouble, func() (bool, time.Duration, error) {
 		status, err := s.Status(ctx, run)
 		if err != nil {
 			return false, 0, err
@@ -43,7 +45,8 @@ func (s *Session) Follow(ctx context.Context, run Run, viewer Viewer, enough fun
 }
 
 // poll looks until it is done or ctx ends, and sits out an outage. Trouble hears of each stretch of it once.
-func (s *Session) poll(ctx context.Context, trouble func(error), look func() (done bool, pause time.Duration, _ error)) error {
+// Wake, which may be nil, cuts a pause short.
+func (s *Session) poll(ctx context.Context, wake <-chan error, trouble func(error), look func() (done bool, pause time.Duration, _ error)) error {
 	for answered, troubled := time.Now(), false; ; {
 		done, pause, err := look()
 		switch {
@@ -68,9 +71,19 @@ func (s *Session) poll(ctx context.Context, trouble func(error), look func() (do
 		select {
 		case <-ctx.Done():
 			return nil
+		case <-wake:
 		case <-time.After(pause):
 		}
 	}
+}
+
+// closing receives once, when the run has closed or Temporal cannot tell, so that the end waits for no poll.
+func (s *Session) closing(ctx context.Context, run Run) <-chan error {
+	closed := make(chan error, 1)
+	if temporal := s.temporal; temporal != nil {
+		go func() { closed <- temporal.GetWorkflow(ctx, run.WorkflowID, run.RunID).Get(ctx, nil) }()
+	}
+	return closed
 }
 
 func pollEvery(phase spec.Phase) time.Duration {

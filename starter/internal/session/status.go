@@ -28,14 +28,14 @@ var ErrNoWorker = errors.New("no worker answers")
 func (s *Session) Status(ctx context.Context, run Run) (spec.Status, error) {
 	description, err := s.describe(ctx, run.WorkflowID, run.RunID)
 	if err != nil {
-		return run.Outline(), err
+		return run.outline(), err
 	}
 	if run = runOf(description.GetWorkflowExecutionInfo()); !run.Open {
 		return s.result(ctx, run)
 	}
 	var status spec.Status
 	if err := s.query(ctx, run, &status); err != nil {
-		return run.Outline(), err
+		return run.outline(), err
 	}
 	if status.Phase != spec.PhaseRollingBack && status.Phase != spec.PhaseCleaningUp && status.Phase != spec.PhaseEnded {
 		addLive(&status, description)
@@ -66,8 +66,8 @@ func (s *Session) workerError(run Run, err error) error {
 	return fmt.Errorf("ask the rollout: %w", err)
 }
 
-// Outline is as much of the status as the memo has.
-func (r Run) Outline() spec.Status {
+// outline is as much of the status as the memo has.
+func (r Run) outline() spec.Status {
 	return spec.Status{
 		ID: r.Memo.ID, Namespace: r.Memo.Namespace, Deployment: r.Memo.Deployment, Cluster: r.Memo.Cluster, Release: r.Memo.Release,
 		Outcome: r.Memo.Outcome, Cause: r.Memo.Cause, StartedAt: r.StartedAt, EndedAt: r.EndedAt,
@@ -113,7 +113,7 @@ func (s *Session) result(ctx context.Context, run Run) (spec.Status, error) {
 		return status, err
 	}
 	if run.Memo.Release != "" {
-		status = run.Outline()
+		status = run.outline()
 		status.Phase, status.Reason = spec.PhaseEnded, "its workflow was terminated: its canaries roll back, and what it had promoted stays"
 		return status, nil
 	}
@@ -125,7 +125,7 @@ func (s *Session) result(ctx context.Context, run Run) (spec.Status, error) {
 	case unstarted:
 		status.Outcome, status.Cause, status.Reason = spec.Aborted, spec.CauseTerminated, "its workflow was terminated before it had changed anything"
 	case err != nil:
-		return run.Outline(), err
+		return run.outline(), err
 	case unguarded != nil:
 		status.Outcome, status.Cause, status.Reason = spec.NeedsAttention, spec.CauseCleanupFailed, "its workflow was terminated, and so was the one that cleans up after that"
 		status.Next = []string{fmt.Sprintf("Clear it: serin cleanup %s -n %s --force", run.Memo.Deployment, run.Memo.Namespace)}
