@@ -7,9 +7,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/serin-rollouts/serin/internal/canary"
 	"github.com/serin-rollouts/serin/internal/health"
 	"github.com/serin-rollouts/serin/internal/kube"
 	"github.com/serin-rollouts/serin/internal/lock"
@@ -149,36 +147,4 @@ func (a *Activities) CheckStable(ctx context.Context, subject Subject) (trouble 
 		trouble = fmt.Sprintf("%s has only %d of %s ready", stable.Name, ready, words.Count(desired, "pod"))
 	}
 	return trouble, nil
-}
-
-// HandBackTemplate returns the fields that Serin wrote to those who managed them.
-func (a *Activities) HandBackTemplate(ctx context.Context, target canary.Target, uid types.UID, owners ownership.Owners) error {
-	client, err := a.Connections.Client(target.Connection)
-	if err == nil {
-		err = handBack(ctx, client.AppsV1().Deployments(target.Namespace), target.Deployment, uid, owners)
-	}
-	return failedTo("hand back the fields of "+target.Deployment, err)
-}
-
-// handBack takes any object of that name if it is given no UID.
-func handBack[T metav1.Object](ctx context.Context, objects kube.Objects[T], name string, uid types.UID, owners ownership.Owners) error {
-	err := kube.OnFreshRead(func() error {
-		object, err := objects.Get(ctx, name, metav1.GetOptions{})
-		if err != nil || uid != "" && object.GetUID() != uid {
-			return err
-		}
-		entries, changed, err := owners.HandBack(object.GetManagedFields())
-		if err != nil || !changed {
-			return err
-		}
-		if len(entries) == 0 { // the server takes an empty list for no change
-			entries = []metav1.ManagedFieldsEntry{{}}
-		}
-		_, err = kube.Patch(ctx, objects, name, kube.Unchanged(object), kube.Set(entries, "metadata", "managedFields"))
-		return err
-	})
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
 }

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/serin-rollouts/serin/internal/health"
 	"github.com/serin-rollouts/serin/spec"
@@ -103,6 +105,26 @@ func TestNextServerSideApplyMeetsNoConflict(t *testing.T) {
 	container := s.stable().Spec.Template.Spec.Containers[0]
 	assert.Equal(t, image("v3"), container.Image)
 	assert.Empty(t, container.Env, "the manifest decides whether a field that Serin added stays")
+}
+
+func TestFieldsAreHandedBackWhileTheStatusKeepsChanging(t *testing.T) {
+	s := openShop(t)
+	tap, stable, statusWrites := s.tapAPI(), "/apis/apps/v1/namespaces/"+s.namespace+"/deployments/shop", 0
+	tap.spoilWith(func(r *http.Request) int {
+		if isWrite(r) && r.URL.Path == stable && s.stable().Generation > s.before.Generation {
+			statusWrites++
+			patch := fmt.Appendf(nil, `{"status": {"unavailableReplicas": %d}}`, 100+statusWrites)
+			_, err := cluster.AppsV1().Deployments(s.namespace).Patch(s.Context(), "shop", types.MergePatchType, patch, metav1.PatchOptions{FieldManager: "kube-controller-manager"}, "status")
+			assert.NoError(t, err)
+		}
+		return 0
+	})
+
+	s.rollout("v2").isPromoted()
+
+	tap.spoilWith(nil)
+	assert.Positive(t, statusWrites)
+	s.assertNothingLeft()
 }
 
 func TestSameTagIsUnchangedAndRestartsNothing(t *testing.T) {

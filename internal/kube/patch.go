@@ -4,9 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -41,6 +43,29 @@ func Unchanged(object metav1.Object) Operation {
 	return Set(object.GetResourceVersion(), "metadata", "resourceVersion")
 }
 
+// ReplaceManagers edits only the managedFields entries that differ, so the writes of a controller to the status do not get in its way.
+// It fails as Invalid if those entries or the spec have changed since the object was read.
+func ReplaceManagers(object metav1.Object, wanted []metav1.ManagedFieldsEntry) []Operation {
+	operations, present := []Operation{Require(string(object.GetUID()), "metadata", "uid")}, object.GetManagedFields()
+	if generation := object.GetGeneration(); generation > 0 {
+		operations = append(operations, Operation{"test", "/metadata/generation", generation})
+	}
+	lacks := func(entries []metav1.ManagedFieldsEntry, entry metav1.ManagedFieldsEntry) bool {
+		return !slices.ContainsFunc(entries, func(other metav1.ManagedFieldsEntry) bool { return equality.Semantic.DeepEqual(entry, other) })
+	}
+	for i, entry := range slices.Backward(present) {
+		if path := fmt.Sprint("/metadata/managedFields/", i); lacks(wanted, entry) {
+			operations = append(operations, Operation{"test", path, entry}, Operation{Op: "remove", Path: path})
+		}
+	}
+	for _, entry := range wanted {
+		if lacks(present, entry) {
+			operations = append(operations, Set(entry, "metadata", "managedFields", "-"))
+		}
+	}
+	return operations
+}
+
 func pointer(path []string) string {
 	escape := strings.NewReplacer("~", "~0", "/", "~1")
 	var text strings.Builder
@@ -69,7 +94,6 @@ func patch[T metav1.Object](ctx context.Context, objects Objects[T], name string
 }
 
 // OnFreshRead repeats a read and its write while they lose the race with another writer.
-// A Deployment that is rolling has its status written many times a second.
 func OnFreshRead(readAndWrite func() error) error {
 	return retry.RetryOnConflict(wait.Backoff{Steps: 8, Duration: 10 * time.Millisecond, Factor: 1.6, Jitter: 0.5}, readAndWrite)
 }
