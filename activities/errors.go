@@ -1,10 +1,8 @@
 package activities
 
 import (
-	"context"
 	"errors"
 
-	"go.temporal.io/sdk/interceptor"
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/serin-rollouts/serin/internal/kube"
@@ -17,31 +15,6 @@ const (
 	refusedType = "RefusedByCluster"
 	passingType = "MayPass"
 )
-
-// Interceptor tells Temporal which errors to retry, and stops a reset run. A worker of these activities must have it.
-type Interceptor struct {
-	interceptor.WorkerInterceptorBase
-}
-
-// InterceptActivity wraps each activity.
-func (*Interceptor) InterceptActivity(_ context.Context, next interceptor.ActivityInboundInterceptor) interceptor.ActivityInboundInterceptor {
-	return &classifier{interceptor.ActivityInboundInterceptorBase{Next: next}}
-}
-
-type classifier struct {
-	interceptor.ActivityInboundInterceptorBase
-}
-
-func (c *classifier) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteActivityInput) (any, error) {
-	if err := refuseIfReset(ctx); err != nil {
-		return nil, Classify(err)
-	}
-	result, err := c.Next.ExecuteActivity(ctx, in)
-	if err == nil || ctx.Err() != nil && (errors.Is(err, context.Canceled) || temporal.IsCanceledError(err)) {
-		return result, err
-	}
-	return nil, Classify(err)
-}
 
 // Classify marks an error as one to retry or not. It keeps nil.
 func Classify(err error) error {

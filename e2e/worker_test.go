@@ -95,7 +95,7 @@ func TestSharedWorkerStaysWithinItsLimits(t *testing.T) {
 	elsewhere := *s
 	elsewhere.namespace = s.anotherNamespace()
 
-	assert.Contains(t, elsewhere.rollout("v2").exits(2).stdout.String(), "--namespaces")
+	assert.Contains(t, elsewhere.rollout("v2").exits(2).stdout.String(), "--namespaces "+s.namespace+": check --namespace")
 	assert.Contains(t, elsewhere.serin("scale", "shop", "--replicas", "0", "-o", "json").exits(2).stdout.String(), "--namespaces")
 	assert.Contains(t, withPrometheus(`url: "`+other.URL+`"`).exits(2).stdout.String(), "--allow-url")
 	assert.Contains(t, withPrometheus(`url: "`+allowed.URL+`/mine", bearerToken: {env: TOKEN}`).exits(2).stdout.String(), "--secret TOKEN=")

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/internal/words"
@@ -13,6 +14,9 @@ import (
 
 // PermissionsHint ends a refusal for lack of rights.
 const PermissionsHint = "ask for the Role in Serin's docs/permissions.md"
+
+// Fenced is the cause in a 403 that a worker gives itself, and that no Role would mend.
+const Fenced metav1.CauseType = "OutsideTheWorkersNamespaces"
 
 const longestRejection = 1000
 
@@ -40,6 +44,8 @@ func (c *Client) Denial(err error) *verdict.Verdict {
 	switch {
 	case apierrors.IsUnauthorized(err):
 		return verdict.New(spec.Refused, spec.CauseForbidden, "the cluster at %s rejects these credentials: log in again, or choose others with --context", c.Config.Host)
+	case apierrors.HasStatusCause(err, Fenced):
+		return verdict.Refusal(spec.CauseForbidden, words.Line(err.Error(), longestRejection)+": check --namespace, or choose other workers with --cluster")
 	case apierrors.IsForbidden(err):
 		return verdict.Refusal(spec.CauseForbidden, words.Line(err.Error(), longestRejection)+": "+PermissionsHint)
 	default:

@@ -35,7 +35,7 @@ var stories = []any{workflows.Rollout, workflows.Plan, workflows.Release, workfl
 // New returns a worker that is not yet started.
 func New(temporal client.Client, with *activities.Activities) worker.Worker {
 	w := worker.New(temporal, protocol.TaskQueue(with.Cluster), worker.Options{
-		Interceptors:                       []interceptor.WorkerInterceptor{&activities.Interceptor{}},
+		Interceptors:                       []interceptor.WorkerInterceptor{&intercepting{}},
 		MaxConcurrentActivityExecutionSize: activitySlots,
 		MaxHeartbeatThrottleInterval:       heartbeatThrottle,
 		WorkerStopTimeout:                  stopTimeout,

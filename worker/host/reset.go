@@ -1,4 +1,4 @@
-package activities
+package host
 
 import (
 	"context"
@@ -17,7 +17,7 @@ import (
 const runHeader = "serin-run"
 
 // InterceptWorkflow stamps each activity.
-func (*Interceptor) InterceptWorkflow(_ workflow.Context, next interceptor.WorkflowInboundInterceptor) interceptor.WorkflowInboundInterceptor {
+func (*intercepting) InterceptWorkflow(_ workflow.Context, next interceptor.WorkflowInboundInterceptor) interceptor.WorkflowInboundInterceptor {
 	return &stamping{interceptor.WorkflowInboundInterceptorBase{Next: next}}
 }
 

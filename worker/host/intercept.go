@@ -1,0 +1,36 @@
+package host
+
+import (
+	"context"
+	"errors"
+
+	"go.temporal.io/sdk/interceptor"
+	"go.temporal.io/sdk/temporal"
+
+	"github.com/serin-rollouts/serin/activities"
+)
+
+// intercepting tells Temporal which errors to retry, and stops a reset run.
+type intercepting struct {
+	interceptor.WorkerInterceptorBase
+}
+
+// InterceptActivity wraps each activity.
+func (*intercepting) InterceptActivity(_ context.Context, next interceptor.ActivityInboundInterceptor) interceptor.ActivityInboundInterceptor {
+	return &classifier{interceptor.ActivityInboundInterceptorBase{Next: next}}
+}
+
+type classifier struct {
+	interceptor.ActivityInboundInterceptorBase
+}
+
+func (c *classifier) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteActivityInput) (any, error) {
+	if err := refuseIfReset(ctx); err != nil {
+		return nil, activities.Classify(err)
+	}
+	result, err := c.Next.ExecuteActivity(ctx, in)
+	if err == nil || ctx.Err() != nil && (errors.Is(err, context.Canceled) || temporal.IsCanceledError(err)) {
+		return result, err
+	}
+	return nil, activities.Classify(err)
+}
