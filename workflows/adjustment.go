@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/serin-rollouts/serin/activities"
@@ -44,16 +43,13 @@ func adjust(ctx workflow.Context, connection spec.Connection, dryRun bool, probl
 		err = story(a)
 	}
 	if a.connection != "" {
-		if err := call(reading(lasting, "Forget the caller's credentials"), do.ForgetConnection, a.connection); err != nil {
+		if err := forget(lasting, a.connection); err != nil {
 			a.warn("Serin could not " + activities.Message(err))
 		}
 	}
 	report, ending := &a.report, a.conclude(err)
 	report.Outcome, report.Cause, report.Reason, report.Details, report.Duration = ending.Outcome, ending.Cause, ending.Reason, ending.Details, since(ctx, began)
-	if report.Outcome == "" {
-		return *report, temporal.NewNonRetryableApplicationError(report.Reason, string(report.Cause), nil, *report)
-	}
-	return *report, nil
+	return closeWith(*report, ending)
 }
 
 func since(ctx workflow.Context, began time.Time) spec.Duration {

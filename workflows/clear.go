@@ -2,7 +2,6 @@ package workflows
 
 import (
 	"slices"
-	"time"
 
 	enumspb "go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/workflow"
@@ -104,12 +103,7 @@ func (r *rollout) settlePromotion(ctx workflow.Context, recovered *activities.Re
 
 // stableCanServe is false if the canary may be all that answers.
 func (r *rollout) stableCanServe(ctx workflow.Context) bool {
-	if r.made.Canary == "" || !r.made.Traffic.Live() {
-		return true
-	}
-	deadline := workflow.Now(ctx).Add(min(time.Duration(r.made.ReadyTimeout), longestCapacityWait))
-	enough, err := get[bool](waitingToClean(ctx, "Wait until stable can take all traffic"), do.AwaitCapacity, r.subject, int32(0), deadline)
-	return enough && err == nil
+	return r.made.Canary == "" || !r.made.Traffic.Live() || r.stableBecomesReady(ctx, 0)
 }
 
 func clearInChild(ctx workflow.Context, c Clearing) (status spec.Status, err error) {
@@ -130,7 +124,7 @@ func Guard(ctx workflow.Context, c Clearing, rollout workflow.Execution) (status
 	}
 	c.Terminated = true
 	if status, err = Clear(ctx, c); err == nil && c.Target.Connection != "" {
-		err = call(reading(ctx, "Forget the caller's credentials"), do.ForgetConnection, c.Target.Connection)
+		err = forget(ctx, c.Target.Connection)
 	}
 	return status, err
 }

@@ -74,7 +74,7 @@ func needsAttention(cause spec.Cause, before *verdict.Verdict, trouble string) *
 // end closes the workflow.
 func (r *rollout) end(ctx workflow.Context, ending *verdict.Verdict) (spec.Status, error) {
 	if r.memo.Connection != "" || ending.Outcome.ExitCode() != 0 { // it also tells a reset run why all else has failed
-		err := call(reading(ctx, "Forget the caller's credentials"), do.ForgetConnection, r.memo.Connection)
+		err := forget(ctx, r.memo.Connection)
 		if reset := activities.VerdictOf(err); reset != nil {
 			ending, r.status.Leftovers, r.status.Next = reset, nil, nil
 		} else if err != nil {
@@ -85,10 +85,19 @@ func (r *rollout) end(ctx workflow.Context, ending *verdict.Verdict) (spec.Statu
 	if err := r.publish(ctx); err != nil {
 		return status, err
 	}
-	if status.Outcome == "" {
-		return status, temporal.NewNonRetryableApplicationError(status.Reason, string(status.Cause), nil, status)
+	return closeWith(status, ending)
+}
+
+func forget(ctx workflow.Context, connection string) error {
+	return call(reading(ctx, "Forget the caller's credentials"), do.ForgetConnection, connection)
+}
+
+// closeWith fails a workflow that has no outcome. The result is then in the error's details.
+func closeWith[Result spec.Status | spec.Adjustment](result Result, ending *verdict.Verdict) (Result, error) {
+	if ending.Outcome == "" {
+		return result, temporal.NewNonRetryableApplicationError(ending.Reason, string(ending.Cause), nil, result)
 	}
-	return status, nil
+	return result, nil
 }
 
 func (r *rollout) result(ctx workflow.Context, ending *verdict.Verdict) spec.Status {
@@ -105,48 +114,4 @@ func (r *rollout) result(ctx workflow.Context, ending *verdict.Verdict) spec.Sta
 	}
 	r.showDetails(ctx)
 	return *status
-}
-
-func (r *rollout) advice() string {
-	switch r.status.Cause {
-	case spec.CauseNoData:
-		return "Give the last step more traffic or time (--steps, --hold, --evidence-timeout). For a quiet service, --checks health waits for no proof"
-	case spec.CauseSourceError:
-		if r.status.Outcome == spec.Inconclusive {
-			return "The release was not judged: run the rollout again once that source works"
-		}
-	case spec.CauseOutOfMemory:
-		return "Raise the container's memory limit or fix what uses more, and run the rollout again"
-	case spec.CauseImagePull:
-		return "Check the image's name, that it was pushed, and the pull secrets"
-	case spec.CauseNotReady:
-		return "Check the readiness probe. If the pods are only slow to start, raise --ready-timeout"
-	case spec.CauseNoRoom:
-		return "Make room, use lower --steps, or raise --ready-timeout if a node was on its way"
-	case spec.CausePullThrottled, spec.CauseDisrupted, spec.CauseClusterError:
-		return "The release was not judged: run the rollout again once the cluster is well"
-	case spec.CauseStableChanged, spec.CauseCanaryChanged, spec.CauseHPAConflict, spec.CauseLockLost, spec.CauseTerminated:
-		return "If the release is still wanted, run the rollout again"
-	case spec.CauseRouteChanged:
-		return "If the release is still wanted, keep others from changing the route meanwhile (see Serin's docs/routes.md), and run the rollout again"
-	case spec.CauseRouteRejected:
-		return "The release was not judged: see the route's status and the gateway's log, and run the rollout again"
-	case spec.CauseUnreachable:
-		return "Check the kubeconfig's context and the network: `kubectl cluster-info` should answer"
-	default:
-	}
-	if r.status.Outcome == spec.Failed {
-		return "Fix the release, and run the rollout again"
-	}
-	if r.status.Outcome != spec.Promoted || r.request.Undo || r.creating {
-		return ""
-	}
-	next, back := "Make the same change in your manifests, or their next apply reverts it", "serin undo "+r.commandTarget()
-	if r.request.Origin.Manifest {
-		next = "Apply the same manifests with your own tool, which restarts no pod"
-	}
-	if len(r.configEdits) > 0 {
-		back = "release the earlier manifests, as `serin undo` restores no ConfigMap"
-	}
-	return next + ". To go back: " + back
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/serin-rollouts/serin/activities"
@@ -187,15 +186,15 @@ func (l *release) end(ctx workflow.Context) (spec.Status, error) {
 	for _, t := range l.targets {
 		if key := t.request.Connection.Key; key != "" && !slices.Contains(forgotten, key) {
 			forgotten = append(forgotten, key)
-			if err := call(reading(ctx, "Forget the caller's credentials"), do.ForgetConnection, key); err != nil {
+			if err := forget(ctx, key); err != nil {
 				status.Warnings = withNew(status.Warnings, []string{"Serin could not " + activities.Message(err)})
 			}
 		}
 	}
 	status.Outcome, status.Cause, status.Reason, status.Details = ending.Outcome, ending.Cause, ending.Reason, ending.Details
 	status.Phase, status.EndedAt = spec.PhaseEnded, workflow.Now(ctx)
-	if err := l.publish(ctx); err != nil || status.Outcome != "" {
+	if err := l.publish(ctx); err != nil {
 		return l.current(), err
 	}
-	return l.current(), temporal.NewNonRetryableApplicationError(status.Reason, string(status.Cause), nil, l.current())
+	return closeWith(l.current(), ending)
 }

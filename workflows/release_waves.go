@@ -114,11 +114,14 @@ func (l *release) awaitStragglers(ctx workflow.Context) {
 		_, _ = awaitFor(ctx, endPatience, "the rest of the wave to roll back", l.noneRunning)
 	}
 	for _, t := range l.chosen(running) {
-		l.note(t, spec.Status{
-			Outcome: spec.NeedsAttention, Cause: spec.CauseUnreachable, Reason: "it has not finished rolling back, and goes on with that once its cluster and workers answer",
-			Next: []string{"Follow it: serin watch " + commandTarget(t.request)},
-		})
+		l.giveUpOn(t, "it has not finished rolling back, and goes on with that once its cluster and workers answer")
 	}
+}
+
+func (l *release) giveUpOn(t *target, reason string) {
+	l.note(t, spec.Status{
+		Outcome: spec.NeedsAttention, Cause: spec.CauseUnreachable, Reason: reason, Next: []string{"Follow it: serin watch " + commandTarget(t.request)},
+	})
 }
 
 // rollOut lets the canary be promoted once all of its group have passed, and aborts it if the release stops.
@@ -163,46 +166,4 @@ func (l *release) hear(ctx workflow.Context, t *target, heard news) {
 	default:
 		t.passes++
 	}
-}
-
-// rollBack undoes what the stopped wave has promoted, and if asked the earlier waves too, last first.
-func (l *release) rollBack(ctx workflow.Context, stoppedAt int) {
-	for wave := stoppedAt; wave >= 1 && (wave == stoppedAt || l.request.OnFailure == spec.OnFailureUndo); wave-- {
-		if promoted := l.chosen(func(t *target) bool { return t.Wave == wave && t.Outcome == spec.Promoted }); len(promoted) > 0 {
-			l.enter(ctx, spec.PhaseRollingBack, 0, "Wave %d: undoing %s", wave, words.Count(len(promoted), "promotion"))
-			for group := range slices.Chunk(promoted, cmp.Or(int(l.request.Waves[wave-1].MaxParallel), int(l.request.MaxParallel), len(promoted))) {
-				together(ctx, group, l.undo)
-			}
-		}
-	}
-}
-
-func (l *release) undo(ctx workflow.Context, t *target) {
-	result := spec.Status{Reason: "an undo would not restore its ConfigMaps"}
-	if released := t.request; len(released.ConfigMaps) == 0 {
-		released.Member.Undoes = t.promotion
-		child := t.start(ctx, protocol.RolloutWorkflow, spec.Request{
-			Namespace: released.Namespace, Deployment: released.Deployment, Undo: true, Connection: released.Connection, Member: released.Member,
-			Rollout: spec.Rollout{ReadyTimeout: released.ReadyTimeout, Notify: released.Notify, Force: true}, // it takes back only this release's own change
-		})
-		if inTime, _ := awaitFor(ctx, endPatience, "an undo", child.IsReady); !inTime {
-			l.note(t, spec.Status{
-				Outcome: spec.NeedsAttention, Cause: spec.CauseUnreachable, Reason: "it was promoted, and its undo has not ended",
-				Next: []string{"Follow it: serin watch " + commandTarget(released)},
-			})
-			return
-		}
-		result = resultOf(ctx, child)
-	}
-	switch result.Next = nil; {
-	case result.Outcome == spec.Promoted:
-		result.Outcome, result.Reason = spec.Aborted, "it was promoted, and has its previous template again"
-	case result.Cause == spec.CauseStableChanged:
-		result.Outcome, result.Reason = spec.Aborted, "it was promoted, and someone has changed it since, which stands"
-	default:
-		result.Outcome, result.Cause, result.Reason = spec.NeedsAttention, spec.CauseCleanupFailed, "it was promoted, and could not be undone: "+result.Reason
-		result.Next = []string{"Release its previous version, or: serin undo " + commandTarget(t.request)}
-	}
-	l.note(t, result)
-	l.tell(ctx, "%s: %s", t, t.Reason)
 }

@@ -77,10 +77,15 @@ func (r *rollout) awaitCapacity(ctx workflow.Context, ending *verdict.Verdict) {
 	if r.floor != nil && r.raiseFloor(ctx) == nil {
 		held = r.floor.Held
 	}
-	deadline := workflow.Now(ctx).Add(min(time.Duration(r.subject.ReadyTimeout), longestCapacityWait))
-	if enough, err := get[bool](waitingToClean(ctx, "Wait until stable can take all traffic"), do.AwaitCapacity, r.subject, held, deadline); err != nil || !enough {
+	if !r.stableBecomesReady(ctx, held) {
 		r.warn("all traffic went back to " + r.request.Deployment + " before Serin saw enough of its pods ready")
 	}
+}
+
+func (r *rollout) stableBecomesReady(ctx workflow.Context, atLeast int32) bool {
+	deadline := workflow.Now(ctx).Add(min(time.Duration(r.subject.ReadyTimeout), longestCapacityWait))
+	enough, err := get[bool](waitingToClean(ctx, "Wait until stable can take all traffic"), do.AwaitCapacity, r.subject, atLeast, deadline)
+	return enough && err == nil
 }
 
 // rollBackStable undoes a promotion that has begun. A canary that is not at fault goes last, as its pods may be the only good ones.

@@ -37,11 +37,11 @@ func TargetOf(hpa *HPA) string {
 
 // CPUMetric targets a percentage of the pods' CPU requests.
 func CPUMetric(percent int32) autoscalingv2.MetricSpec {
-	return ResourceMetric(corev1.ResourceCPU, autoscalingv2.MetricTarget{Type: autoscalingv2.UtilizationMetricType, AverageUtilization: &percent})
+	return resourceMetric(corev1.ResourceCPU, autoscalingv2.MetricTarget{Type: autoscalingv2.UtilizationMetricType, AverageUtilization: &percent})
 }
 
-// ResourceMetric targets the pods' CPU or memory.
-func ResourceMetric(name corev1.ResourceName, target autoscalingv2.MetricTarget) autoscalingv2.MetricSpec {
+// resourceMetric targets the pods' CPU or memory.
+func resourceMetric(name corev1.ResourceName, target autoscalingv2.MetricTarget) autoscalingv2.MetricSpec {
 	return autoscalingv2.MetricSpec{Type: autoscalingv2.ResourceMetricSourceType, Resource: &autoscalingv2.ResourceMetricSource{Name: name, Target: target}}
 }
 

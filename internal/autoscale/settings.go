@@ -64,7 +64,7 @@ func Apply(existing *HPA, target workload.Ref, settings spec.HPASettings) *HPA {
 
 // WithResource sets the target of one resource, and keeps the other metrics.
 func WithResource(metrics []autoscalingv2.MetricSpec, resource autoscalingv2.ResourceMetricSource) []autoscalingv2.MetricSpec {
-	metric := ResourceMetric(resource.Name, resource.Target)
+	metric := resourceMetric(resource.Name, resource.Target)
 	if i := slices.IndexFunc(metrics, func(m autoscalingv2.MetricSpec) bool { return m.Resource != nil && m.Resource.Name == resource.Name }); i >= 0 {
 		return slices.Replace(slices.Clone(metrics), i, i+1, metric)
 	}

@@ -115,7 +115,7 @@ func (p *Panel) weigh(i int) {
 	status.Stable = &spec.Requests{Total: m.Total.Stable.Requests, Bad: m.Total.Stable.Bad}
 	numbers := m.describe(m.Total)
 	switch latency := status.Kind == spec.CheckLatency; {
-	case m.Harmful() && m.BadSeconds < m.Seconds/4 && !m.scaling: // the whole rollout's numbers would hide it
+	case m.Harmful() && m.BadSeconds < m.Alarm.Seconds/4 && !m.scaling: // the whole rollout's numbers would hide it
 		p.set(i, spec.CheckFailed, fmt.Sprintf("%s in the last %s", m.describe(m.BadStretch), rounded(time.Duration(math.Ceil(m.BadSeconds))*time.Second)))
 	case m.Harmful():
 		p.set(i, spec.CheckFailed, numbers)

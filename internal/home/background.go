@@ -39,7 +39,7 @@ func (h Home) Ensure(ctx context.Context) (_ Server, err error) {
 		switch {
 		case err != nil:
 			return Server{}, err
-		case server != nil && server.Ready && server.Background && exited == nil && ThisBuild().NewerThan(server.Build) && h.CheckRoom() == nil:
+		case server != nil && server.Ready && server.Background && exited == nil && ThisBuild().newerThan(server.Build) && h.CheckRoom() == nil:
 			if _, err := h.Stop(ctx); err != nil { // its rollouts are in the database, and go on in the next
 				return Server{}, err
 			}
@@ -86,7 +86,7 @@ func (h Home) spawn() (<-chan error, error) {
 	defer func() { _ = log.Close() }() // only the server writes, through its own copy
 	server := exec.Command(program, "server", "--background")
 	server.Dir, server.Stdout, server.Stderr, server.SysProcAttr = string(h), log, log, detached()
-	server.Env = append(NeutralEnvironment(), Variable+"="+string(h))
+	server.Env = append(NeutralEnvironment(), folderVariable+"="+string(h))
 	if err := server.Start(); err != nil {
 		return nil, err
 	}

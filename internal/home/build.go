@@ -35,8 +35,8 @@ var ThisBuild = sync.OnceValue(func() (build Build) {
 	return build
 })
 
-// NewerThan holds one way at most, so that two binaries never take turns at stopping each other's server.
-func (b Build) NewerThan(other Build) bool {
+// newerThan holds one way at most, so that two binaries never take turns at stopping each other's server.
+func (b Build) newerThan(other Build) bool {
 	if b.Format != other.Format {
 		return b.Format > other.Format
 	}

@@ -14,8 +14,8 @@ func TestOnlyTheNewerOfTwoBuildsTakesOver(t *testing.T) {
 		{{Version: "v1.0.0", Written: early}, {Version: "(devel)", Written: late}},
 		{{Format: 1, Version: "(devel)", Written: late}, {Format: 2, Version: "v2.0.0", Written: early}},
 	} {
-		assert.True(t, pair[1].NewerThan(pair[0]), pair)
-		assert.False(t, pair[0].NewerThan(pair[1]), pair)
-		assert.False(t, pair[0].NewerThan(pair[0]), pair)
+		assert.True(t, pair[1].newerThan(pair[0]), pair)
+		assert.False(t, pair[0].newerThan(pair[1]), pair)
+		assert.False(t, pair[0].newerThan(pair[0]), pair)
 	}
 }

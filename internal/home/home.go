@@ -9,19 +9,19 @@ import (
 	"runtime"
 )
 
-// Variable names the environment variable that chooses the folder.
-const Variable = "SERIN_HOME"
+// folderVariable names the environment variable that chooses the folder.
+const folderVariable = "SERIN_HOME"
 
 // Home is the folder's absolute path.
 type Home string
 
 // Find says where the folder is, and does not create it.
 func Find() (Home, error) {
-	dir := os.Getenv(Variable)
+	dir := os.Getenv(folderVariable)
 	if dir == "" {
 		state, err := stateDir()
 		if err != nil {
-			return "", fmt.Errorf("no folder for Serin's state (%w): set %s", err, Variable)
+			return "", fmt.Errorf("no folder for Serin's state (%w): set %s", err, folderVariable)
 		}
 		dir = filepath.Join(state, "serin")
 	}
@@ -46,11 +46,11 @@ func stateDir() (string, error) {
 // Create makes the folder, for its owner alone.
 func (h Home) Create() error {
 	if err := os.MkdirAll(h.connectionsDir(), 0o700); err != nil {
-		return fmt.Errorf("%w: set %s to a folder that you can write", err, Variable)
+		return fmt.Errorf("%w: set %s to a folder that you can write", err, folderVariable)
 	}
 	for _, dir := range []string{string(h), h.connectionsDir()} {
 		if info, err := os.Stat(dir); err == nil && othersMayWrite(info) {
-			return fmt.Errorf("other users may write to %s, and could so act with your credentials: own it and run `chmod go-w` on it, or set %s to a folder of your own", dir, Variable)
+			return fmt.Errorf("other users may write to %s, and could so act with your credentials: own it and run `chmod go-w` on it, or set %s to a folder of your own", dir, folderVariable)
 		}
 	}
 	return nil

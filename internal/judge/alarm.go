@@ -52,6 +52,11 @@ func (a *alarm) rung() bool { return a.Bet.wealth() >= 1/falseAlarm }
 
 func (a *alarm) opening() bool { return a.Seconds < openingSeconds }
 
+// stakeOver is the part of the time's stake that falls on the next seconds.
+func (a *alarm) stakeOver(seconds float64) float64 {
+	return timeStake * spread(a.Seconds, a.Seconds+seconds, hour)
+}
+
 // doubtful reports whether a recent poll looked worse than it was allowed to count.
 func (a *alarm) doubtful() bool {
 	return slices.ContainsFunc(a.Recent, func(poll trace) bool { return poll.Evidence > poll.Counted })

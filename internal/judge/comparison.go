@@ -44,7 +44,6 @@ type Comparison struct {
 	BadSeconds float64 `json:"badSeconds"`
 
 	Steps       int     `json:"steps"`
-	Seconds     float64 `json:"seconds"`
 	StepSeconds float64 `json:"stepSeconds"`
 	// Stake is what the next poll with canary requests lays on the alarms.
 	Stake float64 `json:"stake,omitempty"`
@@ -78,12 +77,12 @@ func (c *Comparison) Harmful() bool { return c.Alarm.rung() }
 // Doubtful reports that the latest poll was bad, and the next ones will tell whether it was a burst.
 func (c *Comparison) Doubtful() bool { return c.Alarm.doubtful() }
 
-// Proven reports that this step has shown enough to promote.
-func (c *Comparison) Proven() bool { return max(c.Alike.wealth(), c.Rare.wealth()) >= 1/wrongProof }
+// proven reports that this step has shown enough to promote.
+func (c *Comparison) proven() bool { return max(c.Alike.wealth(), c.Rare.wealth()) >= 1/wrongProof }
 
 // Satisfied reports whether a step may end: any step needs canary requests of its own, and the last one proof.
 func (c *Comparison) Satisfied(lastStep bool) bool {
-	return c.Step.Canary.Requests > 0 && !c.Doubtful() && (!lastStep || c.Proven())
+	return c.Step.Canary.Requests > 0 && !c.Doubtful() && (!lastStep || c.proven())
 }
 
 // Alone reports that stable gets too few requests, so that the canary is compared with its last measured rate.
@@ -126,9 +125,9 @@ func (c *Comparison) raise(pool model) {
 		c.BadStretch, c.BadSeconds = Sides{}, 0
 	}
 	c.BadStretch, c.BadSeconds = c.BadStretch.plus(c.Pool), c.BadSeconds+c.PoolSeconds
-	stake := c.Stake + timeStake*spread(c.Seconds, c.Seconds+c.PoolSeconds, hour)
+	stake := c.Stake + c.Alarm.stakeOver(c.PoolSeconds)
 	c.Alarm.add(func(harm float64) float64 { return pool(tolerated * harm) }, stake, c.PoolSeconds, c.Pool.Canary.Requests)
-	c.Stake, c.Seconds, c.Pool, c.PoolSeconds = 0, c.Seconds+c.PoolSeconds, Sides{}, 0
+	c.Stake, c.Pool, c.PoolSeconds = 0, Sides{}, 0
 }
 
 func (c *Comparison) follow(poll Sides) {
@@ -146,7 +145,7 @@ func (t Tally) scaled(by float64) Tally {
 }
 
 func (c *Comparison) prove(better model, canary Tally, seconds float64) {
-	if c.Proven() {
+	if c.proven() {
 		return
 	}
 	stake := (1 - proofStake) * spread(c.StepSeconds, c.StepSeconds+seconds, proofHalfTime)
@@ -178,10 +177,9 @@ func (c *Comparison) Lacks() int64 {
 
 // Limit judges the canary against a fixed rate, whatever stable does.
 type Limit struct {
-	Total   Tally   `json:"total"`
-	Step    Tally   `json:"step"`
-	Seconds float64 `json:"seconds"`
-	Alarm   alarm   `json:"alarm"`
+	Total Tally `json:"total"`
+	Step  Tally `json:"step"`
+	Alarm alarm `json:"alarm"`
 }
 
 // Exceeded reports that the canary's rate is above the limit. It is final.
@@ -194,10 +192,10 @@ func (l *Limit) add(canary Tally, rate, seconds float64) {
 	if l.Exceeded() || l.Total.Requests+canary.Requests == 0 {
 		return
 	}
-	stake := timeStake * spread(l.Seconds, l.Seconds+seconds, hour)
+	stake := l.Alarm.stakeOver(seconds)
 	if l.Total.Requests == 0 {
 		stake += firstStake + stepsStake
 	}
 	l.Alarm.add(binomial(canary, rate), stake, seconds, canary.Requests)
-	l.Total, l.Step, l.Seconds = l.Total.plus(canary), l.Step.plus(canary), l.Seconds+seconds
+	l.Total, l.Step = l.Total.plus(canary), l.Step.plus(canary)
 }

@@ -67,7 +67,7 @@ func TestStakesNeverExceedOne(t *testing.T) {
 func TestAbout300CleanRequestsOfTheLastStepAreProof(t *testing.T) {
 	traffic := newTraffic()
 	traffic.read(1, canaryAt(1, 5000, 0), stableAt(1, 5000, 0))
-	require.True(t, traffic.Errors.Proven())
+	require.True(t, traffic.Errors.proven())
 
 	traffic.NextStep()
 	traffic.read(2, canaryAt(2, 9000, 0), stableAt(2, 9000, 0))
@@ -85,7 +85,7 @@ func TestOneErrorInThreeRequestsIsNeitherVerdict(t *testing.T) {
 	traffic.read(10, canaryAt(10, 0, 0), stableAt(10, 12, 0))
 	traffic.read(20, canaryAt(20, 3, 1), stableAt(20, 24, 0))
 	assert.False(t, traffic.Errors.Harmful())
-	assert.False(t, traffic.Errors.Proven())
+	assert.False(t, traffic.Errors.proven())
 }
 
 func TestOneTerribleSecondIsDoubtedAndThreeFail(t *testing.T) {

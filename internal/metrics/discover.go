@@ -84,10 +84,10 @@ func (s Search) try(ctx context.Context, endpoints []kube.Endpoint, declared boo
 }
 
 func (s Search) look(ctx context.Context, caller *kube.PodCaller, at kube.Endpoint, declared bool) (found *Found, _ error) {
-	families := Families(s.Own, s.Pod.Spec)
+	families := candidateFamilies(s.Own, s.Pod.Spec)
 	err := Reach(&at, func() error {
 		series, err := scrape(ctx, caller, s.Pod.Name, at, names(families...))
-		if family := Recognise(families, series); family != nil {
+		if family := recognise(families, series); family != nil {
 			found = &Found{Family: *family, Endpoint: &at}
 			found.Sample.Errors, found.Sample.Durations = family.Counter().Count(series)
 		}

@@ -51,8 +51,8 @@ func anyOf(pattern string, labels ...model.LabelName) (matches []Match) {
 	return matches
 }
 
-// Families returns what to look for in a pod: the user's own metric, or else the usual ones.
-func Families(own spec.Metrics, pod corev1.PodSpec) []Family {
+// candidateFamilies returns what to look for in a pod: the user's own metric, or else the usual ones.
+func candidateFamilies(own spec.Metrics, pod corev1.PodSpec) []Family {
 	status := anyOf(serverError, "code", "status", "status_code", "http_response_status_code", "http_status_code")
 	probes := anyOf(probePaths(own, pod), "path", "handler", "route", "endpoint", "exported_endpoint", "uri", "url", "http_route", "http_target")
 	grpcProbes := anyOf(`/?grpc\.(health|reflection)\..*`, "grpc_service", "grpc_method")
@@ -128,8 +128,8 @@ func names(families ...Family) (all []string) {
 
 func nameOf(series *model.Sample) string { return string(series.Metric[model.MetricNameLabel]) }
 
-// Recognise returns the best of the families that the series have: one that has counted users' requests, then one with a histogram.
-func Recognise(families []Family, series model.Vector) (best *Family) {
+// recognise returns the best of the families that the series have: one that has counted users' requests, then one with a histogram.
+func recognise(families []Family, series model.Vector) (best *Family) {
 	bestScore := -1
 	for _, family := range families {
 		if !slices.ContainsFunc(series, func(s *model.Sample) bool {

@@ -19,10 +19,10 @@ import (
 
 func count(t *testing.T, own spec.Metrics, page string) (*Family, judge.Tally, judge.Histogram) {
 	t.Helper()
-	families := Families(own, fixture.Parse[corev1.PodSpec](t, `containers: [{readinessProbe: {httpGet: {path: "/am-i-up?full"}}, livenessProbe: {httpGet: {path: /}}}]`))
+	families := candidateFamilies(own, fixture.Parse[corev1.PodSpec](t, `containers: [{readinessProbe: {httpGet: {path: "/am-i-up?full"}}, livenessProbe: {httpGet: {path: /}}}]`))
 	series, err := parse(strings.NewReader(strings.ReplaceAll(page, "\t", "")), names(families...))
 	require.NoError(t, err)
-	family := Recognise(families, series)
+	family := recognise(families, series)
 	if family == nil {
 		return nil, judge.Tally{}, judge.Histogram{}
 	}

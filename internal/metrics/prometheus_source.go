@@ -50,7 +50,7 @@ type Querier struct {
 
 // Find looks for stable's request metrics, and returns nil if Prometheus has none.
 func (p *Prometheus) Find(ctx context.Context, stable []*corev1.Pod, own spec.Metrics) (*Found, error) {
-	families := Families(own, stable[0].Spec)
+	families := candidateFamilies(own, stable[0].Spec)
 	var tried []PodLabels
 	for _, labels := range usualPodLabels {
 		labels = PodLabels{cmp.Or(p.config.NamespaceLabel, labels.Namespace), cmp.Or(p.config.PodLabel, labels.Pod)}
@@ -63,7 +63,7 @@ func (p *Prometheus) Find(ctx context.Context, stable []*corev1.Pod, own spec.Me
 		if err != nil {
 			return nil, err
 		}
-		if family := Recognise(families, series); family != nil {
+		if family := recognise(families, series); family != nil {
 			q.Counter = family.Counter()
 			reading, err := q.Read(ctx, Pods{Stable: stable})
 			found := &Found{Family: *family, Labels: &labels}

@@ -47,7 +47,7 @@ func (f *requestFlags) define(command *cobra.Command) {
 	flags.StringArrayVar(&f.images, "image", nil, "The new `[CONTAINER=]IMAGE`; repeat it for several containers")
 	flags.StringArrayVar(&f.env, "env", nil, "Set `KEY=VALUE` in the containers that get an image, or in the only one")
 	flags.StringArrayVarP(&f.files, "filename", "f", nil, "A Rollout, a Release, manifests or a KanaryDeployment in this `FILE`, or - for stdin; flags override it")
-	flags.StringVar(&f.steps, "steps", "10,25,50", "The canary's share of traffic at each step, as `PERCENTAGES`")
+	flags.StringVar(&f.steps, "steps", weightsOf(defaults.Steps), "The canary's share of traffic at each step, as `PERCENTAGES`")
 	flags.DurationVar(&f.hold, "hold", time.Duration(*defaults.Hold), "How long each step lasts")
 	flags.StringArrayVar(&f.routes, "route", nil, "Set exact shares in this HTTPRoute or GRPCRoute, as `[NAMESPACE/]NAME`; repeat it for several")
 	flags.StringVar(&f.traffic, "traffic", string(spec.TrafficPods), "`MODE` pods joins stable's Service; route sets weights in routes; mirror has them send copies; none gives only a Service of its own")

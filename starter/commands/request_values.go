@@ -57,6 +57,14 @@ func merged(base, over map[string]string) map[string]string {
 	return all
 }
 
+func weightsOf(steps []spec.Step) string {
+	weights := make([]string, len(steps))
+	for i, step := range steps {
+		weights[i] = fmt.Sprint(step.Weight)
+	}
+	return strings.Join(weights, ",")
+}
+
 func (f *requestFlags) setSteps(r *spec.Rollout) error {
 	var steps []spec.Step
 	for text := range strings.SplitSeq(f.steps, ",") {
