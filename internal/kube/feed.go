@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -8,16 +9,8 @@ import (
 	"sync"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
-	autoscalingv2 "k8s.io/api/autoscaling/v2"
-	batchv1 "k8s.io/api/batch/v1"
-	coordinationv1 "k8s.io/api/coordination/v1"
-	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 )
@@ -53,58 +46,6 @@ type Feed[T metav1.Object] struct{ shared *sharedFeed }
 // NewScene follows nothing yet. It must be closed.
 func (c *Client) NewScene(namespace string) *Scene {
 	return &Scene{Changed: make(chan struct{}, 1), client: c, namespace: namespace, feeds: map[feedKey]*sharedFeed{}}
-}
-
-// Deployment follows one Deployment.
-func (s *Scene) Deployment(name string) Feed[*appsv1.Deployment] {
-	return Feed[*appsv1.Deployment]{s.follow(s.client.AppsV1().RESTClient(), &appsv1.Deployment{}, feedKey{resource: "deployments", name: name})}
-}
-
-// HPA follows one HorizontalPodAutoscaler.
-func (s *Scene) HPA(name string) Feed[*autoscalingv2.HorizontalPodAutoscaler] {
-	key := feedKey{resource: "horizontalpodautoscalers", name: name}
-	return Feed[*autoscalingv2.HorizontalPodAutoscaler]{s.follow(s.client.AutoscalingV2().RESTClient(), &autoscalingv2.HorizontalPodAutoscaler{}, key)}
-}
-
-// Lease follows one Lease.
-func (s *Scene) Lease(name string) Feed[*coordinationv1.Lease] {
-	return Feed[*coordinationv1.Lease]{s.follow(s.client.CoordinationV1().RESTClient(), &coordinationv1.Lease{}, feedKey{resource: "leases", name: name})}
-}
-
-// Job follows one Job.
-func (s *Scene) Job(name string) Feed[*batchv1.Job] {
-	return Feed[*batchv1.Job]{s.follow(s.client.BatchV1().RESTClient(), &batchv1.Job{}, feedKey{resource: "jobs", name: name})}
-}
-
-// ReplicaSets follows those that match a label selector.
-func (s *Scene) ReplicaSets(selector string) Feed[*appsv1.ReplicaSet] {
-	return Feed[*appsv1.ReplicaSet]{s.follow(s.client.AppsV1().RESTClient(), &appsv1.ReplicaSet{}, feedKey{resource: "replicasets", labels: selector})}
-}
-
-// Pods follows those that match a label selector.
-func (s *Scene) Pods(selector string) Feed[*corev1.Pod] {
-	return Feed[*corev1.Pod]{s.follow(s.client.CoreV1().RESTClient(), &corev1.Pod{}, feedKey{resource: "pods", labels: selector})}
-}
-
-// Endpoints follows the slices of one Service.
-func (s *Scene) Endpoints(service string) Feed[*discoveryv1.EndpointSlice] {
-	key := feedKey{resource: "endpointslices", labels: discoveryv1.LabelServiceName + "=" + service}
-	return Feed[*discoveryv1.EndpointSlice]{s.follow(s.client.DiscoveryV1().RESTClient(), &discoveryv1.EndpointSlice{}, key)}
-}
-
-// Custom follows one object of a custom resource, in any namespace.
-func (s *Scene) Custom(resource schema.GroupVersionResource, namespace, name string) Feed[*unstructured.Unstructured] {
-	key, api := feedKey{resource: resource.Resource + "." + resource.Version + "." + resource.Group, namespace: namespace, name: name}, s.client.dynamic.Resource(resource).Namespace(namespace)
-	return Feed[*unstructured.Unstructured]{s.share(&cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			key.narrow(&options)
-			return api.List(ctx, options)
-		},
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			key.narrow(&options)
-			return api.Watch(ctx, options)
-		},
-	}, &unstructured.Unstructured{}, key)}
 }
 
 // Current reports whether every feed has been filled. It fails while one of them is cut off, and so may be stale.
@@ -143,8 +84,8 @@ func (s *Scene) Close() {
 // All returns the objects in order of name.
 func (f Feed[T]) All() []T {
 	var objects []T
-	for _, object := range f.shared.store.List() {
-		objects = append(objects, object.(T))
+	for _, stored := range f.shared.store.List() {
+		objects = append(objects, stored.(T))
 	}
 	slices.SortFunc(objects, func(a, b T) int { return strings.Compare(a.GetName(), b.GetName()) })
 	return objects
@@ -158,9 +99,29 @@ func (f Feed[T]) One() (none T) {
 	return none
 }
 
-func (s *Scene) follow(api cache.Getter, kind runtime.Object, key feedKey) *sharedFeed {
-	key.namespace = s.namespace
-	return s.share(cache.NewFilteredListWatchFromClient(api, key.resource, key.namespace, key.narrow), kind, key)
+// watchable is a typed client or a dynamic one. The typed ones ask for protobuf, with which a watch keeps up with far more pods.
+type watchable[List runtime.Object] interface {
+	List(context.Context, metav1.ListOptions) (List, error)
+	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
+}
+
+type object interface {
+	metav1.Object
+	runtime.Object
+}
+
+func follow[T object, List runtime.Object](s *Scene, api watchable[List], kind T, key feedKey) Feed[T] {
+	key.namespace = cmp.Or(key.namespace, s.namespace)
+	return Feed[T]{s.share(&cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			key.narrow(&options)
+			return api.List(ctx, options)
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			key.narrow(&options)
+			return api.Watch(ctx, options)
+		},
+	}, kind, key)}
 }
 
 func (k feedKey) narrow(options *metav1.ListOptions) {
