@@ -16,6 +16,8 @@ const (
 	heartbeatEvery = 3 * time.Second
 	// Each heartbeat is a write in Temporal. So the more waits a process has, the less often each tells of its progress.
 	gapForEachWait = 5 * time.Millisecond
+	// A thousand pods change all the time, and each look goes through them all. So a look is followed by a rest so many times as long.
+	restPerLook, longestRest = 9, 100 * time.Millisecond
 )
 
 var waits atomic.Int64
@@ -40,10 +42,12 @@ func await[Progress any](ctx context.Context, scene *kube.Scene, progress *Progr
 		}
 		pause := heartbeatEvery
 		if current {
-			done, again, err := look(time.Now())
+			now := time.Now()
+			done, again, err := look(now)
 			if done || err != nil {
 				return err
 			}
+			time.Sleep(min(restPerLook*time.Since(now), longestRest))
 			if !again.IsZero() {
 				pause = min(pause, time.Until(again))
 			}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -158,18 +159,39 @@ func (c *crowd) awaitRest() usage {
 	return fewest
 }
 
+// BenchmarkScaleOfPods also tells apart the requests that come with time, and those that come when the server cuts a watch.
 func BenchmarkScaleOfPods(b *testing.B) {
 	onlyOnSandbox(b, "it has room for that many pods")
-	var atHundred float64
+	var atHundred [2]float64
 	for _, pods := range []int32{100, 1000} {
 		b.Run(fmt.Sprint(pods), func(b *testing.B) {
 			s := newShop(b)
 			s.manifest.Spec.Replicas = &pods
 			tap := s.open().tapAPI()
+			began, name := time.Now(), fmt.Sprint(pods, " pods: ")
 			s.rollout("v2", "--steps", "10").isPromoted()
-			newFigure(fmt.Sprint(pods, " pods: API requests, metric reads aside"), atHundred).add(tap.countAPIRequests())
-			atHundred = tap.countAPIRequests()
+			newFigure(name+"seconds", 0).add(time.Since(began).Seconds())
+			all, renewals, resumed := tap.countAPIRequests(), tap.countRenewals(), tap.countResumedWatches()
+			newFigure(name+"API requests, metric reads aside", atHundred[0]).add(all)
+			newFigure(name+"of those, renewals of the Lease", 0).add(renewals)
+			newFigure(name+"of those, watches resumed", 0).add(resumed)
+			newFigure(name+"the rest", atHundred[1]).add(all - renewals - resumed)
+			atHundred = [2]float64{all, all - renewals - resumed}
 			require.NoError(b, cluster.AppsV1().Deployments(s.namespace).Delete(b.Context(), s.manifest.Name, metav1.DeleteOptions{}))
 		})
 	}
+}
+
+// countRenewals is for one promoted rollout, whose only other patch of the Lease records the promotion.
+func (w *wiretap) countRenewals() float64 {
+	return float64(len(w.seen(func(r *http.Request) bool {
+		return r.Method == http.MethodPatch && strings.Contains(r.URL.Path, "/leases/")
+	})) - 1)
+}
+
+// countResumedWatches counts those that no list has come before.
+func (w *wiretap) countResumedWatches() float64 {
+	watches := w.seen(func(r *http.Request) bool { return r.URL.Query().Has("watch") })
+	lists := w.seen(func(r *http.Request) bool { return r.URL.Query().Get("resourceVersion") == "0" })
+	return float64(len(watches) - len(lists))
 }
