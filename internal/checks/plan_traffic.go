@@ -51,6 +51,9 @@ func (p *Planner) planTraffic(ctx context.Context) {
 		p.note("Latency is not judged, as stable has no histogram buckets: %s", found.Family.GetBuckets)
 	}
 	p.note("%s compared with stable's, by %s %s", judged, found.Family.Requests, whereFrom(found))
+	if found.Overhead > 0 {
+		p.note("The pods count scrapes as requests, so scrapes and probes are taken off their counts")
+	}
 	if errors.BestEffort {
 		p.note("Evidence of harm fails the canary, and no proof is waited for")
 	}

@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"strings"
 	"sync"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -105,40 +104,6 @@ func (s Search) look(ctx context.Context, caller *kube.PodCaller, at kube.Endpoi
 	default:
 		return nil, fmt.Errorf("pod %s at %s: %w", s.Pod.Name, at, err)
 	}
-}
-
-func (s Search) countsScrapes(ctx context.Context, caller *kube.PodCaller, found Found) bool {
-	counter := found.Family.Counter()
-	return risesWithScrapes(found.Sample.Errors.Requests, func() int64 {
-		series, _ := scrape(ctx, caller, s.Pod.Name, *found.Endpoint, names(found.Family)) // one that fails shows no rise
-		tally, _ := counter.Count(series)
-		return tally.Requests
-	})
-}
-
-// risesWithScrapes reports whether each scrape adds a request. Serin's own would then prove a canary that no user calls.
-// It may be wrong about a busy pod, where one request more or less in each poll does no harm.
-func risesWithScrapes(before int64, scrape func() (requests int64)) bool {
-	const inTurn, atOnce = 3, 16
-	for range inTurn {
-		after := scrape()
-		if after <= before {
-			return false
-		}
-		before = after
-	}
-	// Where scrapes are slow, even a quiet service has a request between any two. So many are compared with as long a pause.
-	began := time.Now()
-	var scraping sync.WaitGroup
-	for range atOnce {
-		scraping.Go(func() { scrape() })
-	}
-	scraping.Wait()
-	took := time.Since(began)
-	afterMany := scrape()
-	time.Sleep(took)
-	afterPause := scrape()
-	return afterPause > afterMany && (afterMany-before)-(afterPause-afterMany) > atOnce/2
 }
 
 // Reach calls through the pod proxy. If that is blocked, it switches the endpoint to port-forwarding and calls again.
