@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/prometheus/common/model"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/serin-rollouts/serin/internal/metrics"
 	"github.com/serin-rollouts/serin/internal/words"
@@ -42,13 +43,13 @@ func (p *Panel) querySource(i int) *source {
 				if series = ofPods(series, check.PodLabel, pods.Canary); check.Values != nil {
 					series = badShares(check, series)
 				}
-				return func() { p.weighQuery(i, query, series) }, nil
+				return func() { p.weighQuery(i, query, series, pods.Canary) }, nil
 			}
 		},
 	}
 }
 
-func (p *Panel) weighQuery(i int, query string, series model.Vector) {
+func (p *Panel) weighQuery(i int, query string, series model.Vector, pods []*corev1.Pod) {
 	check, status := *p.plan.Checks[i].PromQL, &p.state.Checks[i]
 	if status.State == spec.CheckFailed {
 		return
@@ -61,10 +62,14 @@ func (p *Panel) weighQuery(i int, query string, series model.Vector) {
 		if summary = status.Value; check.Values != nil && state != spec.CheckNoData {
 			summary = describeShare(check, float64(decisive.Value))
 		}
-		if len(series) > 1 {
+		if len(series) > 1 || check.PodLabel != "" {
 			summary += " for " + words.Line(decisive.Metric.String(), longestMessage)
 		}
 		summary += ", and it must be " + status.Limit
+	}
+	missing := podWithoutSeries(series, check.PodLabel, pods)
+	if state == spec.CheckPassing && missing != "" { // that pod may be the bad one
+		state, summary = spec.CheckNoData, "the query finds no series for pod "+missing
 	}
 	switch state {
 	case spec.CheckFailed:

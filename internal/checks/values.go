@@ -20,6 +20,17 @@ func ofPods(series model.Vector, label string, pods []*corev1.Pod) model.Vector 
 	})
 }
 
+// podWithoutSeries names the first of the pods that no series has in the label. It is empty with no label.
+func podWithoutSeries(series model.Vector, label string, pods []*corev1.Pod) string {
+	for _, pod := range pods {
+		isOfPod := func(s *model.Sample) bool { return string(s.Metric[model.LabelName(label)]) == pod.Name }
+		if label != "" && !slices.ContainsFunc(series, isOfPod) {
+			return pod.Name
+		}
+	}
+	return ""
+}
+
 // badShares turns counts into one series for each pod, or one in all: the percentage that has a bad value.
 func badShares(check spec.PromQLCheck, series model.Vector) (shares model.Vector) {
 	values, all, bad := check.Values, map[model.LabelValue]float64{}, map[model.LabelValue]float64{}
@@ -33,7 +44,7 @@ func badShares(check spec.PromQLCheck, series model.Vector) (shares model.Vector
 		}
 	}
 	for _, pod := range slices.Sorted(maps.Keys(all)) {
-		shares = append(shares, &model.Sample{Metric: model.Metric{"pod": pod}, Value: model.SampleValue(100 * bad[pod] / all[pod])})
+		shares = append(shares, &model.Sample{Metric: model.Metric{model.LabelName(check.PodLabel): pod}, Value: model.SampleValue(100 * bad[pod] / all[pod])})
 	}
 	return shares
 }
