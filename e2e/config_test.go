@@ -75,6 +75,19 @@ func TestFailedPromotionRestoresTemplateAndConfiguration(t *testing.T) {
 	s.put("%s", settings("settings", `DELAY_MS: "2"`))
 }
 
+func TestToolThatAppliesTheTemplateWithoutItsConfigurationIsWarnedOf(t *testing.T) {
+	s := openConfiguredShop(t)
+	s.pod().Containers[0].Image = image("v2")
+	s.release(s.asFile(settings("settings", `DELAY_MS: "1"`)), "--promote", "external").ends(spec.Verified, spec.CausePassed)
+
+	require.NoError(t, s.apply())
+
+	status := s.steer("watch").ends(spec.Verified, spec.CausePassed)
+	assert.Contains(t, lines(status.Warnings), "ConfigMap settings does not have the content that was tested")
+	assert.Equal(t, original, s.liveSettings())
+	s.assertRuns("v2")
+}
+
 func TestSharedConfigurationNeedsForceAndOthersChangesStand(t *testing.T) {
 	s := openConfiguredShop(t)
 	s.put(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: cart}, spec: {replicas: 0, selector: {matchLabels: {app: cart}}, template: %s}}`, s.podTemplate("cart"))

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -64,6 +65,25 @@ func TestBothHPAsWorkBehindARoute(t *testing.T) {
 	r.steer("abort").exits(0)
 	rollout.ends(spec.Aborted, spec.CauseRequested)
 	assertNeverAmbiguous(t, states())
+}
+
+func TestHeldMinimumFollowsStablesGrowthAndIsThenRestored(t *testing.T) {
+	r := openRoutedShop(t)
+	growOnly := r.hpaFor(2, 8, 500, 300) // else it takes the idle pods away before Serin has seen them settle
+	growOnly.Spec.Behavior.ScaleDown.SelectPolicy = new(autoscalingv2.DisabledPolicySelect)
+	before := create(r.shop, cluster.AutoscalingV2().HorizontalPodAutoscalers(r.namespace), growOnly)
+	rollout := r.rolloutAtGate("v2", "--route", "shop", "--drain", "0s")
+	require.EqualValues(t, 4, *r.hpa("production").Spec.MinReplicas)
+
+	r.patch(`{"spec": {"replicas": 6}}`)
+
+	r.eventually("the minimum has followed", func() bool { return *r.hpa("production").Spec.MinReplicas == 6 })
+	assert.Contains(t, r.adjusts(spec.Planned, "cleanup", "--force", "--dry-run").Results[0].Diff,
+		spec.Change{Field: "minimum of HPA production", From: "6", To: "2"}, "the Lease must know what is held")
+	r.steer("abort").exits(0)
+	rollout.ends(spec.Aborted, spec.CauseRequested)
+	assert.Equal(t, before.Spec, r.hpa("production").Spec)
+	r.assertAsItBegan()
 }
 
 func TestHPAOfKEDAIsNeverEdited(t *testing.T) {
