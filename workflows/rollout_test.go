@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/serin-rollouts/serin/activities"
+	"github.com/serin-rollouts/serin/internal/canary"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
 )
@@ -32,6 +33,18 @@ func TestPassingRolloutTellsTheWholeStoryInOrder(t *testing.T) {
 		"Begin", "Plan", "Lock", "CreateCanary", "CreateHPA", "AwaitReady", "Hold", "BoundHPA", "ScaleCanary", "AwaitReady", "Hold",
 		"ConfirmCanary", "RecordPromotion", "Promote", "HandBackTemplate", "AwaitPromoted", "StopCanary", "ClearHPA", "DeleteCanary", "AwaitPodsGone", "Unlock",
 	}, w.calls())
+}
+
+func TestCanaryIsSizedForEachStepAndForStablesGrowth(t *testing.T) {
+	w := newWorld(t, "")
+	w.on("Watch", answer{after: time.Second, result: activities.Sighting{Replicas: 12}}, answer{after: forEver})
+
+	w.ends(spec.Promoted, spec.CausePassed)
+
+	sizes := []canary.Size{{Min: 3, Max: 3}, {Min: 12, Max: 12}} // 20 % and 50 % of all pods, beside stable's 12
+	assert.Equal(t, sizes, given[canary.Size](w, "ScaleCanary", 2))
+	assert.Equal(t, sizes, given[canary.Size](w, "BoundHPA", 2))
+	assert.Equal(t, []canary.Size{{Min: 1, Max: 1}, {Min: 12, Max: 12}}, given[canary.Size](w, "Hold", 2))
 }
 
 func TestWorkflowValidatesItsOwnInput(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"github.com/serin-rollouts/serin/activities"
 	"github.com/serin-rollouts/serin/internal/canary"
 	"github.com/serin-rollouts/serin/internal/lock"
+	"github.com/serin-rollouts/serin/internal/route"
 	"github.com/serin-rollouts/serin/spec"
 )
 
@@ -31,6 +32,8 @@ func TestPodsAreReadyBeforeEachShiftAndStayUntilTheDrainIsOver(t *testing.T) {
 		"ConfirmCanary", "RecordPromotion", "Promote", "HandBackTemplate", "AwaitPromoted", "AwaitCapacity", "RestoreRoute", "HandBackRoute", "AwaitRoutes",
 		"StopCanary", "ClearHPA", "DeleteCanary", "AwaitPodsGone", "Unlock",
 	}, w.callsAfter("CreateHPA"))
+	assert.Equal(t, []route.Split{{}, {Weight: 20}, {Weight: 50}}, given[route.Split](w, "ShiftRoute", 3), "it joins with no weight")
+	assert.Equal(t, []int32{1, 2}, given[int32](w, "AwaitEndpoints", 3), "each weight's part of stable's 4 pods, rounded up")
 	assert.Equal(t, 4*time.Minute, took(status))
 }
 
@@ -54,4 +57,9 @@ func TestStablesGrowthIsHeldOnBothSides(t *testing.T) {
 	w.ends(spec.Aborted, spec.CauseRequested)
 
 	assert.Equal(t, []string{"RecordFloorAgain", "HoldFloor", "BoundHPA", "ScaleCanary", "HoldFloor", "HoldFloor", "AwaitCapacity", "RestoreRoute"}, w.callsAfter("Hold")[:8])
+	raised := []lock.FloorEdit{{HPA: "production", Original: 2, Previous: 4, Held: 12}}
+	assert.Equal(t, raised, given[lock.FloorEdit](w, "RecordFloorAgain", 2))
+	assert.Equal(t, raised, given[lock.FloorEdit](w, "ReleaseFloor", 2))
+	assert.Equal(t, []canary.Size{{Min: 3, Max: 30}}, given[canary.Size](w, "ScaleCanary", 2), "it does not shrink with stable")
+	assert.Equal(t, []int32{12}, given[int32](w, "AwaitCapacity", 2))
 }

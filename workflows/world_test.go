@@ -46,7 +46,12 @@ type world struct {
 	answers map[string][]answer
 
 	mu      sync.Mutex
-	started []string
+	started []startedActivity
+}
+
+type startedActivity struct {
+	name      string
+	arguments converter.EncodedValues
 }
 
 func newWorld(t *testing.T, rollout string) *world {
@@ -122,10 +127,10 @@ func (w *world) mockAll() {
 	for method := range reflect.TypeFor[*activities.Activities]().Methods() {
 		w.mock(method)
 	}
-	w.env.SetOnActivityStartedListener(func(info *activity.Info, _ context.Context, _ converter.EncodedValues) {
+	w.env.SetOnActivityStartedListener(func(info *activity.Info, _ context.Context, arguments converter.EncodedValues) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		w.started = append(w.started, info.ActivityType.Name)
+		w.started = append(w.started, startedActivity{info.ActivityType.Name, arguments})
 	})
 }
 
@@ -145,13 +150,42 @@ func (w *world) ends(outcome spec.Outcome, cause spec.Cause) (status spec.Status
 	return status
 }
 
-// calls are the activities in order, without those that run beside the others, or only look.
-func (w *world) calls() []string {
+// background are the activities that run beside the others, or only look.
+var background = []string{
+	"Watch", "WatchRoutes", "Judge", "KeepLock", "AwaitEnd", "CheckStable", "NamespaceIsGone", "TakenOver",
+	"ForgetConnection", "GiveUpLock", "PostEvent", "RecordUndoing", "CountEnd",
+}
+
+// calls are the activities in order, without those in the background.
+func (w *world) calls() (names []string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(w.started), func(name string) bool {
-		return slices.Contains([]string{"Watch", "WatchRoutes", "Judge", "KeepLock", "AwaitEnd", "CheckStable", "NamespaceIsGone", "TakenOver", "ForgetConnection", "GiveUpLock", "PostEvent", "RecordUndoing", "CountEnd"}, name)
-	})
+	for _, started := range w.started {
+		if !slices.Contains(background, started.name) {
+			names = append(names, started.name)
+		}
+	}
+	return names
+}
+
+// given returns what each call of an activity got as one of its arguments. They count from 1, after the context.
+func given[Argument any](w *world, name string, position int) (values []Argument) {
+	w.Helper()
+	method, exists := reflect.TypeFor[*activities.Activities]().MethodByName(name)
+	require.True(w, exists, "there is no activity %s", name)
+	require.Equal(w, method.Type.In(position+1).String(), reflect.TypeFor[Argument]().String(), "argument %d of %s", position, name)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, started := range w.started {
+		if started.name != name {
+			continue
+		}
+		var value Argument
+		skipped := slices.Repeat([]any{new(json.RawMessage)}, position-1)
+		require.NoError(w, started.arguments.Get(append(skipped, &value)...))
+		values = append(values, value)
+	}
+	return values
 }
 
 func (w *world) callsAfter(name string) []string {
