@@ -8,6 +8,7 @@ import (
 
 	"github.com/serin-rollouts/serin/activities"
 	"github.com/serin-rollouts/serin/internal/canary"
+	"github.com/serin-rollouts/serin/internal/lock"
 	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
@@ -51,8 +52,8 @@ func Clear(ctx workflow.Context, c Clearing) (spec.Status, error) {
 	r.tell(ctx, "Took over the lock, as %s", ending.Reason)
 	stoppable := r.stoppable(ctx)
 	r.keepLock(ctx, false)
-	if recovered.Promoted > 0 {
-		ending = r.settlePromotion(stoppable, recovered, ending)
+	if r.promotion != nil && recovered.Promoted > 0 {
+		ending = r.settlePromotion(stoppable, *r.promotion, recovered, ending)
 	} else if r.promotion == nil && !c.Force && !r.stableCanServe(ctx) {
 		r.leaveCanary(ctx)
 		return r.cleared(ctx, needsAttention(spec.CauseStableUnhealthy, ending, r.request.Deployment+" is short of ready pods, so the canary was kept: mend it, or give --force")), nil
@@ -83,8 +84,10 @@ func (r *rollout) recover(recovered *activities.Recovered) {
 }
 
 // settlePromotion lets a promotion stand that stable has completed, or still can: the canary had passed, and this may be days later.
-func (r *rollout) settlePromotion(ctx workflow.Context, recovered *activities.Recovered, interruption *verdict.Verdict) *verdict.Verdict {
-	if r.promotion.Undoing || recovered.AbortAsked && !recovered.Complete {
+func (r *rollout) settlePromotion(
+	ctx workflow.Context, edit lock.TemplateEdit, recovered *activities.Recovered, interruption *verdict.Verdict,
+) *verdict.Verdict {
+	if edit.Undoing || recovered.AbortAsked && !recovered.Complete {
 		return interruption
 	}
 	r.confirmConfigs(ctx)
@@ -95,7 +98,7 @@ func (r *rollout) settlePromotion(ctx workflow.Context, recovered *activities.Re
 	if err != nil {
 		return r.verdictFor(err)
 	}
-	if err := r.handBackTemplate(ctx, cleaning); err != nil {
+	if err := r.handBackTemplate(ctx, cleaning, edit); err != nil {
 		r.leaveOwnership("Deployment "+r.request.Deployment, err)
 	}
 	return verdict.New(spec.Promoted, spec.CausePassed, "%s after the canary had passed, and %s runs %s", interruption.Reason, r.request.Deployment, r.made.Change)

@@ -17,6 +17,7 @@ import (
 	"github.com/serin-rollouts/serin/internal/fixture"
 	"github.com/serin-rollouts/serin/internal/golden"
 	"github.com/serin-rollouts/serin/internal/lock"
+	"github.com/serin-rollouts/serin/internal/ownership"
 	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/spec"
 	"github.com/serin-rollouts/serin/workflows"
@@ -141,4 +142,30 @@ func assertUndone[Edit any](t *testing.T, lease *coordinationv1.Lease, key strin
 	passed, err := json.Marshal(undone)
 	require.NoError(t, err)
 	assert.Empty(t, golden.Losses([]byte(written), passed), key)
+}
+
+// Serin itself asks for the annotation to be taken off, when it does not trust the template in it.
+func TestClearLeavesConfigMapsAloneOnceTheTemplateEditIsTakenOff(t *testing.T) {
+	w, lease := newWorld(t, ""), savedLease(t, "format-1/configs-being-undone")
+	delete(lease.Annotations, lock.TemplateKey)
+
+	record, status := w.clearsLease(lease, 0)
+
+	assert.Equal(t, spec.Aborted, status.Outcome)
+	assert.NotContains(t, w.calls(), "RestoreConfig", "the template that was chosen may need the tested content")
+	require.Len(t, status.Warnings, 2)
+	assert.Contains(t, status.Warnings[0], "ConfigMap settings was not restored")
+	assert.Equal(t, record.Configs, given[lock.ConfigEdit](w, "HandBackConfig", 2))
+	assert.Equal(t, []ownership.Owners{nil, nil}, given[ownership.Owners](w, "HandBackConfig", 3))
+	assert.Equal(t, []string{"settings-rqcrxrae", "settings-rqcrxrae-old", "added-rqcrxrae"}, w.deleted())
+	assert.Contains(t, w.calls(), "Unlock")
+}
+
+func TestClearSettlesNoPromotionThatTheLeaseDoesNotRecord(t *testing.T) {
+	w := newWorld(t, "")
+
+	_, status := w.clearsLease(savedLease(t, "format-1/abort-taken-over"), 2)
+
+	assert.Equal(t, spec.Aborted, status.Outcome)
+	assert.Equal(t, removal, w.callsAfter("AwaitCapacity"))
 }

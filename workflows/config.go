@@ -7,6 +7,8 @@ import (
 
 	"github.com/serin-rollouts/serin/activities"
 	"github.com/serin-rollouts/serin/internal/lock"
+	"github.com/serin-rollouts/serin/internal/ownership"
+	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/spec"
 )
 
@@ -52,20 +54,27 @@ func (r *rollout) promoteConfigs(ctx workflow.Context) error {
 }
 
 func (r *rollout) handBackConfigs(ctx workflow.Context) {
+	var templateOwners ownership.Owners
+	if r.promotion != nil { // someone may have taken it off the Lease, and left the ConfigMaps' edits
+		templateOwners = r.promotion.Owners
+	}
 	for _, edit := range r.configEdits {
-		if err := call(cleaning(ctx, "Hand back the fields of ConfigMap "+edit.Name), do.HandBackConfig, r.subject.Target, edit, r.promotion.Owners); err != nil {
-			r.leaveOwnership("ConfigMap "+edit.Name, err)
+		object := "ConfigMap " + edit.Name
+		err := call(cleaning(ctx, "Hand back the fields of "+object), do.HandBackConfig, r.subject.Target, edit, templateOwners)
+		if err != nil {
+			r.leaveOwnership(object, err)
 		}
 	}
 }
 
 // restoreConfigs is called twice: changed ones go back before the old pods start, and added ones go once the new pods have.
-func (r *rollout) restoreConfigs(ctx workflow.Context, added bool) {
+func (r *rollout) restoreConfigs(ctx workflow.Context, templates template.Pair, added bool) {
 	for _, edit := range r.configEdits {
 		if (edit.UID == "") != added {
 			continue
 		}
-		switch restored, err := get[bool](cleaning(ctx, "Restore ConfigMap "+edit.Name), do.RestoreConfig, r.subject.Lock, edit, r.promotion.Templates); {
+		restored, err := get[bool](cleaning(ctx, "Restore ConfigMap "+edit.Name), do.RestoreConfig, r.subject.Lock, edit, templates)
+		switch {
 		case err != nil:
 			r.leave("the new content of ConfigMap "+edit.Name, err, "")
 			r.keepBackups = true
@@ -74,6 +83,13 @@ func (r *rollout) restoreConfigs(ctx workflow.Context, added bool) {
 		default:
 			r.warn("ConfigMap " + edit.Name + " was not restored, as someone else has changed it or the template since the promotion")
 		}
+	}
+}
+
+// keepConfigs is for a Lease whose template edit is gone. Nothing then tells which content stable's template needs.
+func (r *rollout) keepConfigs() {
+	for _, edit := range r.configEdits {
+		r.warn("ConfigMap " + edit.Name + " was not restored, as the Lease no longer records the promotion: apply the content you want")
 	}
 }
 
@@ -89,8 +105,9 @@ func (r *rollout) confirmConfigs(ctx workflow.Context) {
 
 func (r *rollout) removeConfigCopies(ctx workflow.Context) {
 	var names []string
+	backedUp := r.promotion != nil || len(r.configEdits) > 0
 	for _, config := range r.made.Configs {
-		if names = append(names, config.Copy); config.Backup != "" && r.promotion != nil && !r.keepBackups {
+		if names = append(names, config.Copy); config.Backup != "" && backedUp && !r.keepBackups {
 			names = append(names, config.Backup)
 		}
 	}

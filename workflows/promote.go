@@ -35,7 +35,7 @@ func (r *rollout) promote(ctx workflow.Context) (err error) {
 	if r.promotion == nil {
 		r.stable.Updated = true
 		r.tell(ctx, "Someone else has already given %s the tested template", name)
-	} else if err := r.handBackTemplate(ctx, writing); err != nil {
+	} else if err := r.handBackTemplate(ctx, writing, *r.promotion); err != nil {
 		return err
 	}
 	return r.awaitPromoted(ctx, generation)
@@ -48,8 +48,8 @@ func (r *rollout) undo(ctx workflow.Context) error {
 	return r.promote(ctx)
 }
 
-func (r *rollout) handBackTemplate(ctx workflow.Context, as calling) error {
-	return call(as(ctx, "Hand the template's fields back to their owners"), do.HandBackTemplate, r.subject.Target, r.promotion.UID, r.promotion.Owners)
+func (r *rollout) handBackTemplate(ctx workflow.Context, as calling, edit lock.TemplateEdit) error {
+	return call(as(ctx, "Hand the template's fields back to their owners"), do.HandBackTemplate, r.subject.Target, edit.UID, edit.Owners)
 }
 
 // standInForStable grows the canary to carry the whole load, if stable is about to stop all of its pods.

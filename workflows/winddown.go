@@ -7,6 +7,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/serin-rollouts/serin/activities"
+	"github.com/serin-rollouts/serin/internal/lock"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
 )
@@ -97,6 +98,7 @@ func (r *rollout) rollBackStable(ctx workflow.Context, ending *verdict.Verdict, 
 		r.keepCreated(ctx)
 	}
 	if r.promotion == nil {
+		r.keepConfigs()
 		if !r.stable.Updated || ending.Outcome == spec.Aborted {
 			return ending, false
 		}
@@ -108,7 +110,7 @@ func (r *rollout) rollBackStable(ctx workflow.Context, ending *verdict.Verdict, 
 	if !canaryServes && r.made.Canary != "" {
 		leaving = r.takeTrafficOff(ctx)
 	}
-	err := r.restoreStable(ctx)
+	err := r.restoreStable(ctx, *r.promotion)
 	if leaving != nil && leaving.Get(ctx, nil) != nil { // that is reported when the canary is removed
 		canaryServes = true
 	}
@@ -132,17 +134,17 @@ func (r *rollout) takeTrafficOff(ctx workflow.Context) workflow.Future {
 	return future
 }
 
-func (r *rollout) restoreStable(ctx workflow.Context) error {
+func (r *rollout) restoreStable(ctx workflow.Context, edit lock.TemplateEdit) error {
 	name := r.request.Deployment
 	// It does not hold up the rollback, and only matters if that is cut short.
-	noting := workflow.ExecuteActivity(reading(ctx, "Record that the promotion is being undone"), do.RecordUndoing, r.subject.Lock, *r.promotion)
+	noting := workflow.ExecuteActivity(reading(ctx, "Record that the promotion is being undone"), do.RecordUndoing, r.subject.Lock, edit)
 	defer func() { _ = noting.Get(ctx, nil) }()
-	r.restoreConfigs(ctx, false)
-	generation, err := get[int64](cleaning(ctx, "Restore the template of "+name), do.RestoreTemplate, r.subject.Lock, *r.promotion)
+	r.restoreConfigs(ctx, edit.Templates, false)
+	generation, err := get[int64](cleaning(ctx, "Restore the template of "+name), do.RestoreTemplate, r.subject.Lock, edit)
 	if err != nil {
 		return err
 	}
-	if err := r.handBackTemplate(ctx, cleaning); err != nil {
+	if err := r.handBackTemplate(ctx, cleaning, edit); err != nil {
 		r.leaveOwnership("Deployment "+name, err)
 	}
 	if someoneElses := generation == 0; someoneElses {
@@ -151,7 +153,7 @@ func (r *rollout) restoreStable(ctx workflow.Context) error {
 	r.tell(ctx, "%s has its old template: waiting for its pods", name)
 	settled, err := get[activities.Settled](waitingToClean(ctx, "Wait for the old pods of "+name), do.AwaitRestored, r.subject, generation)
 	if r.status.Pods.Stable = settled.Pods; err == nil {
-		r.restoreConfigs(ctx, true)
+		r.restoreConfigs(ctx, edit.Templates, true)
 	}
 	return err
 }
