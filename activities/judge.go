@@ -12,6 +12,7 @@ import (
 
 	"github.com/serin-rollouts/serin/internal/checks"
 	"github.com/serin-rollouts/serin/internal/kube"
+	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/spec"
 )
 
@@ -31,17 +32,17 @@ func (a *Activities) Judge(ctx context.Context, subject Subject, plan checks.Pla
 	if activity.HasHeartbeatDetails(ctx) {
 		state = checks.State{} // await fills it in, and must not mix two states
 	}
-	panel, err := checks.Open(plan, goal, &state, a.access(s.client, subject.Connection), s.scene.Wake)
+	runner, err := checks.Open(plan, goal, &state, a.access(s.client, subject.Connection, subject.Stable.Templates), s.scene.Wake)
 	if err != nil {
 		return state, err
 	}
-	defer panel.Close()
+	defer runner.Close()
 	err = await(ctx, s.scene, &state, func(now time.Time) (bool, time.Time, error) {
 		if ctx.Err() != nil { // readings that this cut short are no failure of their source
 			return false, now, ctx.Err()
 		}
 		stable := slices.DeleteFunc(stablePods.All(), func(pod *corev1.Pod) bool { return !planned.Matches(labels.Set(pod.Labels)) })
-		done, again := panel.Look(ctx, now, checks.View{Deployment: s.ourCanary(), Canary: s.canaryPods.All(), Stable: stable})
+		done, again := runner.Poll(ctx, now, checks.View{Deployment: s.ourCanary(), Canary: s.canaryPods.All(), Stable: stable})
 		return done, again, nil
 	})
 	if err != nil && temporal.IsCanceledError(context.Cause(ctx)) {
@@ -50,8 +51,8 @@ func (a *Activities) Judge(ctx context.Context, subject Subject, plan checks.Pla
 	return state, err
 }
 
-func (a *Activities) access(client *kube.Client, connection string) checks.Access {
-	return checks.Access{Client: client, Permit: a.Connections.Permit, Secret: func(secret spec.Secret, sentTo string) (string, error) {
-		return a.Connections.Secret(connection, secret, sentTo)
-	}}
+// access takes the templates whose env values must not show in what the pods say.
+func (a *Activities) access(client *kube.Client, connection string, templates template.Pair) checks.Access {
+	secret := func(secret spec.Secret, sentTo string) (string, error) { return a.Connections.Secret(connection, secret, sentTo) }
+	return checks.Access{Client: client, Permit: a.Connections.Permit, Secret: secret, Redact: templates.Redact}
 }

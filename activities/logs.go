@@ -11,6 +11,7 @@ import (
 
 	"github.com/serin-rollouts/serin/internal/health"
 	"github.com/serin-rollouts/serin/internal/kube"
+	"github.com/serin-rollouts/serin/internal/podlogs"
 	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/internal/words"
@@ -50,7 +51,7 @@ func (l logs) explain(ctx context.Context, fault *health.Fault) *verdict.Verdict
 		fault.Details = []string{"(its log could not be read: " + words.Line(err.Error(), longestLogLine) + ")"}
 	}
 	for line := range strings.Lines(l.templates.Redact(log)) {
-		fault.Details = append(fault.Details, words.Line(line, longestLogLine))
+		fault.Details = append(fault.Details, words.Line(podlogs.Quote(line), longestLogLine))
 	}
 	return fault.Verdict
 }

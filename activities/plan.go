@@ -68,7 +68,7 @@ func (a *Activities) Plan(ctx context.Context, target canary.Target, request spe
 	}
 	p := &planning{client: client, target: target, request: request}
 	p.around.ServiceNames = request.Canary.Services
-	p.checks.Access = a.access(client, target.Connection)
+	p.checks.Access = a.access(client, target.Connection, template.Pair{})
 	err = p.run(ctx)
 	if refusal := p.refusalFor(err); refusal != nil {
 		p.result.Verdict, err = refusal, nil
@@ -221,10 +221,14 @@ func (p *planning) complete(ctx context.Context, tested corev1.PodTemplateSpec) 
 			return err
 		}
 	}
-	if len(problems) == 0 {
+	ofChecks := p.planChecks(ctx)
+	switch {
+	case len(problems) == 0 && p.checks.NoWitness:
+		cause = spec.CauseNoWitness
+	case len(problems) == 0:
 		cause = spec.CauseSourceError
 	}
-	return verdict.Refusal(cause, append(problems, p.planChecks(ctx)...)...).Err()
+	return verdict.Refusal(cause, append(problems, ofChecks...)...).Err()
 }
 
 func (p *planning) planChecks(ctx context.Context) (problems []string) {
@@ -235,6 +239,10 @@ func (p *planning) planChecks(ctx context.Context) (problems []string) {
 	planner.Request, planner.Canary, planner.Services = p.request, p.result.Canary, p.around.ServicesOf(p.around.Stable.Spec.Template.Labels)
 	planner.Variables = checks.Variables{
 		Namespace: target.Namespace, Deployment: target.Deployment, ID: target.ID, Canary: target.CanaryName(), CanaryHost: p.result.CanaryHost(),
+	}
+	planner.Redact = p.result.Stable.Templates.Redact
+	if p.request.Traffic.Mode == spec.TrafficRoute {
+		planner.Routed = p.around.Backends(target.Namespace).Canaries
 	}
 	planner.Services, p.around = slices.Clone(planner.Services), canary.Surroundings{} // the checks' sources may be slow
 	p.endTurn()

@@ -19,6 +19,7 @@ import (
 	"github.com/serin-rollouts/serin/internal/health"
 	"github.com/serin-rollouts/serin/internal/kube"
 	"github.com/serin-rollouts/serin/internal/ownership"
+	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/internal/workload"
 	"github.com/serin-rollouts/serin/spec"
@@ -121,7 +122,7 @@ func (a *Activities) PlanResize(ctx context.Context, connection string, ref work
 	if plan.Warnings, err = whoWillUndo(ctx, client, ref, target, to); err != nil || request.Hold == nil {
 		return plan, err
 	}
-	return plan, client.Refusal("", plan.addSteps(ctx, a.access(client, connection), target, request))
+	return plan, client.Refusal("", plan.addSteps(ctx, a.access(client, connection, template.Pair{}), target, request))
 }
 
 func whoWillUndo(ctx context.Context, client *kube.Client, ref workload.Ref, target kube.Workload, to int32) (warnings []string, _ error) {

@@ -132,7 +132,7 @@ func (a *Activities) Baseline(ctx context.Context, r Resizing, plan checks.Plan)
 	if err != nil {
 		return Before{}, err
 	}
-	state, err := checks.Baseline(ctx, plan, a.access(client, r.Connection), pods)
+	state, err := checks.Baseline(ctx, plan, a.access(client, r.Connection, template.Pair{}), pods)
 	return Before{state, health.LastExit(pods)}, failedTo("read the pods' metrics", err)
 }
 
@@ -160,11 +160,11 @@ func (a *Activities) HoldSize(ctx context.Context, r Resizing, step SizeStep, pl
 	if !activity.HasHeartbeatDetails(ctx) {
 		progress.State = state
 	}
-	panel, err := checks.Open(plan, step.Goal, &progress.State, a.access(s.client, r.Connection), s.scene.Wake)
+	runner, err := checks.Open(plan, step.Goal, &progress.State, a.access(s.client, r.Connection, template.Pair{}), s.scene.Wake)
 	if err != nil {
 		return state, err
 	}
-	defer panel.Close()
+	defer runner.Close()
 	err = await(ctx, s.scene, &progress, func(now time.Time) (bool, time.Time, error) {
 		reached, err := s.reached(ctx)
 		if err = cmp.Or(err, ctx.Err()); err != nil {
@@ -180,9 +180,9 @@ func (a *Activities) HoldSize(ctx context.Context, r Resizing, step SizeStep, pl
 			return true, now, nil
 		}
 		if reached && left <= 0 {
-			panel.Ask(now)
+			runner.Ask(now)
 		}
-		done, again := panel.Look(ctx, now, checks.View{Canary: s.allPods()})
+		done, again := runner.Poll(ctx, now, checks.View{Canary: s.allPods()})
 		return done, again, nil
 	})
 	return progress.State, err

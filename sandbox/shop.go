@@ -21,6 +21,7 @@ import (
 //
 //	v1, v2, v3   healthy
 //	bad, flaky   answer 50 % and 5 % of requests with a 500
+//	panicky      panics in half of its requests, which its metrics never count
 //	slow         takes 300 ms for a request
 //	hungry       uses 8 ms of CPU for a request
 //	crash        exits at start
@@ -28,8 +29,9 @@ import (
 //	throttled    cannot be pulled: the registry answers 429
 //	any other    cannot be pulled: not found
 //
-// The container's environment, with its envFrom ConfigMaps, overrides the tag: ERROR_RATE (0 to 1), DELAY_MS, BURN_MS, WARMUP_MS (until ready),
-// MAX_RPS (503 above it), LINGER_MS (serves on after deletion; 3000), CRASH=1, CRASH_AFTER_MS and OOM_AFTER_MS.
+// The container's environment, with its envFrom ConfigMaps, overrides the tag: ERROR_RATE, PANIC_RATE and HANG_RATE (0 to 1),
+// ERROR_CODE (500), DELAY_MS, BURN_MS, WARMUP_MS (until ready), MAX_RPS (503 above it), LINGER_MS (serves on after deletion; 3000),
+// CRASH=1, CRASH_AFTER_MS, OOM_AFTER_MS, ACCESS_LOG=1 and NO_METRICS=1.
 // EXTRA_CPU (millicores) and EXTRA_MEMORY (MiB) add to its reported usage, and UNMEASURED=1 hides that.
 // With RELAY_PORT the pod passes every request on to that port of this machine, and so stands for any server.
 //

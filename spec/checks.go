@@ -1,10 +1,15 @@
 package spec
 
-import corev1 "k8s.io/api/core/v1"
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
 
 // Judging says how traffic and checks are judged.
 type Judging struct {
-	// Checks adds to errors and latency, which are on without being listed, or changes them.
+	// Checks adds to the built-in ones, which are on without being listed, or changes them.
 	Checks     []Check     `json:"checks,omitempty"`
 	CheckMode  CheckMode   `json:"checkMode,omitempty"`
 	Metrics    Metrics     `json:"metrics,omitzero"`
@@ -15,12 +20,12 @@ type Judging struct {
 	EvidenceTimeout *Duration `json:"evidenceTimeout,omitempty"`
 }
 
-// CheckMode says how much evidence errors and latency need.
+// CheckMode says how much evidence the built-in checks need.
 type CheckMode string
 
 // The modes.
 const (
-	// ChecksAuto needs proof from traffic wherever stable exposes request metrics.
+	// ChecksAuto needs proof from traffic, and refuses a service of whose requests nothing can tell.
 	ChecksAuto CheckMode = "auto"
 	// ChecksHealth still fails on evidence of harm, but waits for no proof.
 	ChecksHealth CheckMode = "health"
@@ -31,15 +36,24 @@ type Check struct {
 	// Name is the kind's, by default.
 	Name string `json:"name,omitempty"`
 	// Advisory checks are shown and warned of, and never hold up or end a rollout.
-	Advisory bool   `json:"advisory,omitempty"`
+	Advisory bool `json:"advisory,omitempty"`
+	// Disabled turns a built-in check off.
+	Disabled bool   `json:"disabled,omitempty"`
 	NoData   NoData `json:"noData,omitempty"`
 
-	Errors  *ErrorsCheck  `json:"errors,omitempty" manifest:"bare"`
-	Latency *LatencyCheck `json:"latency,omitempty" manifest:"bare"`
-	PromQL  *PromQLCheck  `json:"promql,omitempty"`
-	HTTP    *HTTPCheck    `json:"http,omitempty"`
-	Job     *JobCheck     `json:"job,omitempty"`
-	Labels  *LabelsCheck  `json:"labels,omitempty"`
+	Errors          *ErrorsCheck          `json:"errors,omitempty" manifest:"bare"`
+	Latency         *LatencyCheck         `json:"latency,omitempty" manifest:"bare"`
+	ClientErrors    *ClientErrorsCheck    `json:"clientErrors,omitempty" manifest:"bare"`
+	MissingRequests *MissingRequestsCheck `json:"missingRequests,omitempty" manifest:"bare"`
+	Logs            *LogsCheck            `json:"logs,omitempty" manifest:"bare"`
+	Gateway         *GatewayCheck         `json:"gateway,omitempty" manifest:"bare"`
+	CPU             *UsageCheck           `json:"cpu,omitempty" manifest:"bare"`
+	Memory          *UsageCheck           `json:"memory,omitempty" manifest:"bare"`
+
+	PromQL *PromQLCheck `json:"promql,omitempty"`
+	HTTP   *HTTPCheck   `json:"http,omitempty"`
+	Job    *JobCheck    `json:"job,omitempty"`
+	Labels *LabelsCheck `json:"labels,omitempty"`
 }
 
 // NoData says what it means when a check's source works, and has too little to judge by.
@@ -58,11 +72,45 @@ type ErrorsCheck struct {
 	Max *Rate `json:"max,omitempty"`
 }
 
-// LatencyCheck compares the canary's share of slow requests with stable's.
+// LatencyCheck compares the canary's share of slow requests, and its mean latency, with stable's.
 type LatencyCheck struct {
 	// Max also limits the duration at Quantile, whatever stable's is.
 	Max      *Duration `json:"max,omitempty"`
 	Quantile *float64  `json:"quantile,omitempty"`
+}
+
+// ClientErrorsCheck compares the canary's share of 4xx answers with stable's.
+type ClientErrorsCheck struct{}
+
+// MissingRequestsCheck looks for requests that the canary gets and never finishes.
+type MissingRequestsCheck struct {
+	// Max is the share of its requests that the canary must be shown not to lose.
+	Max *Rate `json:"max,omitempty"`
+}
+
+// LogsCheck compares the panics, stack traces and access lines in both sides' logs.
+type LogsCheck struct {
+	// Containers are those whose logs are read. By default they are all but a mesh's proxy.
+	Containers []string `json:"containers,omitempty"`
+	// Ignore has regular expressions. An entry whose first line, or whose exception, matches one does not count.
+	Ignore []string `json:"ignore,omitempty"`
+}
+
+// GatewayCheck compares what a gateway or a mesh has counted for each side. Its fields are for one that Serin does not know.
+type GatewayCheck struct {
+	// Requests is a counter with a status label, and Durations a histogram.
+	Requests  string `json:"requests,omitempty"`
+	Durations string `json:"durations,omitempty"`
+	// Label tells the sides apart. Canary and Stable are regular expressions for its values.
+	Label  string `json:"label,omitempty"`
+	Canary string `json:"canary,omitempty"`
+	Stable string `json:"stable,omitempty"`
+}
+
+// UsageCheck compares the CPU or the memory of a canary pod with that of one of stable's. Unless it is listed, it only warns.
+type UsageCheck struct {
+	// Tolerance is how much more the canary may use.
+	Tolerance *Rate `json:"tolerance,omitempty"`
 }
 
 // Polling is how a check is repeated.
@@ -124,10 +172,45 @@ type Metrics struct {
 	Requests    string `json:"requests,omitempty"`
 	ErrorLabel  string `json:"errorLabel,omitempty"`
 	ErrorValues string `json:"errorValues,omitempty"`
-	// Durations is a histogram, in milliseconds if its name ends so, and else in seconds.
+	// Durations is a histogram or a summary. Unit is told from its name and its buckets, by default.
 	Durations string `json:"durations,omitempty"`
-	Port      int32  `json:"port,omitempty"`
-	Path      string `json:"path,omitempty"`
+	Unit      Unit   `json:"unit,omitempty"`
+	// Labels maps a label to a regular expression. Only the series count in which each one matches.
+	Labels map[string]string `json:"labels,omitempty"`
+	Port   int32             `json:"port,omitempty"`
+	Path   string            `json:"path,omitempty"`
+}
+
+// IsZero reports that nothing is named.
+func (m Metrics) IsZero() bool {
+	return m.Requests+m.ErrorLabel+m.ErrorValues+m.Durations+m.Path == "" && m.Unit == "" && len(m.Labels) == 0 && m.Port == 0
+}
+
+// Unit is that of a duration in a metric.
+type Unit string
+
+// The units.
+const (
+	Seconds      Unit = "seconds"
+	Milliseconds Unit = "milliseconds"
+	Microseconds Unit = "microseconds"
+	Nanoseconds  Unit = "nanoseconds"
+)
+
+// PerSecond is how many of the unit make a second. It is 0 for one that is not known.
+func (u Unit) PerSecond() float64 {
+	switch Unit(strings.ToLower(string(u))) {
+	case Seconds, "s":
+		return 1
+	case Milliseconds, "ms":
+		return 1e3
+	case Microseconds, "us":
+		return 1e6
+	case Nanoseconds, "ns":
+		return 1e9
+	default:
+		return 0
+	}
 }
 
 // Prometheus is a server with its query API.
@@ -160,25 +243,43 @@ type CheckKind string
 
 // The kinds. Each is also the cause of a rollout that such a check fails.
 const (
-	CheckErrors  CheckKind = "errors"
-	CheckLatency CheckKind = "latency"
-	CheckPromQL  CheckKind = "promql"
-	CheckHTTP    CheckKind = "http"
-	CheckJob     CheckKind = "job"
-	CheckLabels  CheckKind = "labels"
+	CheckErrors          CheckKind = "errors"
+	CheckLatency         CheckKind = "latency"
+	CheckClientErrors    CheckKind = "client-errors"
+	CheckMissingRequests CheckKind = "missing-requests"
+	CheckLogs            CheckKind = "logs"
+	CheckGateway         CheckKind = "gateway"
+	CheckCPU             CheckKind = "cpu"
+	CheckMemory          CheckKind = "memory"
+
+	CheckPromQL CheckKind = "promql"
+	CheckHTTP   CheckKind = "http"
+	CheckJob    CheckKind = "job"
+	CheckLabels CheckKind = "labels"
 )
+
+// BuiltIn reports whether checks of the kind are on without being listed.
+func (k CheckKind) BuiltIn() bool {
+	return !slices.Contains([]CheckKind{CheckPromQL, CheckHTTP, CheckJob, CheckLabels}, k)
+}
 
 // Kind is empty unless exactly one is set.
 func (c Check) Kind() (kind CheckKind) {
-	count := 0
-	set := []bool{c.Errors != nil, c.Latency != nil, c.PromQL != nil, c.HTTP != nil, c.Job != nil, c.Labels != nil}
-	for i, candidate := range []CheckKind{CheckErrors, CheckLatency, CheckPromQL, CheckHTTP, CheckJob, CheckLabels} {
-		if set[i] {
-			kind, count = candidate, count+1
+	for _, field := range []struct {
+		kind CheckKind
+		set  bool
+	}{
+		{CheckErrors, c.Errors != nil}, {CheckLatency, c.Latency != nil}, {CheckClientErrors, c.ClientErrors != nil},
+		{CheckMissingRequests, c.MissingRequests != nil}, {CheckLogs, c.Logs != nil}, {CheckGateway, c.Gateway != nil},
+		{CheckCPU, c.CPU != nil}, {CheckMemory, c.Memory != nil},
+		{CheckPromQL, c.PromQL != nil}, {CheckHTTP, c.HTTP != nil}, {CheckJob, c.Job != nil}, {CheckLabels, c.Labels != nil},
+	} {
+		switch {
+		case field.set && kind != "":
+			return ""
+		case field.set:
+			kind = field.kind
 		}
-	}
-	if count != 1 {
-		return ""
 	}
 	return kind
 }

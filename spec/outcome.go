@@ -78,12 +78,15 @@ const (
 	CauseForbidden Cause = "forbidden"
 	CauseUnsafe    Cause = "unsafe"
 	CauseBusy      Cause = "busy"
+	// CauseNoWitness is a service of whose requests nothing can tell.
+	CauseNoWitness Cause = "no-witness"
 )
 
 // Causes of failed. A failed check gives its CheckKind.
 const (
 	CauseCrash            Cause = "crash"
 	CauseOutOfMemory      Cause = "out-of-memory"
+	CauseOutOfDisk        Cause = "out-of-disk"
 	CauseImagePull        Cause = "image-pull"
 	CauseNotReady         Cause = "not-ready"
 	CausePromotionStalled Cause = "promotion-stalled"
@@ -91,7 +94,9 @@ const (
 
 // Causes of inconclusive.
 const (
-	CauseNoData        Cause = "no-data"
+	CauseNoData Cause = "no-data"
+	// CauseInDoubt is a check that saw something bad, and could not tell whether the release had caused it.
+	CauseInDoubt       Cause = "in-doubt"
 	CauseSourceError   Cause = "source-error"
 	CauseRouteRejected Cause = "route-rejected"
 	CauseNoRoom        Cause = "no-room"

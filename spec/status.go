@@ -27,6 +27,8 @@ type Status struct {
 	Warnings []string      `json:"warnings"`
 	Steps    []StepStatus  `json:"steps"`
 	Checks   []CheckStatus `json:"checks,omitempty"`
+	// Evidence has each witness that spoke.
+	Evidence []Evidence `json:"evidence,omitempty"`
 
 	Cluster string      `json:"cluster,omitempty"`
 	User    string      `json:"user,omitempty"`
@@ -116,7 +118,7 @@ type CheckStatus struct {
 	Advisory bool       `json:"advisory,omitempty"`
 	// Summary gives the numbers, and the reason for the state, in words.
 	Summary string `json:"summary"`
-	// Canary and Stable are set for errors and latency.
+	// Canary and Stable are set for the checks that count requests.
 	Canary *Requests `json:"canary,omitempty"`
 	Stable *Requests `json:"stable,omitempty"`
 	// Query is as it was last sent. Value is text, since JSON has no NaN or infinity.

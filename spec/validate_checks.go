@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"fmt"
 	"net/url"
 	"regexp"
@@ -39,13 +40,14 @@ func (r Judging) checkJudging(found *problems) {
 		kind := check.Kind()
 		switch found.at("spec.checks.%d", i); {
 		case kind == "":
-			found.add("check %d needs exactly one of errors, latency, promql, http, job and labels, as in `- errors: {}`", i+1)
+			found.add("check %d needs exactly one of errors, latency, clientErrors, missingRequests, logs, gateway, cpu, memory, "+
+				"promql, http, job and labels, as in `- errors: {}`", i+1)
 			continue
 		case slices.ContainsFunc(r.Checks[:i], func(other Check) bool { return other.Name == check.Name }):
 			found.add("two checks are named %s: give each its own name", check.Name)
-		case (kind == CheckErrors || kind == CheckLatency) && slices.ContainsFunc(r.Checks[:i], func(other Check) bool { return other.Kind() == kind }):
+		case kind.BuiltIn() && slices.ContainsFunc(r.Checks[:i], func(other Check) bool { return other.Kind() == kind }):
 			found.add("there are two %s checks: keep one", kind)
-		case kind == CheckPromQL && r.Prometheus == nil:
+		case (kind == CheckPromQL || kind == CheckGateway && !check.Disabled) && r.Prometheus == nil:
 			found.add("check %s has no Prometheus to ask: give --prometheus URL", check.Name)
 		}
 		for _, problem := range check.problems().texts() {
@@ -62,7 +64,21 @@ func (c Check) problems() *problems {
 	found := &problems{}
 	found.unless(validCheckName.MatchString(c.Name), "a name has up to 40 lower-case letters, digits and '-'")
 	found.unless(slices.Contains([]NoData{NoDataInconclusive, NoDataPass, NoDataFail}, c.NoData), "noData is one of inconclusive, pass and fail")
+	found.unless(!c.Disabled || c.Kind().BuiltIn(), "only a built-in check can be disabled: leave this one out")
 	switch c.Kind() {
+	case CheckClientErrors:
+	case CheckMissingRequests:
+		limit := c.MissingRequests.Max
+		found.unless(limit == nil || *limit >= 1 && *limit < 100, "max must be from 1 % and below 100 %, such as 10%")
+	case CheckLogs:
+		for _, pattern := range c.Logs.Ignore {
+			found.unless(pattern != "" && isPattern(pattern), fmt.Sprintf("ignore: %q is not a regular expression: write one such as BrokenPipe", pattern))
+		}
+	case CheckGateway:
+		c.Gateway.check(found)
+	case CheckCPU, CheckMemory:
+		tolerance := cmp.Or(c.CPU, c.Memory).Tolerance
+		found.unless(tolerance == nil || *tolerance > 0, "the tolerance must be above 0 %, such as 50%")
 	case CheckErrors:
 		found.unless(c.Errors.Max == nil || *c.Errors.Max > 0 && *c.Errors.Max < 100, "the most errors must be above 0 % and below 100 %, such as 1%")
 	case CheckLatency:
@@ -106,12 +122,32 @@ func (p Polling) check(found *problems) {
 	found.unless(*p.Failures >= 1, "failures must be 1 or more")
 }
 
+func isPattern(text string) bool {
+	_, err := regexp.Compile(text) //workflowcheck:ignore it only parses
+	return err == nil
+}
+
+func (g GatewayCheck) check(found *problems) {
+	if g == (GatewayCheck{}) {
+		return
+	}
+	found.unless(g.Requests != "" && g.Label != "" && g.Canary != "" && g.Stable != "", "give all of requests, label, canary and stable, or none")
+	for _, name := range []string{g.Requests, g.Durations, g.Label} {
+		found.unless(name == "" || validMetricName.MatchString(name), fmt.Sprintf("%q is not a name: give it without labels or braces", name))
+	}
+	found.unless(isPattern(g.Canary) && isPattern(g.Stable), "canary and stable must be regular expressions, such as shop-canary and shop")
+}
+
 func (m Metrics) check(found *problems) {
 	for _, name := range []string{m.Requests, m.ErrorLabel, m.Durations} {
 		found.unless(name == "" || validMetricName.MatchString(name), fmt.Sprintf("metrics: %q is not a name: give it without labels or braces", name))
 	}
-	_, err := regexp.Compile(m.ErrorValues) //workflowcheck:ignore it only parses
-	found.unless(err == nil, "metrics.errorValues is not a regular expression: write one such as 5..|timeout")
+	for _, label := range sortedKeys(m.Labels) {
+		found.unless(validMetricName.MatchString(label), fmt.Sprintf("metrics.labels: %q is not a label's name", label))
+		found.unless(isPattern(m.Labels[label]), fmt.Sprintf("metrics.labels.%s is not a regular expression: write one such as inbound", label))
+	}
+	found.unless(m.Unit == "" || m.Unit.PerSecond() > 0, "metrics.unit is one of seconds, milliseconds, microseconds and nanoseconds")
+	found.unless(isPattern(m.ErrorValues), "metrics.errorValues is not a regular expression: write one such as 5..|timeout")
 	found.unless(m.Requests != "" || m.ErrorLabel+m.ErrorValues+m.Durations == "", "metrics.requests must name the request counter, if errorLabel, errorValues or durations is given")
 	found.unless(isPort(m.Port), "metrics.port must be from 1 to 65535")
 	found.unless(m.Path == "" || strings.HasPrefix(m.Path, "/"), "metrics.path must start with /")

@@ -26,7 +26,7 @@ func (r *rollout) conclude(err error) *verdict.Verdict {
 	if r.status.SkippedSteps() {
 		cause, how = spec.CauseStepsSkipped, "the canary was healthy when its remaining steps were skipped"
 	}
-	if !slices.ContainsFunc(r.status.Checks, func(check spec.CheckStatus) bool { return check.State == spec.CheckPassing }) {
+	if !slices.ContainsFunc(r.status.Checks, vouches) {
 		how += ", judged on pod health alone"
 	}
 	switch {
@@ -41,6 +41,12 @@ func (r *rollout) conclude(err error) *verdict.Verdict {
 	default:
 		return verdict.New(spec.Promoted, cause, "%s, and %s now runs %s", how, name, r.memo.Change)
 	}
+}
+
+// vouches reports a check that has shown the canary to work. The others have only seen nothing wrong.
+func vouches(check spec.CheckStatus) bool {
+	proves := check.Kind == spec.CheckErrors || check.Kind == spec.CheckLatency || !check.Kind.BuiltIn()
+	return proves && check.State == spec.CheckPassing
 }
 
 func (r *rollout) verdictFor(err error) *verdict.Verdict {

@@ -84,6 +84,9 @@ func (r *rollout) confirm(ctx workflow.Context) (err error) {
 	if err := r.awaitClearance(ctx); err != nil {
 		return err
 	}
+	if err := r.awaitDoubts(ctx); err != nil {
+		return err
+	}
 	r.status.Phase, r.status.Until = spec.PhaseHolding, time.Time{}
 	if r.testedImages, err = get[[]string](writing(ctx, "Confirm that the canary is healthy"), do.ConfirmCanary, r.subject); err != nil {
 		return err

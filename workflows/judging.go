@@ -67,7 +67,8 @@ func (r *rollout) pursueGoal(ctx workflow.Context) error {
 	case err != nil:
 		return nil // the next one counts again from the earlier state
 	}
-	r.judging.State, r.status.Series = next, next.Traffic.Series.Points
+	r.judging.State, r.status.Series, r.status.Evidence = next, next.Traffic.Series.Points, next.Evidence
+	r.warn(next.Warnings...)
 	r.showChecks(ctx, next.Checks...)
 	if err == nil && next.Verdict == nil && r.judging.Goal == goal {
 		r.judging.Goal.Due, r.judging.Met = time.Time{}, workflow.Now(ctx)
@@ -116,9 +117,25 @@ func (r *rollout) awaitEvidence(ctx workflow.Context) error {
 	return workflow.Await(ctx, done)
 }
 
+// awaitDoubts comes before a promotion that someone has asked for. That needs no proof, but is never made over a doubt.
+func (r *rollout) awaitDoubts(ctx workflow.Context) error {
+	if !r.skipping || !r.plan.Checks.AsksWhenSkipping || len(r.plan.Checks.Checks) == 0 {
+		return nil
+	}
+	goal := &r.judging.Goal
+	goal.Skipping, goal.Due = true, workflow.Now(ctx)
+	done := func() bool { return goal.Due.IsZero() }
+	if inTime, err := awaitFor(ctx, freshFor, "the checks' last reading", done); inTime || err != nil {
+		return err
+	}
+	r.enter(ctx, spec.PhaseAwaitingEvidence, time.Duration(*r.request.EvidenceTimeout)-freshFor,
+		"Waiting up to %s until every check can be read, and none is in doubt", *r.request.EvidenceTimeout)
+	return workflow.Await(ctx, done)
+}
+
 func (r *rollout) showChecks(ctx workflow.Context, statuses ...spec.CheckStatus) {
 	for _, status := range statuses {
-		i := slices.IndexFunc(r.status.Checks, func(shown spec.CheckStatus) bool { return shown.Name == status.Name })
+		i := slices.IndexFunc(r.status.Checks, func(shown spec.CheckStatus) bool { return shown.Name == status.Name && shown.Kind == status.Kind })
 		if r.status.Checks[i] = status; status.Advisory && status.State == spec.CheckFailed {
 			r.warn(fmt.Sprintf("advisory check %s failed: %s", status.Name, status.Summary))
 		}

@@ -93,6 +93,11 @@ func (r *rollout) showDetails(ctx workflow.Context) {
 	for _, check := range last(status.Checks, rowsInDetails) {
 		line("- **%s** (%s): %s", check.Name, check.State, protocol.Plain(check.Summary))
 	}
+	for _, evidence := range status.Evidence {
+		for _, finding := range evidence.Findings() {
+			line("- **Evidence from %s:** %s", evidence.Witness, protocol.Plain(finding))
+		}
+	}
 	for _, detail := range last(status.Details, rowsInDetails) {
 		line("- %s", protocol.Plain(detail))
 	}

@@ -22,68 +22,39 @@ type Goal struct {
 	LastHold spec.Duration `json:"lastHold,omitempty"`
 	// Due is when to report that the step may end. If it is zero, the checks only watch.
 	Due time.Time `json:"due,omitzero"`
-	// Dark is set for a step that sends the canary no user's request, so that errors and latency wait for none.
+	// Dark is set for a step that sends the canary no user's request, so that the checks which count requests wait for none.
 	Dark bool `json:"dark,omitempty"`
 	// Round goes up when the weights have been wrong. What the step has measured is then dropped.
 	Round int `json:"round,omitempty"`
+	// Skipping is set when someone has promoted by hand. No proof is needed then, and a doubt still holds.
+	Skipping bool `json:"skipping,omitempty"`
 	// Promoting needs no more evidence, so a failing source is no reason to turn back.
 	Promoting bool `json:"promoting,omitempty"`
 }
 
-// set gives a check its state. A failure is final.
-func (p *Panel) set(i int, state spec.CheckState, summary string) {
-	if status := &p.state.Checks[i]; status.State != spec.CheckFailed {
-		status.State, status.Summary = state, summary
-	}
-}
-
-// strike fails a check at so many bad answers in a row.
-func (p *Panel) strike(i int, polling spec.Polling, summary string) {
-	if p.state.Strikes[i]++; p.state.Strikes[i] < *polling.Failures {
-		p.set(i, spec.CheckPending, summary+"; asking again")
-		return
-	}
-	p.set(i, spec.CheckFailed, summary)
-}
-
-func (p *Panel) pass(i int, summary string) {
-	p.state.Strikes[i] = 0
-	p.set(i, spec.CheckPassing, summary)
-}
-
-func (p *Panel) noteFailure(s *source) {
-	for _, i := range s.checks {
-		if s.failure == nil {
-			p.state.Blind[i] = 0
-		} else {
-			p.set(i, spec.CheckSourceError, words.Line(s.failure.Error(), longestMessage))
-		}
-	}
-}
-
-// decide reports whether the panel's work is over, for better or worse.
-func (p *Panel) decide(now time.Time, elapsed time.Duration) bool {
-	if p.state.Verdict = cmp.Or(p.failure(), p.blindness(elapsed)); p.state.Verdict != nil {
+// decide reports whether the runner's work is over, for better or worse.
+func (r *Runner) decide(now time.Time, elapsed time.Duration) bool {
+	if r.state.Verdict = cmp.Or(r.failure(), r.blindness(elapsed)); r.state.Verdict != nil {
 		return true
 	}
-	if p.goal.Due.IsZero() || now.Before(p.goal.Due) {
+	if r.goal.Due.IsZero() || now.Before(r.goal.Due) {
 		return false
 	}
-	p.state.Waited += min(elapsed, now.Sub(p.goal.Due))
+	r.state.Waited += min(elapsed, now.Sub(r.goal.Due))
 	met := true
-	for i := range p.plan.Checks {
-		if p.clear(i) {
+	for place := range r.plan.Checks {
+		if r.clear(place) {
 			continue
 		}
-		if met, p.state.Verdict = false, p.giveUpOn(i); p.state.Verdict != nil {
+		if met, r.state.Verdict = false, r.giveUpOn(place); r.state.Verdict != nil {
 			return true
 		}
 	}
 	return met
 }
 
-func (p *Panel) failure() *verdict.Verdict {
-	for _, status := range p.state.Checks {
+func (r *Runner) failure() *verdict.Verdict {
+	for _, status := range r.state.Checks {
 		if status.State == spec.CheckFailed && !status.Advisory {
 			return verdictOf(status)
 		}
@@ -94,7 +65,7 @@ func (p *Panel) failure() *verdict.Verdict {
 // verdictOf is for a check that has failed.
 func verdictOf(status spec.CheckStatus) *verdict.Verdict {
 	failure := verdict.New(spec.Failed, spec.Cause(status.Kind), "%s", status.Summary)
-	if status.Kind != spec.CheckErrors && status.Kind != spec.CheckLatency { // their summaries name them
+	if !status.Kind.BuiltIn() { // the others' summaries say what they are about
 		failure.Reason = "check " + status.Name + ": " + failure.Reason
 	}
 	if status.Query != "" {
@@ -103,63 +74,90 @@ func verdictOf(status spec.CheckStatus) *verdict.Verdict {
 	return failure
 }
 
-func (p *Panel) blindness(elapsed time.Duration) *verdict.Verdict {
-	for i, check := range p.plan.Checks {
-		if p.state.Checks[i].State != spec.CheckSourceError {
+func (r *Runner) blindness(elapsed time.Duration) *verdict.Verdict {
+	for place, check := range r.plan.Checks {
+		if r.state.Checks[place].State != spec.CheckSourceError {
 			continue
 		}
-		p.state.Blind[i] += elapsed
-		if p.state.Blind[i] > min(longestBlind, time.Duration(p.plan.EvidenceTimeout)) && !check.Advisory && !check.BestEffort && !p.goal.Promoting {
-			return p.sourceError(i)
+		r.state.Blind[place] += elapsed
+		tooLong := r.state.Blind[place] > min(longestBlind, time.Duration(r.plan.EvidenceTimeout))
+		if tooLong && !check.Advisory && !r.goal.Promoting && !r.scalesRegardless(check) {
+			return r.sourceError(place)
 		}
 	}
 	return nil
 }
 
-func (p *Panel) sourceError(i int) *verdict.Verdict {
+// scalesRegardless reports a check that only harm may stop. Pods that are needed must not be taken away for a source that is down.
+func (r *Runner) scalesRegardless(check Check) bool { return r.plan.Scaling && check.BestEffort }
+
+func (r *Runner) sourceError(place int) *verdict.Verdict {
 	return verdict.New(spec.Inconclusive, spec.CauseSourceError, "check %s could not be read for %s: %s",
-		p.plan.Checks[i].Name, rounded(p.state.Blind[i]), p.state.Checks[i].Summary)
+		r.plan.Checks[place].Name, rounded(r.state.Blind[place]), r.state.Checks[place].Summary)
+}
+
+func (r *Runner) needsProof(check Check) bool {
+	return !check.BestEffort && !r.goal.Skipping && (!r.goal.Dark || !check.countsRequests())
 }
 
 // clear reports whether a check lets the step end. Only a reading that began after the hold can say so.
-func (p *Panel) clear(i int) bool {
-	check, state := p.plan.Checks[i], p.state.Checks[i].State
-	stale := slices.ContainsFunc(p.sources, func(s *source) bool { return slices.Contains(s.checks, i) && s.asked.Before(p.goal.Due) })
+func (r *Runner) clear(place int) bool {
+	result := r.result(place)
+	check, state, needsProof := result.check, result.status.State, r.needsProof(result.check)
+	stale := slices.ContainsFunc(r.schedules, func(s *schedule) bool {
+		nothingToWaitFor := s.idle && r.goal.Skipping
+		return slices.Contains(s.places, place) && s.asked.Before(r.goal.Due) && !nothingToWaitFor
+	})
 	switch {
 	case check.Advisory:
 		return true
-	case p.goal.Dark && check.countsRequests():
-		return !stale
-	case check.BestEffort:
-		return !stale && state != spec.CheckPending || p.timedOut()
+	case r.scalesRegardless(check):
+		return !stale && !result.memory.InDoubt || r.timedOut()
+	case stale, state == spec.CheckSourceError, result.memory.InDoubt:
+		return false
 	default:
-		return !stale && (state == spec.CheckPassing || state == spec.CheckNoData && check.NoData == spec.NoDataPass)
+		return !needsProof || state == spec.CheckPassing || state == spec.CheckNoData && (check.NoData == spec.NoDataPass || result.memory.Waived)
 	}
 }
 
-func (p *Panel) timedOut() bool { return p.state.Waited > time.Duration(p.plan.EvidenceTimeout) }
+func (r *Runner) timedOut() bool { return r.state.Waited > time.Duration(r.plan.EvidenceTimeout) }
 
 // giveUpOn returns nil while the check may yet clear in time.
-func (p *Panel) giveUpOn(i int) *verdict.Verdict {
-	check, status := p.plan.Checks[i], p.state.Checks[i]
-	if check.BestEffort || p.goal.Dark && check.countsRequests() {
-		return nil
+func (r *Runner) giveUpOn(place int) *verdict.Verdict {
+	result := r.result(place)
+	check, status := result.check, result.status
+	var shortfall string
+	var hopeless bool
+	if explain := kindOf(check).shortfall; explain != nil {
+		shortfall, hopeless = explain(r.counted(check.source()), result, r.state.Waited)
 	}
-	why := status.Summary
-	shortfall, hopeless := p.shortfall(i)
+	isExcused := status.State == spec.CheckNoData && (check.NoData == spec.NoDataPass || result.memory.Waived)
 	switch {
-	case status.State == spec.CheckSourceError && p.timedOut():
-		return p.sourceError(i)
-	case status.State == spec.CheckNoData && check.NoData != spec.NoDataPass && (hopeless || p.timedOut() && shortfall != ""):
-		why = shortfall
-	case !p.timedOut(), status.State == spec.CheckPassing: // its last reading is on its way
+	case r.scalesRegardless(check):
+		return nil
+	case status.State == spec.CheckSourceError:
+		if r.timedOut() {
+			return r.sourceError(place)
+		}
+		return nil
+	case result.memory.InDoubt:
+		if r.timedOut() || hopeless && check.MissingRequests != nil {
+			return verdict.New(spec.Inconclusive, spec.CauseInDoubt, "check %s is still in doubt: %s", check.Name, status.Summary)
+		}
+		return nil
+	case !r.needsProof(check), isExcused, status.State == spec.CheckPassing: // its last reading is on its way
+		return nil
+	case !r.timedOut() && (!hopeless || status.State != spec.CheckNoData):
 		return nil
 	}
 	outcome := spec.Inconclusive
 	if check.NoData == spec.NoDataFail {
 		outcome = spec.Failed
 	}
-	return verdict.New(outcome, spec.CauseNoData, "check %s has too little to judge by: %s", check.Name, why)
+	if status.State != spec.CheckNoData {
+		shortfall = ""
+	}
+	return verdict.New(outcome, spec.CauseNoData, "check %s has too little to judge by: %s", check.Name, cmp.Or(shortfall, status.Summary))
 }
 
 func rounded(duration time.Duration) spec.Duration {

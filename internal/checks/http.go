@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/serin-rollouts/serin/internal/kube"
 	"github.com/serin-rollouts/serin/internal/metrics"
 	"github.com/serin-rollouts/serin/internal/words"
@@ -21,42 +23,78 @@ const (
 	longestAnswer = 1 << 20
 )
 
-func (p *Panel) httpSource(i int) *source {
-	check := p.plan.Checks[i]
-	ask := p.askPods
+func (p *Planner) tryHTTP(ctx context.Context, check *Check) {
 	if check.HTTP.URL != "" {
-		ask = p.urlAsker()
+		if _, err := p.address(*check.HTTP, p.Variables); err != nil {
+			p.refuse("check %s: %v", check.Name, err)
+		}
+		return
 	}
-	return &source{
-		checks: []int{i},
-		pause:  func() time.Duration { return time.Duration(*check.HTTP.Interval) },
-		prepare: func(_ time.Time, pods metrics.Pods) reading {
-			if len(pods.Canary) == 0 {
-				return nil
+	declared := metrics.DeclaredPorts(&corev1.Pod{Spec: p.Canary.Spec.Template.Spec})
+	check.Endpoint = kube.Endpoint{Path: check.HTTP.Path, Port: cmp.Or(check.HTTP.Port, append(declared, corev1.ContainerPort{})[0].ContainerPort)}
+	if check.Endpoint.Port == 0 {
+		p.refuse("check %s: the pods declare no port: give it one", check.Name)
+	}
+	if check.Endpoint.Port == 0 || len(p.Serving) == 0 {
+		return
+	}
+	caller := p.Client.PodCaller(p.Request.Namespace)
+	defer caller.Close()
+	// Only the way there is tried. Stable need not have the path, or even the port.
+	if err := metrics.Reach(&check.Endpoint, func() error {
+		_, err := askPod(ctx, caller, p.Serving[0].Name, *check)
+		return err
+	}); metrics.Blocked(err) {
+		p.refuse("check %s cannot reach pods (%s): grant get on pods/proxy, or give it a url", check.Name, words.Line(err.Error(), longestMessage))
+	}
+}
+
+type httpReader struct {
+	runner *Runner
+	place  int
+	ask    asker
+}
+
+func openHTTP(r *Runner, place int) reader {
+	if r.plan.Checks[place].HTTP.URL != "" {
+		return httpReader{r, place, r.urlAsker()}
+	}
+	return httpReader{r, place, r.askPods}
+}
+
+func (h httpReader) pause() time.Duration {
+	return time.Duration(*h.runner.plan.Checks[h.place].HTTP.Interval)
+}
+
+func (h httpReader) prepare(_ time.Time, view serving) reading {
+	if len(view.Canary) == 0 {
+		return nil
+	}
+	check := h.runner.plan.Checks[h.place]
+	return func(ctx context.Context) (func() error, error) {
+		wrong, err := h.ask(ctx, check, view.few(podsRead))
+		if wrong == "" && err != nil {
+			return nil, err
+		}
+		return func() error {
+			if result := h.runner.result(h.place); wrong != "" {
+				result.strike(check.HTTP.Polling, wrong)
+			} else {
+				result.pass(cmp.Or(check.HTTP.Path, "the URL") + " gives the right answer")
 			}
-			return func(ctx context.Context) (func(), error) {
-				wrong, err := ask(ctx, check, few(pods))
-				switch {
-				case wrong != "":
-					return func() { p.strike(i, check.HTTP.Polling, wrong) }, nil
-				case err != nil:
-					return nil, err
-				default:
-					return func() { p.pass(i, cmp.Or(check.HTTP.Path, "the URL")+" gives the right answer") }, nil
-				}
-			}
-		},
+			return nil
+		}, nil
 	}
 }
 
 // An asker returns what is wrong with the answer, or an error if there was none.
 type asker = func(context.Context, Check, metrics.Pods) (wrong string, _ error)
 
-func (p *Panel) askPods(ctx context.Context, check Check, pods metrics.Pods) (string, error) {
+func (r *Runner) askPods(ctx context.Context, check Check, pods metrics.Pods) (string, error) {
 	wrong, failures := make([]string, len(pods.Canary)), make([]error, len(pods.Canary))
 	var asking sync.WaitGroup
 	for i, pod := range pods.Canary {
-		asking.Go(func() { wrong[i], failures[i] = askPod(ctx, p.caller, pod.Name, check) })
+		asking.Go(func() { wrong[i], failures[i] = askPod(ctx, r.caller, pod.Name, check) })
 	}
 	asking.Wait()
 	return cmp.Or(wrong...), cmp.Or(failures...)
@@ -68,10 +106,10 @@ func askPod(ctx context.Context, caller *kube.PodCaller, pod string, check Check
 	})
 }
 
-func (p *Panel) urlAsker() asker {
-	transport := &kube.Dispatcher{Client: p.access.Client, Namespace: p.plan.Variables.Namespace, Direct: http.DefaultTransport}
+func (r *Runner) urlAsker() asker {
+	transport := &kube.Dispatcher{Client: r.access.Client, Namespace: r.plan.Variables.Namespace, Direct: http.DefaultTransport}
 	return func(ctx context.Context, check Check, pods metrics.Pods) (string, error) {
-		address, err := p.access.address(*check.HTTP, p.plan.Variables.with(pods))
+		address, err := r.access.address(*check.HTTP, r.plan.Variables.with(pods))
 		if err != nil {
 			return "", err
 		}

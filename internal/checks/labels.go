@@ -1,24 +1,35 @@
 package checks
 
 import (
+	"context"
 	"fmt"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/serin-rollouts/serin/spec"
 )
 
-func (p *Panel) readLabels(view View) {
-	for i, check := range p.plan.Checks {
+func (p *Planner) tryLabels(_ context.Context, check *Check) {
+	pod := &corev1.Pod{ObjectMeta: p.Canary.Spec.Template.ObjectMeta}
+	if labelled(*check.Labels, View{Deployment: p.Canary, Canary: []*corev1.Pod{pod}}) != "" {
+		p.refuse("check %s matches the canary as it is made, so it could never pass: "+
+			"select a label that is added when something is wrong", check.Name)
+	}
+}
+
+// readLabels needs no reader, since the view has the labels.
+func (r *Runner) readLabels(view View) {
+	for place, check := range r.plan.Checks {
 		if check.Labels == nil {
 			continue
 		}
 		if found := labelled(*check.Labels, view); found != "" {
-			p.set(i, spec.CheckFailed, found)
+			r.result(place).fail(found)
 		} else {
-			p.pass(i, "no such label")
+			r.result(place).pass("no such label")
 		}
 	}
 }

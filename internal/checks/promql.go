@@ -18,40 +18,70 @@ import (
 
 const longestQuery = 2000
 
-func (p *Panel) querySource(i int) *source {
-	check := *p.plan.Checks[i].PromQL
-	return &source{
-		checks: []int{i},
-		pause:  func() time.Duration { return time.Duration(*check.Interval) },
-		prepare: func(now time.Time, pods metrics.Pods) reading {
-			if since := p.state.ServingSince; since.IsZero() || now.Sub(since) < p.plan.Rules.Warmup {
-				p.set(i, spec.CheckPending, "it is asked after a warm-up of "+spec.Duration(p.plan.Rules.Warmup).String())
-				return nil
-			}
-			if len(pods.Canary) == 0 || len(pods.Stable) == 0 && strings.Contains(check.Query, ".StablePods") {
-				return nil // an answer about no pods says nothing of the release
-			}
-			return func(ctx context.Context) (func(), error) {
-				query, err := p.plan.Variables.with(pods).fill(check.Query)
-				if err != nil {
-					return nil, err
-				}
-				series, err := p.prometheus.Query(ctx, query)
-				if err != nil {
-					return nil, err
-				}
-				if series = ofPods(series, check.PodLabel, pods.Canary); check.Values != nil {
-					series = badShares(check, series)
-				}
-				return func() { p.weighQuery(i, query, series, pods.Canary) }, nil
-			}
-		},
+// tryQuery lets stable's pods stand in for the canary's, which do not exist yet.
+func (p *Planner) tryQuery(ctx context.Context, check *Check) {
+	query, err := p.Variables.with(metrics.Pods{Canary: p.Serving, Stable: p.Serving}).fill(check.PromQL.Query)
+	if err != nil {
+		p.refuse("check %s: %v", check.Name, err)
+		return
+	}
+	named := strings.Contains(check.PromQL.Query, p.Variables.Canary) // it can find nothing until there is one
+	hasVariable := strings.Contains(check.PromQL.Query, ".Canary") || strings.Contains(check.PromQL.Query, ".ID")
+	if !named && !hasVariable && check.PromQL.PodLabel == "" && !strings.Contains(query, "canary") {
+		p.warn(`check %s does not single out the canary, whose faults may vanish in the whole service's numbers: `+
+			`add pod=~"{{.CanaryPods}}"`, check.Name)
+	}
+	switch series, err := p.prometheus.Query(ctx, query); {
+	case err != nil:
+		p.refuse("check %s: %s", check.Name, words.Line(err.Error(), longestMessage))
+	case len(series) == 0 && !named:
+		p.warn("check %s finds nothing when it is tried on stable's pods: check its metric and label names", check.Name)
 	}
 }
 
-func (p *Panel) weighQuery(i int, query string, series model.Vector, pods []*corev1.Pod) {
-	check, status := *p.plan.Checks[i].PromQL, &p.state.Checks[i]
-	if status.State == spec.CheckFailed {
+type queryReader struct {
+	runner *Runner
+	place  int
+	check  spec.PromQLCheck
+}
+
+func openQuery(r *Runner, place int) reader {
+	return queryReader{r, place, *r.plan.Checks[place].PromQL}
+}
+
+func (q queryReader) pause() time.Duration { return time.Duration(*q.check.Interval) }
+
+func (q queryReader) prepare(now time.Time, view serving) reading {
+	r, check := q.runner, q.check
+	if since := r.state.ServingSince; since.IsZero() || now.Sub(since) < r.plan.Rules.Warmup {
+		r.result(q.place).set(spec.CheckPending, "it is asked after a warm-up of "+spec.Duration(r.plan.Rules.Warmup).String())
+		return nil
+	}
+	if len(view.Canary) == 0 || len(view.Stable) == 0 && strings.Contains(check.Query, ".StablePods") {
+		return nil // an answer about no pods says nothing of the release
+	}
+	return func(ctx context.Context) (func() error, error) {
+		query, err := r.plan.Variables.with(view.Pods).fill(check.Query)
+		if err != nil {
+			return nil, err
+		}
+		series, err := r.prometheus.Query(ctx, query)
+		if err != nil {
+			return nil, err
+		}
+		if series = ofPods(series, check.PodLabel, view.Canary); check.Values != nil {
+			series = badShares(check, series)
+		}
+		return func() error {
+			weighQuery(r.result(q.place), query, series, view.Canary)
+			return nil
+		}, nil
+	}
+}
+
+func weighQuery(r result, query string, series model.Vector, pods []*corev1.Pod) {
+	check, status := *r.check.PromQL, r.status
+	if r.failed() {
 		return
 	}
 	state, decisive := inRange(check, series)
@@ -60,7 +90,7 @@ func (p *Panel) weighQuery(i int, query string, series model.Vector, pods []*cor
 	if decisive != nil {
 		status.Value = number(float64(decisive.Value))
 		if summary = status.Value; check.Values != nil && state != spec.CheckNoData {
-			summary = describeShare(check, float64(decisive.Value))
+			summary = describeBadShare(check, float64(decisive.Value))
 		}
 		if len(series) > 1 || check.PodLabel != "" {
 			summary += " for " + words.Line(decisive.Metric.String(), longestMessage)
@@ -73,11 +103,11 @@ func (p *Panel) weighQuery(i int, query string, series model.Vector, pods []*cor
 	}
 	switch state {
 	case spec.CheckFailed:
-		p.strike(i, check.Polling, summary)
+		r.strike(check.Polling, summary)
 	case spec.CheckPassing:
-		p.pass(i, summary)
+		r.pass(summary)
 	default:
-		p.set(i, state, summary)
+		r.set(state, summary)
 	}
 }
 

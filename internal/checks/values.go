@@ -49,6 +49,6 @@ func badShares(check spec.PromQLCheck, series model.Vector) (shares model.Vector
 	return shares
 }
 
-func describeShare(check spec.PromQLCheck, percent float64) string {
+func describeBadShare(check spec.PromQLCheck, percent float64) string {
 	return fmt.Sprintf("%s with a bad %s", words.Percent(percent/100), check.Values.Label)
 }

@@ -5,7 +5,9 @@ import (
 
 	"github.com/prometheus/common/model"
 	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
 
+	"github.com/serin-rollouts/serin/internal/fixture"
 	"github.com/serin-rollouts/serin/spec"
 )
 
@@ -20,4 +22,21 @@ func TestSmallRatesOfBadValuesCountForEachPod(t *testing.T) {
 	assert.Equal(t, spec.CheckFailed, state)
 	assert.Equal(t, model.LabelValue("a"), worst.Metric["pod"])
 	assert.InDelta(t, 0.5, float64(worst.Value), 1e-9)
+}
+
+func TestQueryDoesNotPassWhileAReadyPodHasNoSeries(t *testing.T) {
+	pods := fixture.Parse[[]*corev1.Pod](t, `[{metadata: {name: first}}, {metadata: {name: second}}]`)
+	weigh := func(podNames ...model.LabelValue) spec.CheckStatus {
+		var series model.Vector
+		for _, name := range podNames {
+			series = append(series, &model.Sample{Metric: model.Metric{"pod": name}})
+		}
+		check := Check{Check: spec.Check{PromQL: &spec.PromQLCheck{Max: new(1.0), PodLabel: "pod"}}}
+		r := result{check: check, status: &spec.CheckStatus{}, strikes: new(int32), memory: &Memory{}}
+		weighQuery(r, "up", series, pods)
+		return *r.status
+	}
+	assert.Equal(t, spec.CheckNoData, weigh("first").State)
+	assert.Contains(t, weigh("first").Summary, "pod second")
+	assert.Equal(t, spec.CheckPassing, weigh("first", "second").State)
 }

@@ -45,6 +45,9 @@ func FirstFaultAfter(pods []*corev1.Pod, moment time.Time) *Fault {
 		return moment.IsZero() || exitTime(status).IsZero() || exitTime(status).After(moment)
 	}
 	for _, pod := range pods {
+		if fault := diskFault(pod); fault != nil && (moment.IsZero() || LastExit([]*corev1.Pod{pod}).After(moment)) {
+			return fault
+		}
 		if disrupted(pod) {
 			continue
 		}
@@ -82,6 +85,16 @@ func exitTime(status corev1.ContainerStatus) time.Time {
 func disrupted(pod *corev1.Pod) bool {
 	return pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded ||
 		pod.Status.Reason == "NodeLost" || condition(pod, corev1.DisruptionTarget).Status == corev1.ConditionTrue
+}
+
+// diskFault finds a pod that the kubelet evicted for a limit of its own. Only the message tells that from a node that is short of disk.
+func diskFault(pod *corev1.Pod) *Fault {
+	overLimit := mentions(pod.Status.Message, "exceeds the limit", "exceeds the total limit", "exceeded its local ephemeral storage limit")
+	if pod.Status.Reason != "Evicted" || !overLimit || condition(pod, corev1.DisruptionTarget).Status == corev1.ConditionTrue {
+		return nil
+	}
+	why := words.Line(pod.Status.Message, longestMessage)
+	return &Fault{Pod: pod.Name, Verdict: verdict.New(spec.Failed, spec.CauseOutOfDisk, "pod %s was evicted for its own disk limit: %s", pod.Name, why)}
 }
 
 func isSidecar(pod *corev1.Pod, name string) bool {

@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	// falseAlarm is α for one test. With errors and latency both on, that makes 1 %.
+	// falseAlarm is α for errors. All other tests share as much again, which makes 1 %.
 	falseAlarm = 0.005
 
 	// loneEvidence is the most, in nats, that one second proves by itself: about two errors at a 20 % share.

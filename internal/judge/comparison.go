@@ -3,7 +3,7 @@ package judge
 import "math"
 
 const (
-	// tolerated is θ₀: the canary's odds of a bad request may be so many times stable's.
+	// tolerated is θ₀ for most tests.
 	tolerated = 1.5
 	// To be promoted it must show, with a chance of wrongProof of being wrong, that
 	// they are less than unacceptable times stable's, or that its own rate is below rare.
@@ -43,32 +43,24 @@ type Comparison struct {
 	BadStretch Sides   `json:"badStretch"`
 	BadSeconds float64 `json:"badSeconds"`
 
-	Steps       int     `json:"steps"`
+	stakes
 	StepSeconds float64 `json:"stepSeconds"`
-	// Stake is what the next poll with canary requests lays on the alarms.
-	Stake float64 `json:"stake,omitempty"`
-	Alarm alarm   `json:"alarm"`
-	Alike bet     `json:"alike,omitempty"`
-	Rare  bet     `json:"rare,omitempty"`
+	Alarm       alarm   `json:"alarm"`
+	Alike       bet     `json:"alike,omitempty"`
+	Rare        bet     `json:"rare,omitempty"`
 
 	// Lately says how traffic is split, and Remembered is what stable did while it had enough of it.
 	Lately     Sides `json:"lately"`
 	Remembered Tally `json:"remembered"`
 }
 
-// nextStep starts further alarm tests.
-func (c *Comparison) nextStep() {
-	c.Steps++
-	c.Stake += stakeAtStep(c.Steps)
-}
-
 func (c *Comparison) restartStep() { c.Step, c.StepSeconds, c.Alike, c.Rare = Sides{}, 0, nil, nil }
 
-func stakeAtStep(number int) float64 {
-	if number == 1 {
-		return firstStake
+// rearm lets an alarm that has rung, and whose cause was not the release, ring again.
+func (c *Comparison) rearm() {
+	if c.Harmful() {
+		c.Alarm = alarm{Seconds: c.Alarm.Seconds}
 	}
-	return stepsStake / float64((number-1)*number)
 }
 
 // Harmful reports that the canary is worse than tolerated. It is final.
@@ -92,23 +84,23 @@ func (c *Comparison) Alone() bool {
 }
 
 // add takes one poll. Requests that may have been made before the step began can raise the alarm, and prove nothing.
-func (c *Comparison) add(poll Sides, seconds float64, inStep bool) {
+func (c *Comparison) add(t test, p poll, seconds float64, inStep bool) {
+	c.Total = c.Total.plus(p.shown)
 	if c.Harmful() {
 		return
 	}
-	c.Total = c.Total.plus(poll)
-	c.follow(poll)
+	c.follow(p.forHarm)
 	if c.Total.Canary.Requests == 0 {
 		return
 	}
 	low, high := c.Remembered.bounds()
 	if inStep {
-		c.Step = c.Step.plus(poll)
-		c.prove(c.model(poll, low), poll.Canary, seconds)
+		c.Step = c.Step.plus(p.forProof)
+		c.prove(c.model(p.forProof, low), p.forProof.Canary, seconds)
 	}
-	c.Pool, c.PoolSeconds = c.Pool.plus(poll), c.PoolSeconds+seconds
+	c.Pool, c.PoolSeconds = c.Pool.plus(p.forHarm), c.PoolSeconds+seconds
 	if c.Pool.Stable.Requests >= poolRequests || c.PoolSeconds >= poolSeconds || c.Alone() {
-		c.raise(c.model(c.Pool, high))
+		c.raise(t, c.model(c.Pool, high))
 	}
 }
 
@@ -120,14 +112,14 @@ func (c *Comparison) model(poll Sides, stableRate float64) model {
 }
 
 // raise empties the pool into the alarm.
-func (c *Comparison) raise(pool model) {
-	if c.Alarm.Bet.wealth() < calm {
+func (c *Comparison) raise(t test, pool model) {
+	if c.Alarm.Bet.wealth() < calm*t.budget {
 		c.BadStretch, c.BadSeconds = Sides{}, 0
 	}
 	c.BadStretch, c.BadSeconds = c.BadStretch.plus(c.Pool), c.BadSeconds+c.PoolSeconds
-	stake := c.Stake + c.Alarm.stakeOver(c.PoolSeconds)
-	c.Alarm.add(func(harm float64) float64 { return pool(tolerated * harm) }, stake, c.PoolSeconds, c.Pool.Canary.Requests)
-	c.Stake, c.Pool, c.PoolSeconds = 0, Sides{}, 0
+	stake := c.take(t, c.Alarm.stakeOver(c.PoolSeconds))
+	c.Alarm.add(func(harm float64) float64 { return pool(t.tolerated * harm) }, stake, c.PoolSeconds, c.Pool.Canary.Requests)
+	c.Pool, c.PoolSeconds = Sides{}, 0
 }
 
 func (c *Comparison) follow(poll Sides) {

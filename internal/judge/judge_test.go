@@ -120,13 +120,17 @@ func TestCanaryThatIsBadFromTheStartIsFailedOnceThatOutlastsASecond(t *testing.T
 }
 
 func TestEachRequestCountsOnce(t *testing.T) {
+	restarted := func(sample Sample) Sample {
+		sample.Restarts = 1
+		return sample
+	}
 	traffic := newTraffic()
 	for _, reading := range [][]Sample{
 		{canaryAt(1, 100, 50), stableAt(1, 400, 0)}, // a new pod's first values are all news
 		{canaryAt(1, 100, 50), stableAt(1, 400, 0)},
-		{canaryAt(2, 110, 50), stableAt(2, 7, 1)}, // stable has restarted
-		{stableAt(3, 17, 1)},
-		{canaryAt(4, 130, 51), stableAt(4, 27, 3)},
+		{canaryAt(2, 110, 50), restarted(stableAt(2, 7, 1))},
+		{restarted(stableAt(3, 17, 1))},
+		{canaryAt(4, 130, 51), restarted(stableAt(4, 27, 3))},
 	} {
 		traffic.read(reading[0].At.Sub(start).Seconds(), reading...)
 	}
@@ -206,11 +210,14 @@ func TestProbesAndScrapesAreNeitherProofNorHarm(t *testing.T) {
 func TestPodThatIsNoLongerScrapedIsOverdue(t *testing.T) {
 	traffic := newTraffic()
 	traffic.read(15, canaryAt(15, 1, 0), stableAt(15, 1, 0))
-	frozenAt := func(seconds float64) Reading { return Reading{At: at(seconds), Samples: []Sample{canaryAt(15, 1, 0)}} }
+	frozenAt := func(seconds float64) Reading {
+		return Reading{At: at(seconds), Samples: []Sample{canaryAt(15, 1, 0), stableAt(seconds, 1, 0)}}
+	}
 
 	assert.False(t, traffic.Overdue("canary", start, frozenAt(45)))
 	assert.True(t, traffic.Overdue("canary", start, frozenAt(60)))
-	assert.True(t, traffic.Overdue("canary", start, Reading{At: at(60)}))
+	assert.False(t, traffic.Overdue("canary", start, Reading{At: at(60)}), "a store may answer as of half a minute ago")
+	assert.True(t, traffic.Overdue("canary", start, Reading{At: at(105)}))
 	assert.False(t, traffic.Overdue("new", start, frozenAt(60)))
 	assert.True(t, traffic.Overdue("new", start, frozenAt(120)))
 }

@@ -33,6 +33,14 @@ func (s Sides) plus(other Sides) Sides {
 	return Sides{s.Canary.plus(other.Canary), s.Stable.plus(other.Stable)}
 }
 
+func (s *Sides) add(canary bool, tally Tally) {
+	if canary {
+		s.Canary = s.Canary.plus(tally)
+	} else {
+		s.Stable = s.Stable.plus(tally)
+	}
+}
+
 // A model gives the log-likelihood of one poll at an odds ratio, up to a constant.
 type model func(oddsRatio float64) float64
 
@@ -53,6 +61,11 @@ func binomial(canary Tally, rate float64) model {
 		odds := oddsRatio * rate / (1 - rate)
 		return float64(canary.Bad)*math.Log(odds) - float64(canary.Requests)*math.Log1p(odds)
 	}
+}
+
+// divided models how events split between the sides, when the canary's odds are a multiple of those of its share.
+func divided(canary, stable int64, share float64) model {
+	return binomial(Tally{Requests: canary + stable, Bad: canary}, share)
 }
 
 // hypergeometric models how the poll's bad requests split between the sides, by Fisher's noncentral law.
@@ -86,6 +99,13 @@ func (b *bet) play(stake float64, weights, logRatios []float64) {
 	}
 	for i, weight := range weights {
 		(*b)[i] = ((*b)[i] + stake*weight) * math.Exp(min(logRatios[i], mostPerPoll))
+	}
+}
+
+// limit lowers a bet that is not cashed in, so that it stays finite.
+func (b bet) limit(most float64) {
+	for i := range b {
+		b[i] = min(b[i], most)
 	}
 }
 

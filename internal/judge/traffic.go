@@ -10,6 +10,8 @@ import (
 const (
 	// A request is slow beyond the bucket bound next above this quantile of stable's.
 	slowQuantile, fewestForQuantile = 0.95, 20
+	// No request is slow within leastSlow seconds: a cold cache or a busy node adds as much, and no user notices.
+	leastSlow = 0.01
 
 	// Pods are read often for a while after traffic moves, when a bad release shows, and most often when a verdict may be near.
 	hurriedPause, quickPause, usualPause = 100 * time.Millisecond, 250 * time.Millisecond, time.Second
@@ -20,19 +22,31 @@ const (
 type Rules struct {
 	Warmup time.Duration `json:"warmup"`
 	// Overhead is set if the pods count each scrape as a request. It is their probes and others' scrapes a second.
-	Overhead     float64 `json:"overhead,omitempty"`
+	Overhead float64 `json:"overhead,omitempty"`
+	// Probes is set if they count only their probes, and is how many come in a second.
+	Probes float64 `json:"probes,omitempty"`
+	// OverheadIsUnsure is set if Serin could not try whether they do.
+	OverheadIsUnsure bool `json:"overheadIsUnsure,omitempty"`
+	// Second is set for a witness beside the one that gives the proof.
+	Second bool `json:"second,omitempty"`
+	// MostMissing is the part of its requests that a canary must be shown not to lose. If it is 0, they are not looked for.
+	MostMissing float64 `json:"mostMissing,omitempty"`
+
 	MaxErrorRate float64 `json:"maxErrorRate,omitempty"`
 	// At most MaxSlowRate of requests may take longer than the bucket bound MaxLatency, in seconds.
 	MaxLatency  float64 `json:"maxLatency,omitempty"`
 	MaxSlowRate float64 `json:"maxSlowRate,omitempty"`
 }
 
-// Traffic judges errors and latency from the pods' counters. Its state can be stored as JSON.
+// Traffic judges the requests that one witness counts. Its state can be stored as JSON.
 type Traffic struct {
-	Errors       Comparison `json:"errors"`
-	Latency      Comparison `json:"latency"`
-	ErrorLimit   Limit      `json:"errorLimit,omitzero"`
-	LatencyLimit Limit      `json:"latencyLimit,omitzero"`
+	Errors       Comparison   `json:"errors"`
+	Latency      Comparison   `json:"latency"`
+	ErrorLimit   Limit        `json:"errorLimit,omitzero"`
+	LatencyLimit Limit        `json:"latencyLimit,omitzero"`
+	Mean         Mean         `json:"mean,omitzero"`
+	ClientErrors ClientErrors `json:"clientErrors,omitzero"`
+	Missing      Missing      `json:"missing,omitzero"`
 	// Slow is the bound, in seconds, beyond which a request counts as slow. It is 0 until stable has shown its own.
 	Slow float64 `json:"slow,omitempty"`
 	// Warm is set once a canary pod's latency counts.
@@ -56,6 +70,9 @@ type Traffic struct {
 func (t *Traffic) NextStep() {
 	t.Errors.nextStep()
 	t.Latency.nextStep()
+	t.Mean.nextStep()
+	t.ClientErrors.All.nextStep()
+	t.ClientErrors.OtherPods.nextStep()
 	t.RestartStep()
 	t.chooseSlow()
 }
@@ -64,6 +81,8 @@ func (t *Traffic) NextStep() {
 func (t *Traffic) RestartStep() {
 	t.Errors.restartStep()
 	t.Latency.restartStep()
+	t.Missing.restartStep()
+	t.Mean.StepRequests = 0
 	t.Step, t.StepSeconds, t.ErrorLimit.Step, t.LatencyLimit.Step = Sides{}, 0, Tally{}, Tally{}
 	t.StepBegan, t.Moved = time.Time{}, time.Time{}
 }
@@ -73,7 +92,8 @@ func (t *Traffic) TrafficMoves() { t.Moved = time.Time{} }
 
 // Pause is how long to wait before the next reading.
 func (t *Traffic) Pause() time.Duration {
-	doubtful := t.Errors.Doubtful() || t.Latency.Doubtful() || t.ErrorLimit.Doubtful() || t.LatencyLimit.Doubtful()
+	doubtful := t.Errors.Doubtful() || t.Latency.Doubtful() || t.ErrorLimit.Doubtful() || t.LatencyLimit.Doubtful() ||
+		t.ClientErrors.OtherPods.Doubtful()
 	switch moved := t.Moved.IsZero() || t.Read.Sub(t.Moved) < quickFor; {
 	case doubtful, moved && t.Errors.Alarm.opening():
 		return hurriedPause
@@ -84,16 +104,49 @@ func (t *Traffic) Pause() time.Duration {
 	}
 }
 
+// Load is the recent requests a second of a pod, or 0 if it is not read.
+func (t *Traffic) Load(pod string) float64 {
+	if i := t.Ledger.find(pod); i >= 0 {
+		return t.Ledger.Counted[i].Load
+	}
+	return 0
+}
+
+// HasCounted reports whether the process that gave a sample has counted requests before.
+func (t *Traffic) HasCounted(sample Sample) bool {
+	return slices.ContainsFunc(t.Ledger.Counted, func(e entry) bool {
+		isOfProcess := sample.Process.Started == 0 || e.Process == sample.Process || e.Process.FirstSeries == 0 && e.Process.Is(sample.Process)
+		return e.Pod == sample.Pod && e.Restarts == sample.Restarts && isOfProcess && e.Errors.Requests > 0
+	})
+}
+
+// MixedPod names a pod whose counters have fallen with no restart, and so prove nothing.
+func (t *Traffic) MixedPod() string {
+	if i := slices.IndexFunc(t.Ledger.Counted, func(e entry) bool { return e.Mixed }); i >= 0 {
+		return t.Ledger.Counted[i].Pod
+	}
+	return ""
+}
+
 // Overdue reports that a source has stopped following a pod, so that its last sample says nothing of the present.
 func (t *Traffic) Overdue(pod string, readySince time.Time, reading Reading) bool {
 	const slack, discovery, longestUsualInterval = 10 * time.Second, time.Minute, time.Minute
+	// Some stores answer as of half a minute ago. The newest sample of any pod shows how far behind this one is.
+	const longestDelay = 45 * time.Second
+	now := reading.At.Add(-longestDelay)
 	latest := readySince.Add(discovery)
-	if i := slices.IndexFunc(reading.Samples, func(sample Sample) bool { return sample.Pod == pod }); i >= 0 {
-		latest = reading.Samples[i].At
-	} else if i := t.Ledger.find(pod); i >= 0 {
+	if i := t.Ledger.find(pod); i >= 0 {
 		latest = t.Ledger.Counted[i].At
 	}
-	return reading.At.Sub(latest) > 2*cmp.Or(t.Ledger.Interval, longestUsualInterval)+slack
+	for _, sample := range reading.Samples {
+		if sample.Pod == pod {
+			latest = sample.At
+		}
+		if sample.At.After(now) {
+			now = sample.At
+		}
+	}
+	return now.Sub(latest) > 2*cmp.Or(t.Ledger.Interval, longestUsualInterval)+slack
 }
 
 // Observe takes a reading. One that it has seen before adds nothing.
@@ -114,7 +167,7 @@ func (t *Traffic) Observe(rules Rules, reading Reading) {
 	seconds := reading.At.Sub(t.Polled).Seconds()
 	t.Series.add(t.Polled, rises)
 	t.Polled = reading.At
-	t.addPoll(rules, rises, max(seconds, hurriedPause.Seconds()/2))
+	t.addPoll(rules, rises, reading, max(seconds, hurriedPause.Seconds()/2))
 }
 
 // learnStable starts from what stable's pods have done in their lives, for a first step that leaves them no requests.
@@ -124,6 +177,9 @@ func (t *Traffic) learnStable(reading Reading) {
 		if !sample.Canary {
 			t.Errors.Remembered = t.Errors.Remembered.plus(sample.Errors)
 			t.StableDurations = t.StableDurations.plus(1, sample.Durations)
+			t.Mean.remember(sample.Durations.timing())
+			t.ClientErrors.All.Remembered = t.ClientErrors.All.Remembered.plus(countClientErrors(rise{Sample: sample}))
+			t.ClientErrors.OtherPods.Remembered = t.ClientErrors.All.Remembered
 		}
 	}
 	t.chooseSlow()
@@ -134,43 +190,53 @@ func (t *Traffic) chooseSlow() {
 	if stable.Count < fewestForQuantile || len(stable.Bounds) == 0 {
 		return
 	}
-	if slow := stable.boundAbove(slowQuantile); slow != t.Slow {
+	if slow := stable.boundFrom(max(stable.boundAbove(slowQuantile), leastSlow)); slow != t.Slow {
 		t.Slow, t.Latency.Total, t.Latency.Remembered = slow, Sides{}, stable.slowerThan(slow)
 	}
 	t.StableDurations = Histogram{}
 }
 
-func (t *Traffic) addPoll(rules Rules, rises []rise, seconds float64) {
-	var errors, slow Sides
-	var overLimit Tally
-	inStep, warm := true, false
-	for _, r := range rises {
-		inStep = inStep && (!r.Canary || !r.from.Before(t.StepBegan))
-		isWarm := !r.from.Before(r.ReadySince.Add(rules.Warmup))
-		switch {
-		case r.Canary && isWarm:
-			warm, slow.Canary, overLimit = true, slow.Canary.plus(r.Durations.slowerThan(t.Slow)), overLimit.plus(r.Durations.slowerThan(rules.MaxLatency))
-		case isWarm:
-			slow.Stable, t.StableDurations = slow.Stable.plus(r.Durations.slowerThan(t.Slow)), t.StableDurations.plus(1, r.Durations)
-		}
-		if r.Canary {
-			errors.Canary = errors.Canary.plus(r.Errors)
-		} else {
-			errors.Stable = errors.Stable.plus(r.Errors)
-		}
-	}
+func (t *Traffic) addPoll(rules Rules, rises []rise, reading Reading, seconds float64) {
+	inStep := !slices.ContainsFunc(rises, func(r rise) bool { return r.Canary && r.from.Before(t.StepBegan) })
+	errors := pollOf(rises, func(r rise) Tally { return r.Errors })
 	if inStep {
-		t.Step, t.StepSeconds = t.Step.plus(errors), t.StepSeconds+seconds
+		t.Step, t.StepSeconds = t.Step.plus(errors.shown), t.StepSeconds+seconds
 	}
-	t.Errors.add(errors, seconds, inStep)
-	if t.Warm = t.Warm || warm; warm {
-		t.Latency.add(slow, seconds, inStep)
-	}
+	t.Errors.add(rules.scale(errorsTest), errors, seconds, inStep)
 	if rules.MaxErrorRate > 0 {
-		t.ErrorLimit.add(errors.Canary, rules.MaxErrorRate, seconds)
+		t.ErrorLimit.add(errors.forHarm.Canary, rules.MaxErrorRate, seconds)
 	}
-	if rules.MaxLatency > 0 && warm {
-		t.LatencyLimit.add(overLimit, rules.MaxSlowRate, seconds)
+	t.ClientErrors.add(rules.scale(clientErrorsTest), rises, reading.Split, seconds)
+	t.addLatency(rules, rises, seconds, inStep)
+	if rules.MostMissing > 0 && reading.Split.known() && !t.Ledger.SeveralProcesses {
+		settled := inStep && !slices.ContainsFunc(rises, func(r rise) bool { return r.Canary && r.from.Before(r.ReadySince.Add(settleTime)) })
+		t.Missing.add(rules, rises, reading, seconds, settled)
+	}
+}
+
+func (t *Traffic) addLatency(rules Rules, rises []rise, seconds float64, inStep bool) {
+	rises = slices.DeleteFunc(slices.Clone(rises), func(r rise) bool { return r.from.Before(r.ReadySince.Add(rules.Warmup)) })
+	var timings Timings
+	for i, r := range rises {
+		if r.Canary {
+			timings.Canary = timings.Canary.plus(r.Durations.timing())
+			continue
+		}
+		// A scanner's 404s are quick, and would make the side that has no scanner look slow.
+		rises[i].Durations = r.Durations.withoutQuick(t.ClientErrors.surplus(r))
+		timings.Stable = timings.Stable.plus(rises[i].Durations.withoutQuick(r.unsure).timing())
+		t.StableDurations = t.StableDurations.plus(1, rises[i].Durations)
+	}
+	if slices.ContainsFunc(rises, func(r rise) bool { return r.Canary }) {
+		slowerThan := func(bound float64) poll {
+			return pollOf(rises, func(r rise) Tally { return r.Durations.slowerThan(bound) })
+		}
+		t.Warm = true
+		t.Latency.add(rules.scale(slowTest), slowerThan(t.Slow), seconds, inStep)
+		t.Mean.add(rules.scale(meanTest), timings, seconds, t.Errors.Alone())
+		if rules.MaxLatency > 0 {
+			t.LatencyLimit.add(slowerThan(rules.MaxLatency).forHarm.Canary, rules.MaxSlowRate, seconds)
+		}
 	}
 	if t.Slow == 0 {
 		t.chooseSlow()

@@ -6,9 +6,10 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
+	"regexp"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -51,22 +52,53 @@ func (c *Client) PodCaller(namespace string) *PodCaller {
 // Close ends the port-forwards.
 func (p *PodCaller) Close() { p.forwarded.CloseIdleConnections() }
 
-// Get follows no redirect.
+// Get follows no redirect. Its error is a *NoHTTPError if the call got to the pod, and any other if it did not.
 func (p *PodCaller) Get(ctx context.Context, pod string, at Endpoint, accept string) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, cmp.Or(at.Scheme, "http")+"://"+pod+at.String(), nil)
 	if err != nil {
 		return nil, err
 	}
 	request.Header.Set("Accept", accept)
-	if at.Forward {
-		request.Host = fmt.Sprint("localhost:", at.Port)
-		return p.forwarded.RoundTrip(request)
+	if !at.Forward {
+		response, err := proxy{p.client, "pods", p.namespace, pod}.RoundTrip(request)
+		return response, sortProxyError(err)
 	}
-	return proxy{p.client, "pods", p.namespace, pod}.RoundTrip(request)
+	request.Host = fmt.Sprint("localhost:", at.Port)
+	response, err := p.forwarded.RoundTrip(request)
+	if _, broken := errors.AsType[*forwardError](err); err == nil || broken || ctx.Err() != nil {
+		return response, err
+	}
+	return nil, &NoHTTPError{err}
 }
+
+// Redirected returns where on the same pod an answer redirects to. It reports false for any other answer.
+func (p *PodCaller) Redirected(response *http.Response, from Endpoint) (Endpoint, bool) {
+	location, err := response.Location()
+	if err != nil || response.StatusCode/100 != 3 {
+		return from, false
+	}
+	// A pod knows itself only by the Host header, which has the API server's name, the pod's address or localhost.
+	host := location.Hostname()
+	if host != response.Request.URL.Hostname() && host != "localhost" && net.ParseIP(host) == nil {
+		return from, false
+	}
+	from.Path = proxyPrefix.ReplaceAllString(location.RequestURI(), "")
+	return from, strings.HasPrefix(from.Path, "/")
+}
+
+// proxyPrefix is what the API server puts before a path in a pod's redirect.
+var proxyPrefix = regexp.MustCompile(`^.*/api/v1/namespaces/[^/]+/pods/[^/]+/proxy`)
 
 // forward opens a connection inside the pod, with no listener on this machine.
 func (p *PodCaller) forward(_ context.Context, _, address string) (net.Conn, error) {
+	connection, err := p.openForward(address)
+	if err != nil {
+		return nil, &forwardError{err}
+	}
+	return connection, nil
+}
+
+func (p *PodCaller) openForward(address string) (net.Conn, error) {
 	pod, port, err := net.SplitHostPort(address)
 	if err != nil {
 		return nil, err
@@ -77,7 +109,7 @@ func (p *PodCaller) forward(_ context.Context, _, address string) (net.Conn, err
 	}
 	session, _, err := dialer.Dial(portforward.PortForwardProtocolV1Name)
 	if err != nil {
-		return nil, fmt.Errorf("port-forward: %w", err)
+		return nil, err
 	}
 	open := func(kind string) (httpstream.Stream, error) {
 		header := http.Header{}
@@ -94,22 +126,7 @@ func (p *PodCaller) forward(_ context.Context, _, address string) (net.Conn, err
 	if err != nil {
 		return nil, errors.Join(err, session.Close())
 	}
-	// A pipe gives the streams a connection's deadlines. Whichever end stops, the others follow.
-	near, far := net.Pipe()
-	go func() {
-		_, _ = io.Copy(data, far)
-		_ = session.Close()
-	}()
-	go func() {
-		_, _ = io.Copy(far, data)
-		_ = far.Close()
-	}()
-	go func() {
-		if complaint, _ := io.ReadAll(io.LimitReader(complaints, longestStatus)); len(complaint) > 0 {
-			_ = far.Close()
-		}
-	}()
-	return near, nil
+	return newForwardedConn(session, data, complaints), nil
 }
 
 // dialer tries WebSockets first, as kubectl does: many proxies in front of API servers do not pass SPDY.

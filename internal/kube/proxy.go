@@ -87,7 +87,8 @@ func (d *Dispatcher) RoundTrip(request *http.Request) (*http.Response, error) {
 			return nil, err
 		}
 		request = request.Clone(request.Context())
-		request.Method, request.URL.RawQuery, request.Body, request.GetBody, request.ContentLength = http.MethodGet, string(form), nil, nil, 0
+		request.URL.RawQuery = strings.TrimPrefix(request.URL.RawQuery+"&"+string(form), "&")
+		request.Method, request.Body, request.GetBody, request.ContentLength = http.MethodGet, nil, nil, 0
 	}
 	return way.RoundTrip(request)
 }

@@ -15,10 +15,25 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/serin-rollouts/serin/internal/kube"
+	"github.com/serin-rollouts/serin/internal/probes"
 	"github.com/serin-rollouts/serin/internal/template"
 )
 
-const usualPath = "/metrics"
+// The pages of the common libraries, on the application's ports.
+var (
+	usualPaths = []string{"/metrics", "/actuator/prometheus"}
+	rarerPaths = []string{"/q/metrics", "/stats/prometheus", "/prometheus"}
+)
+
+// libraryEndpoints are on ports of their own, which pods seldom declare.
+var libraryEndpoints = []kube.Endpoint{
+	{Port: 9464, Path: "/metrics"},           // OpenTelemetry
+	{Port: 9394, Path: "/metrics"},           // yabeda
+	{Port: 9000, Path: "/q/metrics"},         // Quarkus's management interface
+	{Port: 2019, Path: "/metrics"},           // Caddy
+	{Port: 9901, Path: "/stats/prometheus"},  // Envoy
+	{Port: 15020, Path: "/stats/prometheus"}, // Istio
+}
 
 // DeclaredPorts are the pod's TCP ports.
 func DeclaredPorts(pod *corev1.Pod) (ports []corev1.ContainerPort) {
@@ -30,16 +45,37 @@ func DeclaredPorts(pod *corev1.Pod) (ports []corev1.ContainerPort) {
 	})
 }
 
-// endpointsAt tries every declared port if the number is 0.
-func endpointsAt(pod *corev1.Pod, scheme string, number int32, paths ...string) (endpoints []kube.Endpoint) {
-	ports := []corev1.ContainerPort{{ContainerPort: number}}
-	if number == 0 {
-		ports = DeclaredPorts(pod)
+// portsOf adds to the declared ports those that Services and probes call, since declaring one is optional.
+func portsOf(pod *corev1.Pod, services []corev1.Service) (ports []int32) {
+	for _, port := range DeclaredPorts(pod) {
+		ports = append(ports, port.ContainerPort)
 	}
+	for _, service := range services {
+		for _, port := range service.Spec.Ports {
+			if cmp.Or(port.Protocol, corev1.ProtocolTCP) == corev1.ProtocolTCP {
+				ports = append(ports, port.TargetPort.IntVal)
+			}
+		}
+	}
+	for _, probe := range probes.Of(pod.Spec) {
+		ports = append(ports, probe.At.Port)
+	}
+	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(ports))), func(port int32) bool { return port == 0 })
+}
+
+// endpointsAt takes the scheme from a port's name if none is given.
+func endpointsAt(pod *corev1.Pod, scheme string, ports []int32, paths ...string) (endpoints []kube.Endpoint) {
 	for _, port := range ports {
+		at := kube.Endpoint{Scheme: strings.TrimSuffix(strings.ToLower(scheme), "http"), Port: port}
+		isTLS := func(declared corev1.ContainerPort) bool {
+			return declared.ContainerPort == port && strings.HasPrefix(declared.Name, "https")
+		}
+		if scheme == "" && slices.ContainsFunc(DeclaredPorts(pod), isTLS) {
+			at.Scheme = "https"
+		}
 		for _, path := range paths {
-			path = "/" + strings.TrimPrefix(cmp.Or(path, usualPath), "/")
-			endpoints = append(endpoints, kube.Endpoint{Scheme: strings.ToLower(scheme), Port: port.ContainerPort, Path: path})
+			at.Path = "/" + strings.TrimPrefix(cmp.Or(path, usualPaths[0]), "/")
+			endpoints = append(endpoints, at)
 		}
 	}
 	return endpoints
@@ -53,8 +89,11 @@ func annotated(pod *corev1.Pod, services []corev1.Service) (endpoints []kube.End
 	}
 	for _, annotations := range all {
 		if annotations["prometheus.io/scrape"] == "true" {
-			port, _ := strconv.ParseUint(annotations["prometheus.io/port"], 10, 16) // without one, every port is tried
-			endpoints = append(endpoints, endpointsAt(pod, annotations["prometheus.io/scheme"], int32(port), annotations["prometheus.io/path"])...)
+			ports := portsOf(pod, services)
+			if port, err := strconv.ParseUint(annotations["prometheus.io/port"], 10, 16); err == nil {
+				ports = []int32{int32(port)}
+			}
+			endpoints = append(endpoints, endpointsAt(pod, annotations["prometheus.io/scheme"], ports, annotations["prometheus.io/path"])...)
 		}
 	}
 	return endpoints
@@ -97,7 +136,7 @@ func monitored(pod *corev1.Pod, services []corev1.Service, monitors []*monitor) 
 			}
 		}
 		if port.IntVal > 0 {
-			endpoints = append(endpoints, endpointsAt(pod, at.Scheme, port.IntVal, at.Path)...)
+			endpoints = append(endpoints, endpointsAt(pod, at.Scheme, []int32{port.IntVal}, at.Path)...)
 		}
 	}
 	for _, m := range monitors {

@@ -1,4 +1,4 @@
-// Package metrics reads request counters and histograms, from pods or from Prometheus.
+// Package metrics finds and reads request counters and histograms: in pods, in Prometheus, and those of a gateway.
 package metrics
 
 import (
@@ -11,10 +11,16 @@ import (
 	"strings"
 
 	"github.com/prometheus/common/model"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/serin-rollouts/serin/internal/judge"
 	"github.com/serin-rollouts/serin/spec"
+)
+
+const (
+	countSuffix, sumSuffix, bucketSuffix = "_count", "_sum", "_bucket"
+	processStart                         = "process_start_time_seconds"
+	// Of a native histogram's bounds, only those within this range of seconds are kept.
+	shortestBound, longestBound = 0.0009, 70
 )
 
 // Match holds for a series whose label has a value that the whole pattern matches.
@@ -26,186 +32,200 @@ type Match struct {
 // Family is one library's way of counting requests.
 type Family struct {
 	Requests string `json:"requests"`
-	// Durations is a histogram's name, without _bucket. It is empty if the pods have none.
+	// Durations is the name of a histogram or a summary, without its suffixes. It is empty if the pods have neither.
 	Durations string `json:"durations,omitempty"`
-	// A series counts as errors if any of Errors holds, and not at all if any of Ignored does.
-	Errors  []Match `json:"errors"`
+	// PerSecond is how many of its unit make a second. If it is 0, the name tells.
+	PerSecond float64 `json:"perSecond,omitempty"`
+	// MeanOnly is set if it has no buckets, and Native if it has no classic ones.
+	MeanOnly bool `json:"meanOnly,omitempty"`
+	Native   bool `json:"native,omitempty"`
+
+	// A series counts as errors if any of Errors holds, and else as client errors if any of those does. If there are
+	// Successes and none of them holds either, its status is new and unknown, and it counts as errors.
+	Errors       []Match `json:"errors"`
+	ClientErrors []Match `json:"clientErrors,omitempty"`
+	Successes    []Match `json:"successes,omitempty"`
+	// A series does not count at all if any of Ignored holds, or if it has a label of Only and that does not hold.
 	Ignored []Match `json:"ignored,omitempty"`
-	// GetBuckets says how to turn the histogram on.
-	GetBuckets string `json:"-"`
+	Only    []Match `json:"only,omitempty"`
+	// Route is the label that says what was called.
+	Route model.LabelName `json:"route,omitempty"`
+
+	// Exceptions counts the requests that raised one, where Requests leaves those out.
+	Exceptions string `json:"exceptions,omitempty"`
+	// InFlight is a gauge of unfinished requests. Started counts those begun, which tells the same.
+	InFlight string `json:"inFlight,omitempty"`
+	Started  string `json:"started,omitempty"`
+
+	// Meaning says in words what counts as an error.
+	Meaning string `json:"-"`
 }
 
-const (
-	serverError = `5..`
-	// The gRPC codes that OpenTelemetry's conventions lay at the server's door, by name and by number.
-	grpcErrorNames   = `(?i:unknown|deadline_?exceeded|unimplemented|internal|unavailable|data_?loss)`
-	grpcErrorNumbers = `2|4|12|13|14|15`
-
-	usualProbePaths = `/(healthz?|healthcheck|livez?|liveness|readyz?|readiness|metrics)|/(actuator|health|q/health)/.*`
-)
-
-func anyOf(pattern string, labels ...model.LabelName) (matches []Match) {
-	for _, label := range labels {
-		matches = append(matches, Match{label, pattern})
-	}
-	return matches
+// created is where the Python and Java clients say when each series of Requests began.
+func (f Family) created() string {
+	return strings.TrimSuffix(strings.TrimSuffix(f.Requests, "_total"), countSuffix) + "_created"
 }
 
-// candidateFamilies returns what to look for in a pod: the user's own metric, or else the usual ones.
-func candidateFamilies(own spec.Metrics, pod corev1.PodSpec) []Family {
-	status := anyOf(serverError, "code", "status", "status_code", "http_response_status_code", "http_status_code")
-	probes := anyOf(probePaths(own, pod), "path", "handler", "route", "endpoint", "exported_endpoint", "uri", "url", "http_route", "http_target")
-	grpcProbes := anyOf(`/?grpc\.(health|reflection)\..*`, "grpc_service", "grpc_method")
-	if own.Requests != "" {
-		if own.ErrorLabel != "" {
-			status = anyOf(serverError, model.LabelName(own.ErrorLabel))
-		}
-		for i := range status {
-			status[i].Pattern = cmp.Or(own.ErrorValues, serverError)
-		}
-		return []Family{{own.Requests, strings.TrimSuffix(own.Durations, "_bucket"), status, probes, "name a histogram under metrics.durations"}}
+// names are all that a Counter reads.
+func (f Family) names() []string {
+	names := []string{f.Requests, f.created(), processStart, f.Exceptions, f.InFlight, f.Started}
+	if f.Durations != "" {
+		names = append(names, f.Durations+bucketSuffix, f.Durations+sumSuffix, f.Durations+countSuffix)
 	}
-	const classic = "expose the histogram with classic buckets"
-	histogram := func(name string, errors, ignored []Match, getBuckets string) Family {
-		return Family{name + "_count", name, errors, ignored, getBuckets}
-	}
-	return []Family{
-		{"http_requests_total", "http_request_duration_seconds", status, probes, "expose the histogram http_request_duration_seconds"},
-		histogram("http_request_duration_seconds", status, probes, classic),
-		// OpenTelemetry, now and before its HTTP conventions were stable.
-		histogram("http_server_request_duration_seconds", status, probes, classic),
-		histogram("http_server_duration_milliseconds", status, probes, classic),
-		histogram("http_server_requests_seconds", status, probes, "set management.metrics.distribution.percentiles-histogram.http.server.requests=true"),
-		{"grpc_server_handled_total", "grpc_server_handling_seconds", anyOf(grpcErrorNames, "grpc_code"), grpcProbes, "enable the interceptor's handling-time histogram"},
-		histogram("grpc_server_call_duration_seconds", anyOf(grpcErrorNames, "grpc_status"), grpcProbes, classic),
-		{
-			"istio_requests_total", "istio_request_duration_milliseconds",
-			[]Match{{"response_code", serverError}, {"grpc_response_status", grpcErrorNumbers}},
-			anyOf("source", "reporter"), "enable REQUEST_DURATION in Istio's Telemetry",
-		},
-	}
-}
-
-func httpProbes(pod corev1.PodSpec) (probes []*corev1.Probe) {
-	for _, container := range pod.Containers {
-		probes = append(probes, container.StartupProbe, container.ReadinessProbe, container.LivenessProbe)
-	}
-	return slices.DeleteFunc(probes, func(probe *corev1.Probe) bool { return probe == nil || probe.HTTPGet == nil })
-}
-
-func probesPerSecond(pod corev1.PodSpec) (rate float64) {
-	for _, probe := range httpProbes(pod) {
-		rate += 1 / float64(max(probe.PeriodSeconds, 1))
-	}
-	return rate
-}
-
-// probePaths leaves out a probe of "/", where users' requests go too.
-func probePaths(own spec.Metrics, pod corev1.PodSpec) string {
-	paths := []string{own.Path}
-	for _, probe := range httpProbes(pod) {
-		paths = append(paths, strings.Split(probe.HTTPGet.Path, "?")[0])
-	}
-	pattern := usualProbePaths
-	for _, path := range slices.Compact(slices.Sorted(slices.Values(paths))) {
-		if strings.Trim(path, "/") != "" {
-			pattern += "|" + regexp.QuoteMeta(path)
-		}
-	}
-	return pattern
-}
-
-func (f Family) buckets() string { return f.Durations + "_bucket" }
-
-func names(families ...Family) (all []string) {
-	for _, family := range families {
-		if all = append(all, family.Requests); family.Durations != "" {
-			all = append(all, family.buckets())
-		}
-	}
-	return all
-}
-
-func nameOf(series *model.Sample) string { return string(series.Metric[model.MetricNameLabel]) }
-
-// recognise returns the best of the families that the series have: one that has counted users' requests, then one with a histogram.
-func recognise(families []Family, series model.Vector) (best *Family) {
-	bestScore := -1
-	for _, family := range families {
-		if !slices.ContainsFunc(series, func(s *model.Sample) bool {
-			return nameOf(s) == family.Requests && slices.ContainsFunc(family.Errors, func(m Match) bool { return s.Metric[m.Label] != "" })
-		}) {
-			continue
-		}
-		score := 1
-		if !slices.ContainsFunc(series, func(s *model.Sample) bool {
-			return nameOf(s) == family.buckets() && s.Metric[model.BucketLabel] != "+Inf"
-		}) {
-			family.Durations, score = "", 0
-		}
-		if counted, _ := family.Counter().Count(series); counted.Requests > 0 {
-			score += 2
-		}
-		if score > bestScore {
-			best, bestScore = &family, score
-		}
-	}
-	return best
+	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(names))), func(name string) bool { return name == "" })
 }
 
 // Counter adds up the series of one pod.
 type Counter struct {
 	Family
-	failed, ignored func(*model.Sample) bool
+	failed, refused, succeeded, ignored, kept matcher
 }
 
 // Counter needs patterns that are valid, as those of a valid request are.
-func (f Family) Counter() Counter { return Counter{f, compile(f.Errors), compile(f.Ignored)} }
+func (f Family) Counter() Counter {
+	return Counter{f, compile(f.Errors), compile(f.ClientErrors), compile(f.Successes), compile(f.Ignored), compile(f.Only)}
+}
 
-func compile(matches []Match) func(*model.Sample) bool {
-	patterns := make([]*regexp.Regexp, len(matches))
+type matcher []struct {
+	label   model.LabelName
+	pattern *regexp.Regexp
+}
+
+func whole(pattern string) *regexp.Regexp { return regexp.MustCompile("^(?:" + pattern + ")$") }
+
+func compile(matches []Match) matcher {
+	compiled := make(matcher, len(matches))
 	for i, match := range matches {
-		patterns[i] = regexp.MustCompile("^(?:" + match.Pattern + ")$")
+		compiled[i].label, compiled[i].pattern = match.Label, whole(match.Pattern)
 	}
-	return func(series *model.Sample) bool {
-		for i, match := range matches {
-			if value, has := series.Metric[match.Label]; has && patterns[i].MatchString(string(value)) {
-				return true
-			}
+	return compiled
+}
+
+// first returns the value of the first label that matches.
+func (m matcher) first(series *model.Sample) (value string, matched bool) {
+	for _, match := range m {
+		if value, has := series.Metric[match.label]; has && match.pattern.MatchString(string(value)) {
+			return string(value), true
 		}
-		return false
+	}
+	return "", false
+}
+
+func (m matcher) any(series *model.Sample) bool {
+	_, matched := m.first(series)
+	return matched
+}
+
+func (m matcher) all(series *model.Sample) bool {
+	for _, match := range m {
+		if value, has := series.Metric[match.label]; has && !match.pattern.MatchString(string(value)) {
+			return false
+		}
+	}
+	return true
+}
+
+type answer int
+
+const (
+	success answer = iota
+	clientError
+	serverError
+)
+
+// sort returns what a series of Requests counts, and the status that says so.
+func (c Counter) sort(series *model.Sample) (_ answer, status string) {
+	if status, failed := c.failed.first(series); failed {
+		return serverError, status
+	}
+	if status, refused := c.refused.first(series); refused {
+		return clientError, status
+	}
+	if len(c.succeeded) == 0 || c.succeeded.any(series) {
+		return success, ""
+	}
+	return serverError, cmp.Or(string(series.Metric[c.succeeded[0].label]), "no status")
+}
+
+func (c Counter) counts(series *model.Sample) bool {
+	const largest = 1 << 53
+	return series.Value >= 0 && series.Value < largest && !c.ignored.any(series) && c.kept.all(series)
+}
+
+func countOf(series *model.Sample) int64 { return int64(math.Round(float64(series.Value))) }
+
+// Count fills in a sample's counters. It takes a series that is absent for zero, as libraries add one at its first request.
+func (c Counter) Count(series model.Vector, sample *judge.Sample) {
+	created := c.created()
+	for _, s := range series {
+		switch name := nameOf(s); {
+		case name == processStart && s.Value > 0 && s.Value < math.MaxUint32:
+			sample.Process.Started = float64(s.Value)
+		case name == created && s.Value > 0 && s.Value < math.MaxUint32:
+			sample.Process.FirstSeries = min(cmp.Or(sample.Process.FirstSeries, math.Inf(1)), float64(s.Value))
+		case !c.counts(s):
+		case name == c.Requests:
+			c.countRequests(s, sample)
+		case name == c.Exceptions:
+			sample.Errors.Requests += countOf(s)
+			sample.Errors.Bad += countOf(s)
+		case name == c.InFlight, name == c.Started:
+			sample.InFlight += countOf(s)
+		}
+	}
+	if c.Started != "" {
+		sample.InFlight = max(sample.InFlight-sample.Errors.Requests, 0)
+	}
+	sample.Durations = c.durations(series)
+}
+
+func (c Counter) countRequests(series *model.Sample, sample *judge.Sample) {
+	sample.Errors.Requests += countOf(series)
+	switch answer, _ := c.sort(series); answer {
+	case serverError:
+		sample.Errors.Bad += countOf(series)
+	case clientError:
+		sample.ClientErrors += countOf(series)
+	case success:
 	}
 }
 
-// Count takes a series that is absent for zero, as libraries add one at its first request.
-func (c Counter) Count(series model.Vector) (errors judge.Tally, durations judge.Histogram) {
-	perSecond := 1.0
-	if strings.HasSuffix(c.Durations, "_milliseconds") || strings.HasSuffix(c.Durations, "_ms") {
-		perSecond = 1000
-	}
-	within := map[float64]int64{}
+func (c Counter) durations(series model.Vector) (durations judge.Histogram) {
+	perSecond, within := cmp.Or(c.PerSecond, unitInName(c.Durations).PerSecond(), 1), map[float64]int64{}
 	for _, s := range series {
-		const largest = 1 << 53
-		if usable := s.Value >= 0 && s.Value < largest; !usable || c.ignored(s) {
+		suffix, isOfDurations := strings.CutPrefix(nameOf(s), c.Durations)
+		if !isOfDurations || !c.counts(s) {
 			continue
 		}
-		count := int64(math.Round(float64(s.Value)))
 		bound, err := strconv.ParseFloat(string(s.Metric[model.BucketLabel]), 64)
-		switch {
-		case nameOf(s) == c.Requests:
-			if errors.Requests += count; c.failed(s) {
-				errors.Bad += count
-			}
-		case nameOf(s) != c.buckets(), err != nil:
+		switch bound /= perSecond; {
+		case suffix == sumSuffix:
+			durations.Sum += float64(s.Value) / perSecond
+		case c.MeanOnly && suffix == countSuffix:
+			durations.Count += countOf(s)
+		case c.MeanOnly, suffix != bucketSuffix, err != nil:
 		case math.IsInf(bound, 1):
-			durations.Count += count
-		case bound > 0:
-			within[bound/perSecond] += count
+			durations.Count += countOf(s)
+		case bound > 0 && (!c.Native || bound > shortestBound && bound < longestBound):
+			within[bound] += countOf(s)
 		}
 	}
 	durations.Bounds = slices.Sorted(maps.Keys(within))
 	for _, bound := range durations.Bounds {
 		durations.Within = append(durations.Within, within[bound])
 	}
-	return errors, durations
+	return durations
+}
+
+// failures lists the series of Requests that are errors or client errors. Their statuses and routes are as the pod gave them.
+func (c Counter) failures(series model.Vector) (failures []spec.FailedRequests) {
+	for _, s := range series {
+		if nameOf(s) != c.Requests || !c.counts(s) || countOf(s) == 0 {
+			continue
+		}
+		if answer, status := c.sort(s); answer != success {
+			failures = append(failures, spec.FailedRequests{Status: status, Route: string(s.Metric[c.Route]), Count: countOf(s)})
+		}
+	}
+	return failures
 }

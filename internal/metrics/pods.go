@@ -1,56 +1,57 @@
 package metrics
 
 import (
-	"bufio"
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"io"
-	"maps"
-	"math"
 	"net/http"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/prometheus/common/expfmt"
-	"github.com/prometheus/common/model"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/serin-rollouts/serin/internal/health"
 	"github.com/serin-rollouts/serin/internal/judge"
 	"github.com/serin-rollouts/serin/internal/kube"
+	"github.com/serin-rollouts/serin/internal/probes"
+	"github.com/serin-rollouts/serin/spec"
 )
 
 const (
-	scrapeTimeout = 5 * time.Second
-	largestPage   = 16 << 20
-	textFormat    = "text/plain;version=0.0.4"
+	scrapeTimeout  = 5 * time.Second
+	mostRedirects  = 3
+	textFormat     = "text/plain;version=0.0.4"
+	protobufFormat = expfmt.ProtoFmt + " encoding=delimited," + textFormat + ";q=0.5"
 )
 
 // Pods are those to read.
 type Pods struct{ Canary, Stable []*corev1.Pod }
 
-func (p Pods) samples() (samples []judge.Sample) {
+// Samples has one for each pod, the canary's first, with no counts yet.
+func (p Pods) Samples() (samples []judge.Sample) {
 	for i, pod := range slices.Concat(p.Canary, p.Stable) {
-		samples = append(samples, judge.Sample{Pod: pod.Name, Canary: i < len(p.Canary), ReadySince: health.ReadySince(pod), EarlyProbes: earlyProbes(pod)})
+		sample := judge.Sample{Pod: pod.Name, Canary: i < len(p.Canary), ReadySince: health.ReadySince(pod), EarlyProbes: probes.BeforeReady(pod)}
+		for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+			sample.Restarts += status.RestartCount
+		}
+		samples = append(samples, sample)
 	}
 	return samples
 }
 
-func earlyProbes(pod *corev1.Pod) (most int64) {
-	for _, status := range pod.Status.ContainerStatuses {
-		if running := status.State.Running; running != nil {
-			most = max(most, int64(math.Ceil(health.ReadySince(pod).Sub(running.StartedAt.Time).Seconds()*probesPerSecond(pod.Spec))))
-		}
-	}
-	return most
+// Reading is the counters of both sides, with the statuses and routes of all that the canary has failed.
+type Reading struct {
+	judge.Reading
+	Failures []spec.FailedRequests
 }
 
-// Source gives the pods' counters. With an error, the reading still has whatever could be read.
+// Source gives the counters of both sides.
 type Source interface {
-	Read(context.Context, Pods) (judge.Reading, error)
+	// Read does I/O. With an error, the reading still has whatever could be read.
+	Read(context.Context, Pods) (Reading, error)
+	// Observe gives the judge what is sound in a reading. It fails if a canary pod is missing from it, since that may be the bad one.
+	Observe(*judge.Traffic, judge.Rules, Reading, Pods) error
 }
 
 // Scraper reads the pods' own metrics through the API server.
@@ -60,20 +61,20 @@ type Scraper struct {
 	Counter  Counter
 }
 
-// Read fails if any canary pod does not answer, since that may be the bad one, or if none of stable's does.
-func (s Scraper) Read(ctx context.Context, pods Pods) (judge.Reading, error) {
-	reading, samples := judge.Reading{At: time.Now()}, pods.samples()
-	failures := make([]error, len(samples))
+// Read fails if any canary pod does not answer, or if none of stable's does.
+func (s Scraper) Read(ctx context.Context, pods Pods) (Reading, error) {
+	reading, samples := Reading{Reading: judge.Reading{At: time.Now()}}, pods.Samples()
+	failures, failed := make([]error, len(samples)), make([][]spec.FailedRequests, len(samples))
 	var scraping sync.WaitGroup
 	for i := range samples {
 		scraping.Go(func() {
-			sample := &samples[i]
-			series, err := scrape(ctx, s.Caller, sample.Pod, s.Endpoint, names(s.Counter.Family))
-			sample.At, failures[i] = reading.At, err
-			sample.Errors, sample.Durations = s.Counter.Count(series)
+			var read page
+			read, failures[i] = s.count(ctx, &samples[i])
+			samples[i].At, failed[i] = reading.At, s.Counter.failures(read.series)
 		})
 	}
 	scraping.Wait()
+	reading.Failures = slices.Concat(failed[:len(pods.Canary)]...)
 	var failure error
 	for i, sample := range samples {
 		switch {
@@ -86,47 +87,66 @@ func (s Scraper) Read(ctx context.Context, pods Pods) (judge.Reading, error) {
 	return reading, failure
 }
 
+// Observe leaves out a page that has lost its counts. Istio's agent answers without the application's part when that fails.
+func (s Scraper) Observe(traffic *judge.Traffic, rules judge.Rules, reading Reading, _ Pods) (failure error) {
+	reading.Samples = slices.DeleteFunc(reading.Samples, func(sample judge.Sample) bool {
+		lost := sample.Errors.Requests == 0 && traffic.HasCounted(sample)
+		if lost && sample.Canary {
+			failure = fmt.Errorf("the page of pod %s at %s no longer has %s", sample.Pod, s.Endpoint, s.Counter.Requests)
+		}
+		return lost
+	})
+	if len(reading.Samples) > 0 {
+		traffic.Observe(rules, reading.Reading)
+	}
+	return failure
+}
+
+// count scrapes the sample's pod, and fills in its counters.
+func (s Scraper) count(ctx context.Context, sample *judge.Sample) (page, error) {
+	format := textFormat
+	if s.Counter.Native {
+		format = protobufFormat
+	}
+	read, err := scrape(ctx, s.Caller, sample.Pod, &s.Endpoint, format, only(s.Counter.names()))
+	s.Counter.Count(read.series, sample)
+	return read, err
+}
+
+// A statusError is a pod's answer that is not a page.
 type statusError int
 
 func (s statusError) Error() string {
 	return fmt.Sprintf("it answered %d %s", int(s), http.StatusText(int(s)))
 }
 
-func scrape(ctx context.Context, caller *kube.PodCaller, pod string, at kube.Endpoint, wanted []string) (model.Vector, error) {
+// scrape follows redirects on the same pod, and leaves in the endpoint where they led.
+func scrape(ctx context.Context, caller *kube.PodCaller, pod string, at *kube.Endpoint, format string, keep filter) (page, error) {
 	ctx, cancel := context.WithTimeout(ctx, scrapeTimeout)
 	defer cancel()
-	response, err := caller.Get(ctx, pod, at, textFormat)
-	if err != nil {
-		return nil, err
+	for next, redirects := *at, 0; ; redirects++ {
+		response, err := caller.Get(ctx, pod, next, format)
+		if err != nil {
+			return page{}, err
+		}
+		read, err := readAnswer(response, keep)
+		_ = response.Body.Close() // it was only read
+		to, redirected := caller.Redirected(response, next)
+		if !redirected || redirects == mostRedirects {
+			*at = next
+			return read, err
+		}
+		next = to
 	}
-	defer func() { _ = response.Body.Close() }() // it is only read
-	if response.StatusCode != http.StatusOK {
-		return nil, statusError(response.StatusCode)
-	}
-	return parse(response.Body, wanted)
 }
 
-var errTooLarge = fmt.Errorf("its page is over %d MiB", largestPage>>20)
-
-// parse keeps only the lines of the wanted metrics, so that the rest of a page costs no memory and cannot spoil it.
-func parse(page io.Reader, wanted []string) (model.Vector, error) {
-	var kept bytes.Buffer
-	limited := &io.LimitedReader{R: page, N: largestPage + 1}
-	lines := bufio.NewScanner(limited)
-	for lines.Buffer(nil, largestPage+2); lines.Scan(); {
-		line := lines.Bytes()
-		if end := bytes.IndexAny(line, "{ "); end > 0 && slices.Contains(wanted, string(line[:end])) {
-			kept.Write(line)
-			kept.WriteByte('\n')
-		}
+func readAnswer(response *http.Response, keep filter) (page, error) {
+	switch format := expfmt.ResponseFormat(response.Header); {
+	case response.StatusCode != http.StatusOK:
+		return page{}, statusError(response.StatusCode)
+	case format.FormatType() == expfmt.TypeProtoDelim:
+		return readProtobuf(response.Body, format, keep)
+	default:
+		return readText(response.Body, keep)
 	}
-	if limited.N == 0 {
-		return nil, errTooLarge
-	}
-	var parser expfmt.TextParser
-	families, err := parser.TextToMetricFamilies(&kept)
-	if err = errors.Join(lines.Err(), err); err != nil {
-		return nil, err
-	}
-	return expfmt.ExtractSamples(&expfmt.DecodeOptions{}, slices.Collect(maps.Values(families))...)
 }

@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -33,6 +34,9 @@ type Prometheus struct {
 	direct    *http.Transport
 	transport http.RoundTripper
 	api       promv1.API
+	// NoCache adds a parameter without which VictoriaMetrics answers as of half a minute ago. Try sets it if the store accepts it.
+	NoCache  bool
+	throttle throttle
 }
 
 // Connect sends no query. A Service without a namespace is looked for in the given one.
@@ -55,7 +59,7 @@ func Connect(client *kube.Client, namespace string, config spec.Prometheus, secr
 	// A redirect would take the secrets to another address.
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	apiClient, err := api.NewClient(api.Config{Address: config.URL, Client: &http.Client{Transport: roundTripper(p.send), CheckRedirect: stay}})
-	p.api = promv1.NewAPI(apiClient)
+	p.api = promv1.NewAPI(storeClient{apiClient, p})
 	return p, err
 }
 
@@ -97,19 +101,29 @@ func (p *Prometheus) authorize(header http.Header) (failure error) {
 	return failure
 }
 
-// Query returns a scalar as one series, and refuses what is neither that nor an instant vector.
+// Try sends a first query, and waits a little for a store that is throttling.
+func (p *Prometheus) Try(ctx context.Context) (err error) {
+	const attempts = 3
+	p.NoCache = true
+	for range attempts {
+		_, err = p.Query(ctx, "vector(1)")
+		rejection, _ := errors.AsType[*promv1.Error](err)
+		switch {
+		case errors.Is(err, errThrottled):
+		case rejection != nil && p.NoCache:
+			p.NoCache = false
+		default:
+			return err
+		}
+	}
+	return err
+}
+
+// Query returns a scalar as one series, and refuses what is neither that nor an instant vector of numbers.
 func (p *Prometheus) Query(ctx context.Context, query string) (model.Vector, error) {
-	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
-	defer cancel()
-	result, _, err := p.api.Query(ctx, query, time.Time{}, promv1.WithTimeout(queryTimeout))
-	if sent, ok := errors.AsType[*url.Error](err); ok {
-		err = sent.Err // without the URL, which is named below
-	}
-	if errors.Is(err, context.DeadlineExceeded) {
-		err = fmt.Errorf("no answer within %s", queryTimeout)
-	}
+	result, err := p.ask(ctx, query)
 	if err != nil {
-		return nil, fmt.Errorf("the Prometheus at %s: %w", p.config.URL, err)
+		return nil, err
 	}
 	switch result := result.(type) {
 	case model.Vector:
@@ -122,4 +136,28 @@ func (p *Prometheus) Query(ctx context.Context, query string) (model.Vector, err
 	default:
 		return nil, errors.New("the query gives a range, and not one value for each series: wrap it in rate() or max_over_time()")
 	}
+}
+
+func (p *Prometheus) ask(ctx context.Context, query string) (model.Value, error) {
+	if err := p.throttle.wait(ctx); err != nil {
+		return nil, p.explain(err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	result, warnings, err := p.api.Query(ctx, query, time.Time{}, promv1.WithTimeout(queryTimeout))
+	return result, p.explain(cmp.Or(err, incomplete(warnings)))
+}
+
+// explain keeps nil.
+func (p *Prometheus) explain(err error) error {
+	if sent, ok := errors.AsType[*url.Error](err); ok {
+		err = sent.Err // without the URL, which is named below
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = fmt.Errorf("no answer within %s", queryTimeout)
+	}
+	if err != nil {
+		return fmt.Errorf("the Prometheus at %s: %w", p.config.URL, err)
+	}
+	return nil
 }

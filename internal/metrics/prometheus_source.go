@@ -1,46 +1,24 @@
 package metrics
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/prometheus/common/model"
-	corev1 "k8s.io/api/core/v1"
 
+	"github.com/serin-rollouts/serin/internal/health"
 	"github.com/serin-rollouts/serin/internal/judge"
-	"github.com/serin-rollouts/serin/spec"
 )
 
-// PodLabels are the labels by which a Prometheus knows a pod.
-type PodLabels struct {
-	Namespace string `json:"namespace"`
-	Pod       string `json:"pod"`
-}
-
-var usualPodLabels = []PodLabels{{"namespace", "pod"}, {"kubernetes_namespace", "kubernetes_pod_name"}, {"k8s_namespace_name", "k8s_pod_name"}, {"namespace", "pod_name"}}
+// routesAsked bounds the answer where each path is a route of its own.
+const routesAsked = 20
 
 // scraperLabels tell apart the copies of a pod that two jobs, or two replicas of Prometheus, scrape.
 var scraperLabels = []model.LabelName{"job", "instance", "replica", "prometheus_replica", "prometheus"}
 
-// scrapeTime marks the series that say when a pod was scraped.
-const scrapeTime = "serin_scraped_at"
-
-// NamePattern is a regular expression for exactly these pods, which needs no escaping in a PromQL string.
-func NamePattern(pods []*corev1.Pod) string {
-	var names []string
-	for _, pod := range pods {
-		names = append(names, strings.ReplaceAll(pod.Name, ".", "[.]"))
-	}
-	return cmp.Or(strings.Join(names, "|"), "no[ ]pod") // an empty pattern would match series without the label
-}
-
-// Querier reads the pods' counters from Prometheus. It takes them raw: rate() hides a series' first value, and blurs the rest.
+// Querier reads the pods' counters from Prometheus.
 type Querier struct {
 	Prometheus *Prometheus
 	Namespace  string
@@ -48,85 +26,69 @@ type Querier struct {
 	Counter    Counter
 }
 
-// Find looks for stable's request metrics, and returns nil if Prometheus has none.
-func (p *Prometheus) Find(ctx context.Context, stable []*corev1.Pod, own spec.Metrics) (*Found, error) {
-	families := candidateFamilies(own, stable[0].Spec)
-	var tried []PodLabels
-	for _, labels := range usualPodLabels {
-		labels = PodLabels{cmp.Or(p.config.NamespaceLabel, labels.Namespace), cmp.Or(p.config.PodLabel, labels.Pod)}
-		if slices.Contains(tried, labels) {
+// Read sends one query.
+func (q Querier) Read(ctx context.Context, pods Pods) (Reading, error) {
+	series, at, err := q.Prometheus.askParts(ctx, q.parts(pods))
+	reading := Reading{Reading: judge.Reading{At: at}}
+	for _, sample := range pods.Samples() {
+		own := q.oneCopy(series, sample.Pod)
+		if sample.At = scrapedAt(own); sample.At.IsZero() {
 			continue
 		}
-		tried = append(tried, labels)
-		q := Querier{Prometheus: p, Namespace: stable[0].Namespace, Labels: labels}
-		series, err := p.Query(ctx, fmt.Sprintf("sum by (%s) (%s)", groups(true, families...), q.selector(stable, names(families...), nil)))
-		if err != nil {
-			return nil, err
-		}
-		if family := recognise(families, series); family != nil {
-			q.Counter = family.Counter()
-			reading, err := q.Read(ctx, Pods{Stable: stable})
-			found := &Found{Family: *family, Labels: &labels}
-			if len(reading.Samples) > 0 {
-				found.Sample = slices.MaxFunc(reading.Samples, func(a, b judge.Sample) int { return cmp.Compare(a.Errors.Requests, b.Errors.Requests) })
-			}
-			return found, err
+		q.Counter.Count(own, &sample)
+		reading.Samples = append(reading.Samples, sample)
+		if sample.Canary {
+			reading.Failures = append(reading.Failures, q.Counter.failures(q.byRoute(own))...)
 		}
 	}
-	return nil, nil
+	return reading, err
 }
 
-func groups(withIgnored bool, families ...Family) string {
-	labels := []string{model.MetricNameLabel, model.BucketLabel}
-	for _, family := range families {
-		matches := family.Errors
-		if withIgnored {
-			matches = slices.Concat(matches, family.Ignored)
-		}
-		for _, match := range matches {
-			labels = append(labels, string(match.Label))
-		}
+func (q Querier) parts(pods Pods) []string {
+	family, ofPods := q.Counter.Family, q.Labels.matchers(q.Namespace, slices.Concat(pods.Canary, pods.Stable))
+	target := append([]model.LabelName{model.LabelName(q.Labels.Pod)}, scraperLabels...)
+	parts := append(family.parts(target, ofPods...), part(processStart, by("max", target, selector(processStart, ofPods...))))
+	if !q.asksForRoutes() {
+		return parts
 	}
-	return strings.Join(slices.Compact(slices.Sorted(slices.Values(labels))), ",")
+	failed := selector(family.Requests, slices.Concat(q.Labels.matchers(q.Namespace, pods.Canary), notMatching(family.Ignored), notMatching(family.Successes))...)
+	byRoute := by("sum", slices.Concat(target, family.groupLabels(), []model.LabelName{family.Route}), failed)
+	return append(parts, part(failuresPart, fmt.Sprintf("topk(%d, %s)", routesAsked, byRoute)))
 }
 
-func (q Querier) selector(pods []*corev1.Pod, metrics []string, ignored []Match) string {
-	for i, name := range metrics {
-		metrics[i] = regexp.QuoteMeta(name)
-	}
-	text := fmt.Sprintf("{__name__=~%q,%s=%q,%s=~%q", strings.Join(metrics, "|"), q.Labels.Namespace, q.Namespace, q.Labels.Pod, NamePattern(pods))
-	for _, match := range ignored {
-		text += fmt.Sprintf(",%s!~%q", match.Label, match.Pattern)
-	}
-	return text + "}"
+func (q Querier) asksForRoutes() bool {
+	return q.Counter.Route != "" && len(q.Counter.Successes) > 0 && q.Counter.stored(q.Counter.Requests) == q.Counter.Requests
 }
 
-// Read asks for the counters and their times in one query, so that no scrape falls between the two.
-func (q Querier) Read(ctx context.Context, pods Pods) (judge.Reading, error) {
-	all, family, target := slices.Concat(pods.Canary, pods.Stable), q.Counter.Family, q.Labels.Pod
-	for _, label := range scraperLabels {
-		target += "," + string(label)
+// byRoute gives the series of the failures' part the name of the counter that they come from.
+func (q Querier) byRoute(series model.Vector) (failures model.Vector) {
+	if !q.asksForRoutes() {
+		return series
 	}
-	series, err := q.Prometheus.Query(ctx, fmt.Sprintf(`sum by (%[1]s,%[2]s) (%[3]s) or label_replace(max by (%[1]s) (timestamp(%[4]s)), %[5]q, "1", "", "")`,
-		target, groups(false, family), q.selector(all, names(family), family.Ignored), q.selector(all, []string{family.Requests}, nil), scrapeTime))
-	if err != nil || len(series) == 0 {
-		return judge.Reading{At: time.Now()}, err
-	}
-	reading := judge.Reading{At: series[0].Timestamp.Time()}
-	for _, sample := range pods.samples() {
-		own := q.oneCopy(series, sample.Pod)
-		if i := slices.IndexFunc(own, func(s *model.Sample) bool { return s.Metric[scrapeTime] != "" }); i >= 0 {
-			sample.At = time.UnixMilli(int64(own[i].Value*1000 + 0.5))
-			sample.Errors, sample.Durations = q.Counter.Count(own)
-			reading.Samples = append(reading.Samples, sample)
+	for _, s := range series {
+		if nameOf(s) == failuresPart {
+			failures = append(failures, renamed(q.Counter.Requests, s.Metric, float64(s.Value)))
 		}
 	}
-	return reading, nil
+	return failures
+}
+
+// Observe fails for a canary pod that Prometheus has stopped scraping.
+func (q Querier) Observe(traffic *judge.Traffic, rules judge.Rules, reading Reading, pods Pods) error {
+	if len(reading.Samples) > 0 {
+		traffic.Observe(rules, reading.Reading)
+	}
+	for _, pod := range pods.Canary {
+		if traffic.Overdue(pod.Name, health.ReadySince(pod), reading.Reading) {
+			return fmt.Errorf("the Prometheus has no recent %s for pod %s: check that it is scraped", q.Counter.Requests, pod.Name)
+		}
+	}
+	return nil
 }
 
 // oneCopy returns the pod's series as one scraper has them, and the same one each time.
 func (q Querier) oneCopy(series model.Vector, pod string) model.Vector {
-	copies := map[string]model.Vector{}
+	copies, scrapers := map[string]model.Vector{}, map[string]bool{}
 	for _, s := range series {
 		if string(s.Metric[model.LabelName(q.Labels.Pod)]) != pod {
 			continue
@@ -136,9 +98,12 @@ func (q Querier) oneCopy(series model.Vector, pod string) model.Vector {
 			scraper += string(s.Metric[label]) + "\x00"
 		}
 		copies[scraper] = append(copies[scraper], s)
+		if nameOf(s) != processStart { // a sidecar's page has that too
+			scrapers[scraper] = true
+		}
 	}
-	if len(copies) == 0 {
+	if len(scrapers) == 0 {
 		return nil
 	}
-	return copies[slices.Min(slices.Collect(maps.Keys(copies)))]
+	return copies[slices.Min(slices.Collect(maps.Keys(scrapers)))]
 }

@@ -42,9 +42,10 @@ const (
 
 // Heartbeat is the part of a heartbeat that commands show.
 type Heartbeat struct {
-	Pods    spec.Pods          `json:"pods"`
-	Checks  []spec.CheckStatus `json:"checks,omitempty"`
-	Traffic struct {
+	Pods     spec.Pods          `json:"pods"`
+	Checks   []spec.CheckStatus `json:"checks,omitempty"`
+	Evidence []spec.Evidence    `json:"evidence,omitempty"`
+	Traffic  struct {
 		Series struct {
 			Points []spec.Point `json:"points"`
 		} `json:"series"`

@@ -34,6 +34,7 @@ type act struct {
 var acts = []act{
 	{"A good release, through the team's HTTPRoute. It uses more CPU, so the canary's HPA adds pods", "v2", "--env BURN_MS=4 --route shop --steps 15,70 --hold 12s --warmup 5s --canary-max 3", spec.Promoted, 3},
 	{"A release that runs, and fails one request in twenty. Nothing is configured", "flaky", "", spec.Failed, 1},
+	{"A release whose metrics look clean: it panics before they count the request", "panicky", "", spec.Failed, 1},
 	{"A release that crashes", "crash", "", spec.Failed, 1},
 }
 

@@ -24,7 +24,7 @@ type ending struct {
 
 var (
 	completed = ending{0, "Completed", ""}
-	crashed   = ending{1, "Error", "shop: cannot open the price list\n"}
+	crashed   = ending{1, "Error", "shop: asked for the prices as " + shop.Customer + "\nshop: cannot open the price list\n"}
 	oomKilled = ending{137, "OOMKilled", ""}
 	killed    = ending{137, "Error", ""}
 )
@@ -42,7 +42,7 @@ type container struct {
 	launched         bool
 	id               string
 	state, lastState corev1.ContainerState
-	log, lastLog     string
+	log, lastLog     *logFile
 	restarts         int32
 	readyAt          time.Time
 	server           *shop.Server // set while it serves
@@ -123,7 +123,7 @@ func (c *container) start(now time.Time) {
 	b := c.behaviour
 	c.id = fmt.Sprintf("containerd://%x", sha256.Sum256([]byte(rand.Text())))
 	c.state = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: stamp(now)}}
-	c.log, c.readyAt = "", now
+	c.log, c.readyAt = newLogFile(), now
 	switch {
 	case b.Crash:
 		c.exit(now, crashed)
@@ -137,8 +137,7 @@ func (c *container) start(now time.Time) {
 		c.planExit(now.Add(b.CrashAfter), crashed)
 	}
 	if c.serves {
-		c.server = shop.NewServer(b, now)
-		c.log = fmt.Sprintf("shop: %s is listening on port %d\n", b.Version, shop.Port)
+		c.server = shop.NewServer(b, now, c.log.print)
 	}
 	if probe := c.spec.ReadinessProbe; probe != nil {
 		c.readyAt = now.Add(max(b.Warmup, time.Duration(probe.InitialDelaySeconds)*time.Second))
@@ -150,13 +149,13 @@ func (c *container) start(now time.Time) {
 
 func (c *container) exit(now time.Time, e ending) {
 	c.server = nil
-	c.log += e.lastWords
+	c.log.end(e.lastWords)
 	c.state = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
 		ExitCode: e.code, Reason: e.reason, ContainerID: c.id,
 		StartedAt: c.state.Running.StartedAt, FinishedAt: stamp(now),
 	}}
 	if e.code != 0 && c.spec.TerminationMessagePolicy == corev1.TerminationMessageFallbackToLogsOnError {
-		c.state.Terminated.Message = c.log
+		c.state.Terminated.Message = c.log.String()
 	}
 	if c.restartPolicy == corev1.RestartPolicyAlways || (c.restartPolicy == corev1.RestartPolicyOnFailure && e.code != 0) {
 		c.plan(now.Add(syncDelay), c.backOff)

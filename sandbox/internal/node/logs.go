@@ -2,11 +2,11 @@ package node
 
 import (
 	"fmt"
-	"io"
+	"math"
 	"net/http"
 	"slices"
 	"strconv"
-	"strings"
+	"time"
 )
 
 // API is the part of a kubelet's API that `kubectl logs` and `kubectl port-forward` use.
@@ -29,33 +29,62 @@ func (k *Kubelet) serveLog(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
-	// The API server has checked both numbers, so an error means that the option is absent.
-	if count, err := strconv.Atoi(query.Get("tailLines")); err == nil {
-		lines := slices.Collect(strings.Lines(log))
-		log = strings.Join(lines[max(0, len(lines)-count):], "")
-	}
-	if limit, err := strconv.Atoi(query.Get("limitBytes")); err == nil {
-		log = log[:min(limit, len(log))]
-	}
 	w.Header().Set("Content-Type", "text/plain")
-	_, _ = io.WriteString(w, log) // fails only if the reader has left
+	streamLog(w, r, log)
 }
 
-func (p *pod) readLog(name string, previous bool) (string, error) {
+// streamLog takes an option that does not parse for one that is absent, since the API server has checked them all.
+func streamLog(w http.ResponseWriter, r *http.Request, log *logFile) {
+	query := r.URL.Query()
+	lines, next, changed := log.from(0)
+	if count, err := strconv.Atoi(query.Get("tailLines")); err == nil {
+		lines = lines[max(0, len(lines)-count):]
+	}
+	since, _ := time.Parse(time.RFC3339, query.Get("sinceTime"))
+	left, err := strconv.Atoi(query.Get("limitBytes"))
+	if err != nil {
+		left = math.MaxInt
+	}
+	for {
+		var text []byte
+		for _, line := range lines {
+			if line.stamp.Before(since) {
+				continue
+			}
+			if query.Get("timestamps") == "true" {
+				text = line.stamp.UTC().AppendFormat(text, "2006-01-02T15:04:05.000000000Z ")
+			}
+			text = append(text, line.text...)
+		}
+		written, err := w.Write(text[:min(len(text), left)])
+		if left -= written; err != nil || left == 0 || changed == nil || query.Get("follow") != "true" {
+			return
+		}
+		_ = http.NewResponseController(w).Flush() // the next write fails too
+		select {
+		case <-r.Context().Done():
+			return
+		case <-changed:
+			lines, next, changed = log.from(next)
+		}
+	}
+}
+
+func (p *pod) readLog(name string, previous bool) (*logFile, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	containers := p.containers()
 	i := slices.IndexFunc(containers, func(c *container) bool { return c.spec.Name == name })
 	if i < 0 {
-		return "", fmt.Errorf("container %q in pod %q is not available", name, p.object.Name)
+		return nil, fmt.Errorf("container %q in pod %q is not available", name, p.object.Name)
 	}
 	switch c := containers[i]; {
 	case previous && c.lastState.Terminated == nil:
-		return "", fmt.Errorf("previous terminated container %q in pod %q not found", name, p.object.Name)
+		return nil, fmt.Errorf("previous terminated container %q in pod %q not found", name, p.object.Name)
 	case previous:
 		return c.lastLog, nil
 	case c.neverStarted():
-		return "", fmt.Errorf("container %q in pod %q is waiting to start: %s", name, p.object.Name, c.state.Waiting.Reason)
+		return nil, fmt.Errorf("container %q in pod %q is waiting to start: %s", name, p.object.Name, c.state.Waiting.Reason)
 	default:
 		return c.log, nil
 	}

@@ -2,6 +2,7 @@
 package shop
 
 import (
+	"net/http"
 	"path"
 	"strconv"
 	"strings"
@@ -40,6 +41,11 @@ type Behaviour struct {
 
 	relayPort int
 	errorRate float64
+	errorCode int
+	panicRate float64
+	hangRate  float64
+	accessLog bool
+	noMetrics bool
 	maxRPS    float64 // 0 is no limit
 	delay     time.Duration
 	burn      time.Duration
@@ -62,13 +68,15 @@ func BehaviourOf(container corev1.Container) (Behaviour, bool) {
 
 func ofTag(tag string) Behaviour {
 	// The EndpointSlice controller waits a second or more after a write that meets a stale cache.
-	b := Behaviour{Version: tag, Linger: 3 * time.Second}
+	b := Behaviour{Version: tag, Linger: 3 * time.Second, errorCode: http.StatusInternalServerError}
 	switch tag {
 	case "v1", "v2", "v3":
 	case "bad":
 		b.errorRate = 0.5
 	case "flaky":
 		b.errorRate = 0.05
+	case "panicky":
+		b.panicRate = 0.5
 	case "slow":
 		b.delay = 300 * time.Millisecond
 	case "hungry":
@@ -91,6 +99,16 @@ func (b *Behaviour) override(name, value string) {
 	switch name {
 	case "ERROR_RATE":
 		b.errorRate = number
+	case "ERROR_CODE":
+		b.errorCode = int(number)
+	case "PANIC_RATE":
+		b.panicRate = number
+	case "HANG_RATE":
+		b.hangRate = number
+	case "ACCESS_LOG":
+		b.accessLog = value != ""
+	case "NO_METRICS":
+		b.noMetrics = value != ""
 	case "RELAY_PORT":
 		b.relayPort = int(number)
 	case "MAX_RPS":

@@ -1,6 +1,7 @@
 package shop
 
 import (
+	"fmt"
 	"io"
 	"log"
 	"math/rand/v2"
@@ -17,6 +18,17 @@ import (
 // requestCost is the CPU time of a request that burns none on purpose.
 const requestCost = 50 * time.Microsecond
 
+// Customer is in the shop's panics and in its last words, as personal data is in real logs.
+const Customer = "buyer@example.com with token=4f9c2d7a1b8e4c3d9a6f"
+
+const panicTrace = `%s panic recovered: no cart for %s
+goroutine %d [running]:
+main.checkout(0xc000112000)
+	/src/shop/checkout.go:41 +0x1d
+net/http.HandlerFunc.ServeHTTP(...)
+	/usr/local/go/src/net/http/server.go:2294
+`
+
 // Server is one run of the shop's process. A restart makes a new one, which resets the counters.
 type Server struct {
 	behaviour Behaviour
@@ -25,11 +37,14 @@ type Server struct {
 	requests  *prometheus.CounterVec
 	durations prometheus.Histogram
 	metrics   http.Handler
+	print     func(string)
 }
 
 // NewServer returns a server whose process started at the given time.
-func NewServer(b Behaviour, started time.Time) *Server {
+func NewServer(b Behaviour, started time.Time, printLog func(string)) *Server {
+	printLog(fmt.Sprintf("shop: %s is listening on port %d\n", b.Version, Port))
 	s := &Server{
+		print:     printLog,
 		behaviour: b,
 		readyAt:   started.Add(b.Warmup),
 		requests: prometheus.NewCounterVec(prometheus.CounterOpts{
@@ -48,6 +63,9 @@ func NewServer(b Behaviour, started time.Time) *Server {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(s.requests, s.durations)
 	s.metrics = promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true})
+	if b.noMetrics {
+		s.metrics = http.NotFoundHandler()
+	}
 	return s
 }
 
@@ -67,25 +85,37 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}
 	default:
-		s.serveCustomer(w)
+		s.serveCustomer(w, r)
 	}
 }
 
-func (s *Server) serveCustomer(w http.ResponseWriter) {
+func (s *Server) serveCustomer(w http.ResponseWriter, r *http.Request) {
 	b := s.behaviour
 	thisSecond := s.arrivals.add(time.Now())
+	w.Header().Set("X-Version", b.Version)
 	code := http.StatusOK
-	if b.maxRPS > 0 && float64(thisSecond) > b.maxRPS {
+	switch {
+	case rand.Float64() < b.hangRate:
+		<-r.Context().Done()
+		return
+	case rand.Float64() < b.panicRate: // it is recovered outside the middleware that counts
+		s.print(fmt.Sprintf(panicTrace, time.Now().Format("2006/01/02 15:04:05"), Customer, rand.IntN(1000)))
+		w.WriteHeader(http.StatusInternalServerError)
+		return
+	case b.maxRPS > 0 && float64(thisSecond) > b.maxRPS:
 		code = http.StatusServiceUnavailable
-	} else if rand.Float64() < b.errorRate {
-		code = http.StatusInternalServerError
+	case rand.Float64() < b.errorRate:
+		code = b.errorCode
 	}
 	// The intended time is recorded, not the measured one, so a busy machine cannot make a version look slow.
 	took := b.burn + b.delay
 	time.Sleep(took)
 	s.requests.WithLabelValues(strconv.Itoa(code)).Inc()
 	s.durations.Observe((took + requestCost).Seconds())
-	w.Header().Set("X-Version", b.Version)
+	if b.accessLog {
+		s.print(fmt.Sprintf("10.0.0.1 - - [%s] \"%s %s HTTP/1.1\" %d 0 \"-\" %q\n",
+			time.Now().Format("02/Jan/2006:15:04:05 -0700"), r.Method, r.URL.RequestURI(), code, r.UserAgent()))
+	}
 	w.WriteHeader(code)
 }
 

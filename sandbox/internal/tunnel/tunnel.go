@@ -39,7 +39,7 @@ func (t *Tunnel) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case err == nil && t.Pods(address) != nil:
 		accept(w, func(conn net.Conn) { Serve(conn, t.pod(address)) })
 	default:
-		http.Error(w, "connection refused", http.StatusBadGateway)
+		answer(w, "502 connection refused", func(net.Conn) {}) // the API server quotes only the status line
 	}
 }
 
@@ -55,7 +55,9 @@ func (t *Tunnel) pod(address netip.AddrPort) http.HandlerFunc {
 }
 
 // accept confirms the CONNECT, and lends the connection to use.
-func accept(w http.ResponseWriter, use func(net.Conn)) {
+func accept(w http.ResponseWriter, use func(net.Conn)) { answer(w, "200 OK", use) }
+
+func answer(w http.ResponseWriter, status string, use func(net.Conn)) {
 	// The API server sends nothing before it has the answer, so the buffer is empty.
 	conn, _, err := http.NewResponseController(w).Hijack()
 	if err != nil {
@@ -63,7 +65,7 @@ func accept(w http.ResponseWriter, use func(net.Conn)) {
 		return
 	}
 	defer discard(conn)
-	if _, err := io.WriteString(conn, "HTTP/1.1 200 OK\r\n\r\n"); err == nil {
+	if _, err := io.WriteString(conn, "HTTP/1.1 "+status+"\r\n\r\n"); err == nil {
 		use(conn)
 	}
 }

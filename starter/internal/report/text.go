@@ -56,12 +56,23 @@ func Markdown(out io.Writer, status spec.Status, now time.Time) error {
 	}))
 	table("What was released", "Field | Before | After", rowsOf(s.Changes, func(_ int, c spec.Change) []string { return []string{c.Field, c.From, c.To} }))
 	table("Checks", "Check | State | Seen", rowsOf(s.Checks, func(_ int, c spec.CheckStatus) []string { return []string{c.Name, string(c.State), c.Summary} }))
+	table("Evidence", "Witness | Source | Seen", evidenceRows(s.Evidence))
 	table("Steps", "Step | Share | Hold | State", rowsOf(s.Steps, func(i int, step spec.StepStatus) []string {
 		return []string{fmt.Sprint(i + 1), fmt.Sprintf("%g %%", step.Share), step.Hold.String(), string(step.State)}
 	}))
 	table("Timeline", "UTC | Event", rowsOf(s.Events, func(_ int, event spec.Event) []string { return []string{clock(event.Time), event.Text} }))
 	_, err := io.WriteString(out, page.String())
 	return err
+}
+
+func evidenceRows(all []spec.Evidence) (rows [][]string) {
+	for _, evidence := range all {
+		rows = append(rows, []string{string(evidence.Witness), evidence.Source, evidence.Summary})
+		for _, finding := range evidence.Findings() {
+			rows = append(rows, []string{"", "", finding})
+		}
+	}
+	return rows
 }
 
 func rowsOf[T any](items []T, row func(int, T) []string) (rows [][]string) {

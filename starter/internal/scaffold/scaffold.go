@@ -124,14 +124,15 @@ func (d *draft) checks(ctx context.Context) {
 		LabelSelector: metav1.FormatLabelSelector(stable.Spec.Selector) + ",!" + canary.RolloutLabel, FieldSelector: "status.phase=Running", Limit: 10,
 	})
 	if i := slices.IndexFunc(pods.Items, func(pod corev1.Pod) bool { return health.Serving(&pod) }); i >= 0 {
-		found, err = metrics.Search{Client: d.client, Pod: &pods.Items[i], Services: d.around.ServicesOf(stable.Spec.Template.Labels)}.Run(ctx)
+		search := &metrics.Search{Client: d.client, Pod: &pods.Items[i], Services: d.around.ServicesOf(stable.Spec.Template.Labels)}
+		found, err = search.Run(ctx)
 	}
 	switch {
 	case err != nil:
 		d.comment("The pods' metrics could not be read: %v", err)
 		d.line("  # prometheus: {url: \"http://prometheus.monitoring:9090\"}")
 	case found == nil:
-		d.comment("No request metrics were found, so the verdict rests on pod health. Name yours, or add a check:")
+		d.comment("No request metrics were found. Unless the pods log access lines, name yours or add a check:")
 		d.line("  # metrics: {requests: orders_total, errorLabel: result, errorValues: lost}\n  # checks: [{http: {path: /}}]")
 	default:
 		d.comment("The canary is compared with stable by %s, from the pods at %s. For a fixed limit too:", found.Family.Requests, found.Endpoint)

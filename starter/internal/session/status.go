@@ -90,6 +90,9 @@ func addLive(status *spec.Status, description *workflowservice.DescribeWorkflowE
 		if points := heartbeat.Traffic.Series.Points; len(points) > 0 {
 			status.Series = points
 		}
+		if len(heartbeat.Evidence) > 0 {
+			status.Evidence = heartbeat.Evidence
+		}
 		copy(status.Checks, heartbeat.Checks) // the jobs come last, and are not among them
 	}
 }

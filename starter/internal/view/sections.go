@@ -165,6 +165,22 @@ func (p *page) checks(status spec.Status) {
 		}
 		p.add("  %s %-*s  %s", mark, width, check.Name, check.Summary)
 	}
+	p.evidence(status.Evidence)
+}
+
+// evidence leaves out the witnesses whose check has just said all that they know.
+func (p *page) evidence(all []spec.Evidence) {
+	for _, evidence := range all {
+		findings := evidence.Findings()
+		countsRequests := evidence.Canary.Requests+evidence.Stable.Requests > 0 && evidence.Witness != spec.WitnessMissingRequests
+		if !countsRequests && len(findings) == 0 {
+			continue
+		}
+		p.add("  %s %s", p.dim.Render("Evidence from "+evidence.Source+":"), evidence.Summary)
+		for _, finding := range findings {
+			p.add("    %s %s", p.dim.Render("│"), finding)
+		}
+	}
 }
 
 // Doing says what a running rollout is at.

@@ -65,6 +65,8 @@ func special(kind reflect.Type) *jsonschema.Schema {
 		return oneOf(spec.NoticeJSON, spec.NoticeSlack)
 	case reflect.TypeFor[spec.Occasion]():
 		return oneOf(spec.OnStart, spec.OnApproval, spec.OnVerdict)
+	case reflect.TypeFor[spec.Unit]():
+		return oneOf(spec.Seconds, spec.Milliseconds, spec.Microseconds, spec.Nanoseconds)
 	case reflect.TypeFor[spec.NoData]():
 		return oneOf(spec.NoDataInconclusive, spec.NoDataPass, spec.NoDataFail)
 	case reflect.TypeFor[metav1.ObjectMeta]():

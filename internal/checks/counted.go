@@ -1,0 +1,156 @@
+package checks
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/serin-rollouts/serin/internal/judge"
+	"github.com/serin-rollouts/serin/internal/metrics"
+	"github.com/serin-rollouts/serin/internal/words"
+	"github.com/serin-rollouts/serin/spec"
+)
+
+const (
+	// idlePause keeps stable's baseline fresh until the canary serves.
+	idlePause = 500 * time.Millisecond
+	// unknownInterval is taken for the scrape interval of a store that does not show its own.
+	unknownInterval = 5 * time.Second
+)
+
+// counted is the requests that one source has counted, with all that is needed to judge them.
+type counted struct {
+	*judge.Traffic
+	rules judge.Rules
+	plan  Plan
+	goal  Goal
+	// name is what counts them, and failures are the canary's commonest.
+	name     string
+	failures []spec.FailedRequests
+	// hasGaps is set while some requests go unseen, so that their number says nothing.
+	hasGaps bool
+}
+
+func (r *Runner) counted(source Source) counted {
+	c := counted{Traffic: &r.state.Traffic, rules: r.plan.Rules, plan: r.plan, goal: r.goal}
+	switch source {
+	case FromLogs:
+		memory := r.state.Memory[r.plan.placeOf(spec.CheckLogs)]
+		c.name, c.hasGaps = "its access lines", memory.Logs.Sampled
+		if memory.Traffic != nil {
+			c.Traffic, c.rules = memory.Traffic, r.plan.Logs.accessRules(judge.Rules{Warmup: c.rules.Warmup, Second: true})
+		}
+	case FromGateway:
+		c.name = r.plan.Gateway.Family.Requests
+		if place := r.plan.placeOf(spec.CheckGateway); place >= 0 {
+			c.Traffic, c.rules = r.state.Memory[place].Traffic, judge.Rules{Warmup: c.rules.Warmup, Second: true}
+		}
+	default:
+		c.name = r.plan.Metrics.Family.Requests
+	}
+	c.hasGaps, c.failures = c.hasGaps || c.Ledger.SeveralProcesses, r.evidenceOf(spec.Witness(source)).Failures
+	if place := r.plan.placeOf(spec.CheckMissingRequests); place >= 0 && r.plan.Checks[place].source() == source {
+		c.rules.MostMissing = float64(*r.plan.Checks[place].MissingRequests.Max) / 100
+	}
+	return c
+}
+
+// weighCounted updates the checks at these places that judge requests.
+func (r *Runner) weighCounted(source Source, places []int) {
+	c := r.counted(source)
+	if c.rules.Second {
+		c.Series = judge.Series{} // only the primary source's is shown
+	}
+	for _, place := range places {
+		result := r.result(place)
+		if weigh := kindOf(result.check).weigh; weigh != nil && !result.failed() {
+			weigh(c, result)
+		}
+		if result.check.MissingRequests != nil {
+			r.showMissing(c)
+		}
+	}
+}
+
+// harm describes what a second source has found wrong, if anything. The primary one has a check for each of these.
+func (c counted) harm() string {
+	switch {
+	case c.Errors.Harmful():
+		return c.errors().describeHarm() + c.describeFailures(false)
+	case c.ClientErrors.Harmful:
+		return c.describeClientErrors() + c.describeFailures(true)
+	case c.Latency.Harmful() || c.Mean.Harmful:
+		return c.describeSlowness()
+	default:
+		return ""
+	}
+}
+
+func (c counted) doubtful() bool { return c.Errors.Doubtful() || c.Latency.Doubtful() }
+
+// describeFailures names the canary's commonest errors, or its 4xx, to end a summary with.
+func (c counted) describeFailures(clientErrors bool) string {
+	const named = 2
+	failures := slices.DeleteFunc(slices.Clone(c.failures), func(f spec.FailedRequests) bool {
+		is4xx := len(f.Status) == len("404") && f.Status[0] == '4' && f.Status != "499"
+		is5xx := len(f.Status) == len("500") && (f.Status[0] == '5' || f.Status == "499")
+		return is4xx && !clientErrors || is5xx && clientErrors
+	})
+	var answers []string
+	for _, failure := range failures[:min(len(failures), named)] {
+		answers = append(answers, failure.Answer())
+	}
+	if len(answers) == 0 {
+		return ""
+	}
+	return "; the canary answered " + words.List(answers)
+}
+
+// A counterReader reads counters of requests: the pods' own, or a gateway's.
+type counterReader struct {
+	runner *Runner
+	source Source
+	places []int
+	from   metrics.Source
+	// where names the counters, and interval is how often a store gets new ones. That is 0 for the pods themselves.
+	where    string
+	interval time.Duration
+	// afterwards is called once a reading has been judged.
+	afterwards func()
+
+	canaryPods int
+	prepared   time.Time
+}
+
+func (c *counterReader) pause() time.Duration {
+	return max(c.runner.counted(c.source).Pause(), c.interval)
+}
+
+func (c *counterReader) prepare(now time.Time, view serving) reading {
+	r := c.runner
+	if len(view.Canary) == 0 && now.Sub(c.prepared) < idlePause {
+		return nil
+	}
+	if len(view.Canary) > c.canaryPods && !c.prepared.IsZero() {
+		r.counted(c.source).TrafficMoves()
+	}
+	c.canaryPods, c.prepared = len(view.Canary), now
+	if c.interval > 0 {
+		r.state.Memory[c.places[0]].NextQuery = now.Add(c.interval)
+	}
+	pods := view.few(podsRead)
+	return func(ctx context.Context) (func() error, error) {
+		read, readErr := c.from.Read(ctx, pods)
+		read.Split = view.split
+		failures := commonest(read.Failures, r.access.Redact)
+		return func() error {
+			counted := r.counted(c.source)
+			err := c.from.Observe(counted.Traffic, counted.rules, read, pods)
+			r.showCounted(spec.Witness(c.source), fmt.Sprintf("%s %s", counted.name, c.where), counted, failures)
+			r.weighCounted(c.source, c.places)
+			c.afterwards()
+			return err
+		}, readErr
+	}
+}

@@ -1,0 +1,105 @@
+package checks
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/serin-rollouts/serin/internal/judge"
+	"github.com/serin-rollouts/serin/internal/mask"
+	"github.com/serin-rollouts/serin/internal/podlogs"
+	"github.com/serin-rollouts/serin/internal/words"
+	"github.com/serin-rollouts/serin/spec"
+)
+
+const (
+	failuresShown, longestRoute = 5, 100
+	// mostRoutes are told apart. A library that has more puts each raw path into a label, and masking them all would be slow.
+	mostRoutes = 200
+)
+
+var witnessOrder = []spec.Witness{
+	spec.WitnessMetrics, spec.WitnessGateway, spec.WitnessLogs, spec.WitnessMissingRequests, spec.WitnessCPU, spec.WitnessMemory,
+}
+
+func (r *Runner) evidenceOf(witness spec.Witness) spec.Evidence {
+	if i := slices.IndexFunc(r.state.Evidence, func(e spec.Evidence) bool { return e.Witness == witness }); i >= 0 {
+		return r.state.Evidence[i]
+	}
+	return spec.Evidence{}
+}
+
+// show replaces what the witness has said before.
+func (r *Runner) show(evidence spec.Evidence) {
+	all := append(slices.DeleteFunc(r.state.Evidence, func(e spec.Evidence) bool { return e.Witness == evidence.Witness }), evidence)
+	slices.SortFunc(all, func(a, b spec.Evidence) int {
+		return slices.Index(witnessOrder, a.Witness) - slices.Index(witnessOrder, b.Witness)
+	})
+	r.state.Evidence = all
+}
+
+// showCounted keeps the failures that it had if there are none now, since their pod may have gone.
+func (r *Runner) showCounted(witness spec.Witness, source string, c counted, failures []spec.FailedRequests) {
+	if len(failures) == 0 {
+		failures = r.evidenceOf(witness).Failures
+	}
+	canary, stable := c.seen()
+	if canary.Requests+stable.Requests == 0 {
+		return
+	}
+	summary := "canary " + describeSeen(canary) + "; stable " + describeSeen(stable)
+	r.show(spec.Evidence{Witness: witness, Source: source, Summary: summary, Canary: canary, Stable: stable, Failures: failures})
+}
+
+func (c counted) seen() (canary, stable spec.Seen) {
+	side := func(errors, clientErrors judge.Tally, timing judge.Timing) spec.Seen {
+		meanMillis := math.Round(timing.Mean()*1e6) / 1e3
+		return spec.Seen{Requests: errors.Requests, Errors: errors.Bad, ClientErrors: clientErrors.Bad, MeanMillis: meanMillis}
+	}
+	errors, clientErrors, timings := c.Errors.Total, c.ClientErrors.All.Total, c.Mean.Total
+	return side(errors.Canary, clientErrors.Canary, timings.Canary), side(errors.Stable, clientErrors.Stable, timings.Stable)
+}
+
+func describeSeen(seen spec.Seen) string {
+	text := words.Count(seen.Requests, "request") + ", " + words.Count(seen.Errors, "error")
+	if seen.ClientErrors > 0 {
+		text += ", " + words.Count(seen.ClientErrors, "client error")
+	}
+	if seen.MeanMillis > 0 {
+		text += ", " + millis(seen.MeanMillis/1e3) + " on average"
+	}
+	return text
+}
+
+// millis gives "235 ms", or "0.4 ms".
+func millis(seconds float64) string {
+	if inMillis := seconds * 1e3; inMillis < 10 {
+		return fmt.Sprintf("%.2g ms", math.Round(inMillis*100)/100)
+	}
+	return words.Number(int64(math.Round(seconds*1e3))) + " ms"
+}
+
+// commonest masks the failures that a pod has labelled as it liked, and keeps a few.
+func commonest(raw []spec.FailedRequests, redact func(string) string) (failures []spec.FailedRequests) {
+	for _, failure := range raw {
+		if len(raw) > mostRoutes {
+			failure.Route = ""
+		}
+		failures = podlogs.AddFailure(failures, failure)
+	}
+	raw, failures = largest(failures, mostRoutes), nil
+	for _, failure := range raw {
+		failure.Status = words.Line(mask.Secrets(redact(failure.Status)), longestRoute)
+		failure.Route = words.Line(mask.Path(redact(failure.Route)), longestRoute)
+		failures = podlogs.AddFailure(failures, failure)
+	}
+	return largest(failures, failuresShown)
+}
+
+func largest(failures []spec.FailedRequests, most int) []spec.FailedRequests {
+	slices.SortFunc(failures, func(a, b spec.FailedRequests) int {
+		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Status, b.Status), cmp.Compare(a.Route, b.Route))
+	})
+	return failures[:min(len(failures), most)]
+}

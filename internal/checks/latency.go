@@ -1,0 +1,111 @@
+package checks
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/serin-rollouts/serin/internal/judge"
+	"github.com/serin-rollouts/serin/internal/metrics"
+	"github.com/serin-rollouts/serin/internal/words"
+	"github.com/serin-rollouts/serin/spec"
+)
+
+// planLatency reports false if the source has no durations. Bounds are its histogram's.
+func (p *Planner) planLatency(check builtIn, family metrics.Family, bounds []float64) bool {
+	limit := check.Latency.Max
+	switch {
+	case family.Durations == "" && check.listed, family.MeanOnly && limit != nil:
+		p.refuse("the latency check needs histogram buckets, and stable has none: %s, or leave the check out", family.BucketsAdvice())
+	case family.Durations == "":
+		p.note("Latency is not judged, as stable has no histogram buckets: %s", family.BucketsAdvice())
+		return false
+	case family.MeanOnly:
+		p.note("Latency is judged by its mean alone, as stable has no histogram buckets: %s", family.BucketsAdvice())
+	case limit != nil:
+		p.limitLatency(*check.Latency, bounds)
+	}
+	return true
+}
+
+// limitLatency rounds the limit up to a bucket bound, so that only requests that were surely too slow count.
+func (p *Planner) limitLatency(check spec.LatencyCheck, bounds []float64) {
+	i := slices.IndexFunc(bounds, func(bound float64) bool { return asDuration(bound) >= *check.Max })
+	if i < 0 {
+		p.refuse("stable's histogram has no bucket at or above %s, so that latency limit could never fail: lower it, or add a bucket", *check.Max)
+		return
+	}
+	p.plan.Rules.MaxLatency, p.plan.Rules.MaxSlowRate = bounds[i], 1-*check.Quantile
+	if asDuration(bounds[i]) != *check.Max {
+		p.warn("the latency limit of %s is judged at %s, the next bucket bound", *check.Max, asDuration(bounds[i]))
+	}
+}
+
+func (c counted) slowRequests() measure {
+	m := measure{Comparison: &c.Latency, counted: c, limit: &c.LatencyLimit, bad: "slower than " + millis(c.Slow), limitRate: c.rules.MaxSlowRate}
+	if c.rules.MaxLatency > 0 {
+		m.limitText = fmt.Sprintf("%s slower than %s", words.Percent(c.rules.MaxSlowRate), asDuration(c.rules.MaxLatency))
+	}
+	return m
+}
+
+func (c counted) describeMeans(timings judge.Timings) string {
+	if c.plan.Scaling {
+		return fmt.Sprintf("%s on average, and %s before the first step", millis(timings.Canary.Mean()), millis(c.Mean.Remembered.Mean()))
+	}
+	return fmt.Sprintf("canary takes %s on average, stable %s", millis(timings.Canary.Mean()), millis(timings.Stable.Mean()))
+}
+
+func (c counted) describeSlowness() string {
+	m := c.slowRequests()
+	switch {
+	case !m.Harmful():
+		return c.describeMeans(c.Mean.Recent)
+	case m.isRecent():
+		return c.describeMeans(c.Mean.Lately()) + "; " + m.describeHarm()
+	default:
+		return c.describeMeans(c.Mean.Total) + "; " + m.describeHarm()
+	}
+}
+
+// hasBuckets is false for a summary, of which only the mean is judged.
+func (c counted) hasBuckets() bool {
+	return c.plan.primary() != FromMetrics || !c.plan.Metrics.Family.MeanOnly
+}
+
+func weighLatency(c counted, r result) {
+	m, numbers := c.slowRequests(), c.describeMeans(c.Mean.Total)
+	if c.hasBuckets() {
+		r.status.Limit, numbers = m.limitText, numbers+"; "+m.describe(m.Total)
+		showTotals(r, m.Total)
+	}
+	switch {
+	case m.Harmful(), c.Mean.Harmful:
+		r.fail(c.describeSlowness())
+	case m.limit.Exceeded():
+		r.fail(fmt.Sprintf("%s; the canary is above the limit of %s", numbers, m.limitText))
+	case m.Doubtful(), m.limit.Doubtful():
+		r.doubt(numbers + lookingAgain)
+	case c.Mean.Doubtful():
+		r.doubt(c.describeMeans(c.Mean.Lately()) + "; watching whether that lasts")
+	case !c.Warm && r.check.BestEffort:
+		r.set(spec.CheckNoData, "a pod's latency counts after a warm-up of "+spec.Duration(c.rules.Warmup).String())
+	case !c.Warm:
+		r.set(spec.CheckPending, "a pod's latency counts after a warm-up of "+spec.Duration(c.rules.Warmup).String())
+	case !c.hasBuckets() && c.Mean.Satisfied():
+		r.pass(numbers)
+	case !c.hasBuckets():
+		r.set(spec.CheckNoData, numbers+"; too few canary requests in this step yet")
+	case c.Slow == 0:
+		r.set(spec.CheckNoData, "stable has had too few requests to tell what is slow")
+	default:
+		m.weighProof(r, numbers)
+	}
+}
+
+func latencyShortfall(c counted, _ result, waited time.Duration) (why string, hopeless bool) {
+	if !c.Warm || !c.hasBuckets() {
+		return "", false
+	}
+	return c.slowRequests().shortfall(waited)
+}

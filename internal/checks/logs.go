@@ -1,0 +1,260 @@
+package checks
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/serin-rollouts/serin/internal/health"
+	"github.com/serin-rollouts/serin/internal/judge"
+	"github.com/serin-rollouts/serin/internal/metrics"
+	"github.com/serin-rollouts/serin/internal/podlogs"
+	"github.com/serin-rollouts/serin/internal/words"
+	"github.com/serin-rollouts/serin/spec"
+)
+
+const (
+	// podsFollowed of each side stand for all: each container costs a connection to its kubelet.
+	podsFollowed = 4
+	// longestBacklog is how far back a log is read, for a new pod or after a break.
+	longestBacklog = 30 * time.Second
+	logsPause      = 250 * time.Millisecond
+	kindsQuoted    = 3
+	failuresKept   = 20
+)
+
+type logsMemory struct {
+	judge.Logs
+	Cursors []podlogs.Cursor `json:"cursors,omitempty"`
+	// Samples has each pod's access lines so far, as if they were its counters. Failures are the canary's.
+	Samples  []judge.Sample        `json:"samples,omitempty"`
+	Failures []spec.FailedRequests `json:"failures,omitempty"`
+	Polled   time.Time             `json:"polled,omitzero"`
+	// Sampled is set once access lines have come faster than Serin reads.
+	Sampled bool `json:"sampled,omitempty"`
+}
+
+// A logsReader feeds the logs check, and the checks that count requests in access lines.
+type logsReader struct {
+	runner   *Runner
+	places   []int
+	place    int
+	follower *podlogs.Follower
+}
+
+func openLogs(r *Runner, places []int) reader {
+	follower := &podlogs.Follower{Open: r.access.logOpener(r.plan.Variables.Namespace), Filter: r.plan.Logs.Filter, Redact: r.access.Redact}
+	r.closers = append(r.closers, follower.Close)
+	return logsReader{runner: r, places: places, place: r.plan.placeOf(spec.CheckLogs), follower: follower}
+}
+
+func (l logsReader) memory() *logsMemory { return l.runner.state.Memory[l.place].Logs }
+
+// pause is short, since a poll only takes what the streams have brought.
+func (l logsReader) pause() time.Duration {
+	if l.runner.plan.primary() == FromLogs {
+		return min(l.runner.counted(FromLogs).Pause(), logsPause)
+	}
+	return logsPause
+}
+
+func (l logsReader) prepare(now time.Time, view serving) reading {
+	pods := view.few(podsFollowed)
+	var cursors []podlogs.Cursor
+	for _, pod := range slices.Concat(pods.Canary, pods.Stable) {
+		for _, container := range followedIn(pod.Spec, *l.runner.plan.Checks[l.place].Logs) {
+			cursors = append(cursors, l.cursorOf(pod, container, slices.Contains(pods.Canary, pod), now))
+		}
+	}
+	return func(ctx context.Context) (func() error, error) {
+		batches, at := l.follower.Poll(ctx, cursors), time.Now()
+		return func() error { return l.record(at, view.split, pods, batches) }, nil
+	}
+}
+
+// cursorOf starts a new canary pod from when it became ready. What it printed before that served nobody.
+func (l logsReader) cursorOf(pod *corev1.Pod, container string, isCanary bool, now time.Time) podlogs.Cursor {
+	cursors := l.memory().Cursors
+	i := slices.IndexFunc(cursors, func(c podlogs.Cursor) bool { return c.Pod == pod.Name && c.Container == container })
+	cursor, ready := podlogs.Cursor{Pod: pod.Name, Container: container, Polled: now}, health.ReadySince(pod)
+	switch {
+	case i >= 0 && now.Sub(cursors[i].Polled) < longestBacklog:
+		return cursors[i]
+	case i < 0 && isCanary && now.Sub(ready) < longestBacklog:
+		cursor.Stamp, cursor.Polled = ready, ready
+	}
+	return cursor
+}
+
+func (l logsReader) record(at time.Time, split judge.Split, pods metrics.Pods, batches []podlogs.Batch) error {
+	r, memory := l.runner, l.memory()
+	seconds := min(at.Sub(memory.Polled), longestBacklog).Seconds()
+	if memory.Polled.IsZero() {
+		seconds = logsPause.Seconds()
+	}
+	memory.Polled, memory.Cursors = at, nil
+	for _, batch := range batches {
+		memory.Cursors = append(memory.Cursors, batch.Cursor)
+		if batch.Sampled {
+			r.warn("a pod logs faster than Serin reads, so only samples of its log were judged")
+		}
+	}
+	if r.plan.Logs.Access != "" {
+		l.countRequests(at, split, pods, batches)
+	}
+	memory.Observe(r.plan.Logs.Rules, l.podLogs(at, pods, batches), split, seconds)
+	l.show()
+	if r.plan.Logs.Access != "" {
+		r.weighCounted(FromLogs, l.places)
+	}
+	l.weigh(r.result(l.place), len(pods.Canary) > 0)
+	return unreadable(pods, batches)
+}
+
+func ofPod(batches []podlogs.Batch, pod string) []podlogs.Batch {
+	return slices.DeleteFunc(slices.Clone(batches), func(batch podlogs.Batch) bool { return batch.Cursor.Pod != pod })
+}
+
+// unreadable fails if the log of any canary pod cannot be read, or that of none of stable's.
+func unreadable(pods metrics.Pods, batches []podlogs.Batch) error {
+	failureOf := func(pod *corev1.Pod) error {
+		for _, batch := range ofPod(batches, pod.Name) {
+			if batch.Err != nil {
+				return fmt.Errorf("the log of pod %s cannot be read: %w", pod.Name, batch.Err)
+			}
+		}
+		return nil
+	}
+	for _, pod := range pods.Canary {
+		if err := failureOf(pod); err != nil {
+			return err
+		}
+	}
+	if len(pods.Stable) == 0 || slices.ContainsFunc(pods.Stable, func(pod *corev1.Pod) bool { return failureOf(pod) == nil }) {
+		return nil
+	}
+	return failureOf(pods.Stable[0])
+}
+
+func (l logsReader) podLogs(at time.Time, pods metrics.Pods, batches []podlogs.Batch) (logs []judge.PodLog) {
+	for _, pod := range pods.Samples() {
+		log := judge.PodLog{Canary: pod.Canary, Age: at.Sub(pod.ReadySince), Load: l.runner.state.Traffic.Load(pod.Pod)}
+		for i, batch := range ofPod(batches, pod.Pod) {
+			// Of a pod whose containers were followed for different times, the count is made to err in the canary's favour.
+			if i == 0 || pod.Canary == (batch.Seconds > log.Seconds) {
+				log.Seconds = batch.Seconds
+			}
+			for _, kind := range batch.Kinds {
+				entry := judge.LogKind{ID: kind.ID, Trace: kind.Trace, Stable: kind.Count}
+				if pod.Canary {
+					entry.Text, entry.Canary, entry.Stable = kind.Text, kind.Count, 0
+				}
+				log.Entries = append(log.Entries, entry)
+			}
+		}
+		logs = append(logs, log)
+	}
+	return logs
+}
+
+func (l logsReader) countRequests(at time.Time, split judge.Split, pods metrics.Pods, batches []podlogs.Batch) {
+	memory, read := l.memory(), judge.Reading{At: at, Split: split}
+	for _, sample := range pods.Samples() {
+		own := ofPod(batches, sample.Pod)
+		i := slices.IndexFunc(own, func(batch podlogs.Batch) bool { return batch.Cursor.Container == l.runner.plan.Logs.Access })
+		if i < 0 || own[i].Err != nil {
+			continue
+		}
+		read.Samples, memory.Sampled = append(read.Samples, memory.add(sample, own[i], at)), memory.Sampled || own[i].Sampled
+	}
+	memory.Samples = slices.DeleteFunc(memory.Samples, func(sample judge.Sample) bool { return at.Sub(sample.At) > samplesKept })
+	if memory.Sampled {
+		read.Split = judge.Split{}
+	}
+	if c := l.runner.counted(FromLogs); len(read.Samples) > 0 {
+		c.Observe(c.rules, read)
+	}
+}
+
+// samplesKept is longer than the judge remembers a pod, so that one that comes back never seems to have counted down.
+const samplesKept = 5 * time.Minute
+
+// add returns the pod's sample with the batch's access lines added to its earlier ones.
+func (m *logsMemory) add(sample judge.Sample, batch podlogs.Batch, at time.Time) judge.Sample {
+	i := slices.IndexFunc(m.Samples, func(earlier judge.Sample) bool { return earlier.Pod == sample.Pod })
+	if i < 0 {
+		i, m.Samples = len(m.Samples), append(m.Samples, judge.Sample{})
+	}
+	earlier := m.Samples[i]
+	sample.At, sample.EarlyProbes, sample.ClientErrors = at, 0, earlier.ClientErrors+batch.ClientErrors
+	sample.Errors = judge.Tally{Requests: earlier.Errors.Requests + batch.Requests.Requests, Bad: earlier.Errors.Bad + batch.Requests.Bad}
+	m.Samples[i] = sample
+	if sample.Canary {
+		for _, failure := range batch.Failures {
+			failure.Route = words.Line(failure.Route, longestRoute)
+			m.Failures = podlogs.AddFailure(m.Failures, failure)
+		}
+		m.Failures = largest(m.Failures, failuresKept)
+	}
+	return sample
+}
+
+func (l logsReader) describeTraces() string {
+	canary, stable := l.memory().Traces()
+	return fmt.Sprintf("canary logged %s, stable %s", words.Count(canary, "stack trace"), words.Number(stable))
+}
+
+func (l logsReader) news() []judge.LogKind {
+	news := l.memory().News(l.runner.plan.Logs.Rules)
+	return news[:min(len(news), kindsQuoted)]
+}
+
+func (l logsReader) show() {
+	r, memory := l.runner, l.memory()
+	if r.state.ServingSince.IsZero() {
+		return
+	}
+	evidence := spec.Evidence{Witness: spec.WitnessLogs, Source: "the pods' logs", Summary: l.describeTraces()}
+	if r.plan.Logs.Access != "" {
+		evidence.Canary, evidence.Stable = r.counted(FromLogs).seen()
+		evidence.Failures = slices.Clone(largest(memory.Failures, failuresShown))
+		evidence.Summary += "; in access lines, canary " + describeSeen(evidence.Canary) + "; stable " + describeSeen(evidence.Stable)
+	}
+	evidence.Canary.Traces, evidence.Stable.Traces = memory.Traces()
+	for _, kind := range l.news() {
+		evidence.LogKinds = append(evidence.LogKinds, spec.LogKind{Text: kind.Text, Canary: kind.Canary, Stable: kind.Stable})
+	}
+	r.show(evidence)
+}
+
+// weigh needs no proof: a log that is silent shows nothing either way.
+func (l logsReader) weigh(r result, canaryServes bool) {
+	memory, numbers := l.memory(), l.describeTraces()
+	var second counted
+	if r.memory.Traffic != nil {
+		second = l.runner.counted(FromLogs)
+	}
+	news := l.news()
+	switch {
+	case memory.Harmful() && len(news) > 0:
+		r.fail(numbers + ": " + news[0].Text)
+	case memory.Harmful():
+		r.fail(numbers)
+	case second.Traffic != nil && second.harm() != "":
+		r.fail("in access lines, " + second.harm())
+	case memory.Doubtful():
+		r.doubt(numbers + "; watching whether more come")
+	case second.Traffic != nil && second.doubtful():
+		r.doubt("in access lines, " + second.errors().describe(second.Errors.Total) + lookingAgain)
+	case !canaryServes:
+		r.waive("no canary pod is ready yet")
+	default:
+		r.pass(numbers)
+	}
+	if len(news) > 0 && r.status.State == spec.CheckPassing && l.runner.goal.Last && !l.runner.goal.Due.After(memory.Polled) {
+		l.runner.warn("the canary logged kinds of error that stable did not: the evidence quotes them")
+	}
+}

@@ -1,0 +1,100 @@
+package checks
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/serin-rollouts/serin/internal/judge"
+	"github.com/serin-rollouts/serin/internal/words"
+	"github.com/serin-rollouts/serin/spec"
+)
+
+// forecastAfter is how many seconds of a step must have been read before its request rate is believed.
+const forecastAfter = 10
+
+// A measure is a share of bad requests that the canary must prove to be small: errors, or slow ones.
+type measure struct {
+	*judge.Comparison
+	counted counted
+	limit   *judge.Limit
+	// bad names a bad request, and limitText the absolute limit, whose rate is 0 if there is none.
+	bad, limitText string
+	limitRate      float64
+}
+
+func ofAll(tally judge.Tally) string {
+	return "(" + words.Number(tally.Bad) + " of " + words.Number(tally.Requests) + ")"
+}
+
+func (m measure) describe(sides judge.Sides) string {
+	text := fmt.Sprintf("%s %s %s", words.Percent(sides.Canary.Rate()), m.bad, ofAll(sides.Canary))
+	switch {
+	case m.counted.plan.Scaling:
+		return fmt.Sprintf("%s, and %s %s before the first step", text, words.Percent(m.Remembered.Rate()), ofAll(m.Remembered))
+	case m.Alone():
+		return fmt.Sprintf("canary %s, stable %s %s when it last had traffic", text, words.Percent(m.Remembered.Rate()), ofAll(m.Remembered))
+	default:
+		return fmt.Sprintf("canary %s, stable %s %s", text, words.Percent(sides.Stable.Rate()), ofAll(sides.Stable))
+	}
+}
+
+// isRecent reports harm that the whole rollout's numbers would hide.
+func (m measure) isRecent() bool { return m.BadSeconds < m.Alarm.Seconds/4 && !m.counted.plan.Scaling }
+
+func (m measure) describeHarm() string {
+	if m.isRecent() {
+		return fmt.Sprintf("%s in the last %s", m.describe(m.BadStretch), rounded(time.Duration(math.Ceil(m.BadSeconds))*time.Second))
+	}
+	return m.describe(m.Total)
+}
+
+func showTotals(r result, total judge.Sides) {
+	r.status.Canary = &spec.Requests{Total: total.Canary.Requests, Bad: total.Canary.Bad}
+	r.status.Stable = &spec.Requests{Total: total.Stable.Requests, Bad: total.Stable.Bad}
+}
+
+// weighProof is for a measure that has shown no harm.
+func (m measure) weighProof(r result, numbers string) {
+	last := m.counted.goal.Last
+	switch {
+	case m.Step.Canary.Requests == 0:
+		r.set(spec.CheckNoData, numbers+"; no canary request in this step yet")
+	case last && m.limitRate > 0 && m.limit.Step.Rate() > m.limitRate:
+		r.doubt(fmt.Sprintf("%s; the canary may be above the limit of %s", numbers, m.limitText))
+	case !m.Satisfied(last):
+		r.set(spec.CheckNoData, fmt.Sprintf("%s; needs about %s more", numbers, words.Number(m.Lacks())))
+	case last:
+		r.pass(numbers + "; enough to promote")
+	default:
+		r.pass(numbers)
+	}
+}
+
+// shortfall says what the proof lacks at the present request rate.
+func (m measure) shortfall(waited time.Duration) (why string, hopeless bool) {
+	c := m.counted
+	if c.StepSeconds == 0 || m.Satisfied(c.goal.Last) {
+		return "", false
+	}
+	canary, stable, timeout := c.Step.Canary.Requests, c.Step.Stable.Requests, time.Duration(c.plan.EvidenceTimeout)
+	came, more, left := canary, m.Lacks(), timeout-waited
+	if !c.goal.Last { // at best, the last step gets all of the service's requests
+		came, left = canary+stable, timeout+time.Duration(c.goal.LastHold)
+	}
+	soonest, likely := c.Forecast(came, more)
+	hopeless = c.StepSeconds >= forecastAfter && soonest > left
+	watched := rounded(time.Duration(c.StepSeconds * float64(time.Second)))
+	switch mixed := c.MixedPod(); {
+	case mixed != "":
+		return fmt.Sprintf("the counters of pod %s fall and rise, as when several processes answer in turn: %s", mixed, joinProcesses), hopeless
+	case canary+stable == 0:
+		return fmt.Sprintf("no request came to either side in %s, and the proof needs about %s", watched, words.Number(more)), hopeless
+	case canary == 0:
+		return fmt.Sprintf("the canary counted no request in %s, and stable %s: clients may be keeping their connections, "+
+			"or the release has renamed %s", watched, words.Number(stable), c.name), hopeless
+	default:
+		return fmt.Sprintf("the canary got %s in %s, and the proof needs about %s more, which would take %s",
+			words.Count(canary, "request"), watched, words.Number(more), rounded(likely)), hopeless
+	}
+}

@@ -1,0 +1,89 @@
+package checks
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/serin-rollouts/serin/internal/judge"
+	"github.com/serin-rollouts/serin/internal/words"
+	"github.com/serin-rollouts/serin/spec"
+)
+
+// defaultMostMissing is what a minute of modest traffic can rule out. A smaller loss still fails a canary, once it is clear.
+const defaultMostMissing spec.Rate = 30
+
+// planMissing returns why requests cannot be missed, if they cannot.
+func (p *Planner) planMissing(check *builtIn, found witnesses) *absence {
+	check.MissingRequests = &spec.MissingRequestsCheck{Max: cmp.Or(check.MissingRequests.Max, new(defaultMostMissing))}
+	switch {
+	case !p.plan.ByPods && len(p.plan.Weights) == 0:
+		return &absence{why: "the canary has no set share of the requests", fix: "give it one with --traffic pods or --traffic route"}
+	case check.Source != FromMetrics || !found.metrics.SeveralProcesses:
+		return nil
+	case found.hasAccessLines():
+		check.Source = FromLogs
+		return nil
+	default:
+		return &absence{why: "several processes count the requests, each its own", fix: joinProcesses + ", or " + addAccessLines}
+	}
+}
+
+func describeShare(stretch judge.Stretch) string {
+	finished := words.Count(int64(stretch.Canary.Requests), "request")
+	if stretch.Stable.Due == 0 {
+		return "canary finished " + finished
+	}
+	return fmt.Sprintf("canary finished %s where its share is %s", finished, words.Number(stretch.Expected()))
+}
+
+func (c counted) describeShortfall() string {
+	text := describeShare(c.Missing.Recent)
+	if now, before := c.Missing.Rates(); before > 0 {
+		text += fmt.Sprintf(", and both sides together went from %.0f to %.0f a second", before, now)
+	}
+	return text
+}
+
+func weighMissing(c counted, r result) {
+	found := &c.Missing
+	r.status.Limit = r.check.MissingRequests.Max.String()
+	switch numbers := describeShare(found.Total); {
+	case found.Lost && found.StuckSeconds > 0:
+		r.fail(c.describeShortfall() + "; the rest are still in flight")
+	case found.Lost:
+		r.fail(c.describeShortfall() + "; the rest hang or are dropped")
+	case c.hasGaps:
+		r.waive("not all requests are seen, so none can be missed")
+	case found.Doubtful(), found.Short() && !found.Elsewhere && c.goal.Last && !r.check.BestEffort && !c.goal.Skipping:
+		r.doubt(c.describeShortfall() + "; the rest may hang, or go to stable")
+	case found.Elsewhere:
+		r.pass(numbers + "; stable answered the rest")
+	case found.Proven():
+		r.pass(numbers)
+	case found.Blind():
+		r.waive("stable gets no requests, and too few were seen before the canary took them over")
+	case found.Total.Seconds == 0 && !c.goal.Last:
+		r.waive("the canary has not had its share for long enough")
+	case !c.goal.Last:
+		r.waive(numbers)
+	default:
+		r.set(spec.CheckNoData, numbers+"; too few yet to rule out that it loses "+r.status.Limit)
+	}
+}
+
+func missingShortfall(c counted, _ result, _ time.Duration) (why string, hopeless bool) {
+	return "", c.Missing.Unexplained()
+}
+
+func (r *Runner) showMissing(c counted) {
+	total := c.Missing.Total
+	if total.Seconds == 0 || c.hasGaps {
+		return
+	}
+	r.show(spec.Evidence{
+		Witness: spec.WitnessMissingRequests, Source: c.name, Summary: describeShare(total),
+		Canary: spec.Seen{Requests: int64(total.Canary.Requests), Expected: total.Expected()},
+		Stable: spec.Seen{Requests: int64(total.Stable.Requests)},
+	})
+}

@@ -1,0 +1,94 @@
+package checks
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/serin-rollouts/serin/internal/metrics"
+	"github.com/serin-rollouts/serin/internal/words"
+)
+
+const (
+	podsSearched  = 3
+	joinProcesses = "let them share their counters, with PROMETHEUS_MULTIPROC_DIR or prom-client's AggregatorRegistry"
+)
+
+// findMetrics returns the metrics also if they are mixed, since those can still show harm.
+func (p *Planner) findMetrics(ctx context.Context) (*metrics.Found, *absence) {
+	found, lookedAt, err := p.searchMetrics(ctx)
+	if misnamed, isMisnamed := errors.AsType[*metrics.MisnamedError](err); isMisnamed {
+		return nil, &absence{why: misnamed.Error(), fix: "correct `metrics`"}
+	}
+	switch {
+	case err != nil:
+		why := "Serin could not look for request metrics (" + words.Line(err.Error(), longestMessage) + ")"
+		return nil, &absence{why: why, fix: "give --prometheus URL", unseen: true}
+	case found == nil:
+		why := "stable exposes no request metric"
+		if len(lookedAt) > 0 {
+			why += " (Serin looked at " + words.Line(words.List(lookedAt), longestMessage) + ")"
+		}
+		return nil, &absence{why: why, fix: "expose a counter with a status label, or name yours as in `metrics: {port: 9090, path: /stats}`"}
+	case found.Mixed:
+		why := fmt.Sprintf("several processes answer at %s in turn, each with its own %s", found.Endpoint, found.Family.Requests)
+		return found, &absence{why: why, fix: joinProcesses}
+	default:
+		return found, nil
+	}
+}
+
+func (p *Planner) searchMetrics(ctx context.Context) (found *metrics.Found, lookedAt []string, err error) {
+	pods := p.Serving[:min(len(p.Serving), podsSearched)]
+	if p.prometheus != nil {
+		if found, err = p.prometheus.Find(ctx, pods, p.Request.Metrics); found != nil || err != nil {
+			return found, nil, err
+		}
+	}
+	// A pod that has had no request may have no series yet, so a few are tried.
+	var idle *metrics.Found
+	for _, pod := range pods {
+		search := &metrics.Search{Client: p.Client, Pod: pod, Services: p.Services, Own: p.Request.Metrics}
+		if found, err = search.Run(ctx); err != nil || found != nil && found.Sample.Errors.Requests > 0 {
+			idle = found
+			break
+		}
+		idle, lookedAt = cmp.Or(idle, found), nil
+		for _, endpoint := range search.Tried {
+			lookedAt = append(lookedAt, endpoint.String())
+		}
+	}
+	if p.prometheus != nil {
+		lookedAt = append(lookedAt, "Prometheus")
+		p.warn("Prometheus has no request metric for stable's pods, so Serin looks in the pods themselves: " +
+			"check that it scrapes them, and prometheus.podLabel")
+	}
+	return idle, lookedAt, err
+}
+
+// useMetrics makes them the primary source.
+func (p *Planner) useMetrics(found *metrics.Found) {
+	p.plan.Metrics = found
+	found.Overhead.ApplyTo(&p.plan.Rules)
+	switch {
+	case found.Overhead.Scrapes && !found.Overhead.Unsure:
+		p.note("The pods count scrapes as requests, so scrapes and probes are taken off their counts")
+	case found.Overhead.Scrapes, found.Overhead.Probes > 0:
+		p.note("No label tells the pods' probes from other requests, so probes are taken off their counts")
+	}
+}
+
+func openMetrics(r *Runner, places []int) reader {
+	found := r.plan.Metrics
+	reader := &counterReader{runner: r, source: FromMetrics, places: places, where: found.Where(), afterwards: func() {}}
+	if found.Endpoint != nil {
+		reader.from = metrics.Scraper{Caller: r.caller, Endpoint: *found.Endpoint, Counter: found.Family.Counter()}
+		return reader
+	}
+	reader.interval = cmp.Or(found.Interval, unknownInterval)
+	reader.from = metrics.Querier{
+		Prometheus: r.prometheus, Namespace: r.plan.Variables.Namespace, Labels: *found.Labels, Counter: found.Family.Counter(),
+	}
+	return reader
+}

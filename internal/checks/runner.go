@@ -1,0 +1,168 @@
+package checks
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/serin-rollouts/serin/internal/kube"
+	"github.com/serin-rollouts/serin/internal/metrics"
+	"github.com/serin-rollouts/serin/internal/verdict"
+	"github.com/serin-rollouts/serin/internal/words"
+	"github.com/serin-rollouts/serin/spec"
+)
+
+const (
+	// pollEvery is also how soon a runner hears that it has a new goal.
+	pollEvery = time.Second
+	// longestGap between two polls counts as watched time. A longer one means that the machine slept.
+	longestGap = 5 * time.Second
+)
+
+// A schedule says when a reader is read, and how that went.
+type schedule struct {
+	reader reader
+	// places are those of the checks that it feeds.
+	places []int
+	// busy is set during a reading, and idle while the reader has nothing to read.
+	busy, idle bool
+	// asked is when the latest finished reading began.
+	asked, due time.Time
+}
+
+// Runner runs the checks of a plan. Only Poll changes its state, so that is whole between any two polls.
+type Runner struct {
+	plan  Plan
+	goal  Goal
+	state *State
+	// wake asks for another poll.
+	wake func()
+
+	schedules  []*schedule
+	finished   chan func()
+	lastPoll   time.Time
+	access     Access
+	caller     *kube.PodCaller
+	prometheus *metrics.Prometheus
+	closers    []func()
+}
+
+// Open returns a runner that must be closed. It reads the state only from the first poll on.
+func Open(plan Plan, goal Goal, state *State, access Access, wake func()) (_ *Runner, err error) {
+	r := &Runner{
+		plan: plan, goal: goal, state: state, wake: wake, access: access,
+		finished: make(chan func(), len(plan.Checks)), caller: access.Client.PodCaller(plan.Variables.Namespace),
+	}
+	r.closers = []func(){r.caller.Close}
+	if plan.Prometheus != nil {
+		if r.prometheus, err = access.connect(plan.Variables.Namespace, *plan.Prometheus); err != nil {
+			return nil, verdict.New(spec.Inconclusive, spec.CauseSourceError, "Serin can no longer connect to Prometheus: %v", err)
+		}
+		r.prometheus.NoCache, r.closers = plan.NoCache, append(r.closers, r.prometheus.Close)
+	}
+	fed := map[Source][]int{}
+	for place, check := range plan.Checks {
+		if open := kindOf(check).open; open != nil {
+			r.schedules = append(r.schedules, &schedule{reader: open(r, place), places: []int{place}})
+		} else if check.Kind().BuiltIn() {
+			fed[check.source()] = append(fed[check.source()], place)
+		}
+	}
+	for source, places := range fed {
+		r.schedules = append(r.schedules, &schedule{reader: openSource(r, source, places), places: places})
+	}
+	return r, nil
+}
+
+// Close ends its connections.
+func (r *Runner) Close() {
+	for _, closer := range r.closers {
+		closer()
+	}
+}
+
+func (r *Runner) result(place int) result {
+	state := r.state
+	return result{check: r.plan.Checks[place], status: &state.Checks[place], strikes: &state.Strikes[place], memory: &state.Memory[place]}
+}
+
+func (r *Runner) warn(warning string) {
+	if !slices.Contains(r.state.Warnings, warning) {
+		r.state.Warnings = append(r.state.Warnings, warning)
+	}
+}
+
+// Poll takes in what has been read, and starts the readings that are due. It is done at a verdict, or when the goal is met.
+func (r *Runner) Poll(ctx context.Context, now time.Time, view View) (done bool, again time.Time) {
+	var elapsed time.Duration
+	if !r.lastPoll.IsZero() {
+		elapsed = min(now.Sub(r.lastPoll), longestGap)
+	}
+	r.lastPoll = now
+	r.state.advance(r.plan, r.goal)
+	pods := view.serving(r.plan, r.goal)
+	if r.state.ServingSince.IsZero() && len(pods.Canary) > 0 {
+		r.state.ServingSince = now
+	}
+	for len(r.finished) > 0 {
+		(<-r.finished)()
+	}
+	r.readLabels(view)
+	if r.decide(now, elapsed) {
+		return true, now
+	}
+	again = now.Add(pollEvery)
+	for _, s := range r.schedules {
+		if due := r.startIfDue(ctx, s, now, pods); due.After(now) && due.Before(again) {
+			again = due
+		}
+	}
+	if r.goal.Due.After(now) && r.goal.Due.Before(again) {
+		again = r.goal.Due
+	}
+	return false, again
+}
+
+// startIfDue does not wait out a pause for the reading that ends a step, unless that would ask a store twice in one scrape interval.
+func (r *Runner) startIfDue(ctx context.Context, s *schedule, now time.Time, pods serving) (due time.Time) {
+	if nextQuery := r.state.Memory[s.places[0]].NextQuery; now.Before(nextQuery) {
+		return nextQuery
+	}
+	endsStep := !now.Before(r.goal.Due) && s.asked.Before(r.goal.Due)
+	if s.busy || now.Before(s.due) && !endsStep {
+		return s.due
+	}
+	read := s.reader.prepare(now, pods)
+	if s.busy, s.idle = read != nil, read == nil; s.idle {
+		return now.Add(s.reader.pause())
+	}
+	go func() {
+		record, err := read(ctx)
+		took := time.Since(now)
+		r.finished <- func() {
+			if record != nil {
+				err = cmp.Or(err, record())
+			}
+			r.finish(s, now, took, err)
+		}
+		r.wake()
+	}()
+	return time.Time{}
+}
+
+func (r *Runner) finish(s *schedule, began time.Time, took time.Duration, failure error) {
+	wanted := s.reader.pause()
+	pause := max(wanted, 2*took) // a source that is slow gets time to breathe
+	if failure != nil {
+		pause = max(pause, time.Second)
+	}
+	s.busy, s.asked, s.due = false, began, began.Add(min(pause, max(wanted, took+time.Second)))
+	for _, place := range s.places {
+		if failure == nil {
+			r.state.Blind[place] = 0
+		} else {
+			r.result(place).set(spec.CheckSourceError, words.Line(failure.Error(), longestMessage))
+		}
+	}
+}

@@ -1,0 +1,136 @@
+package checks
+
+import (
+	"time"
+
+	"github.com/serin-rollouts/serin/internal/judge"
+	"github.com/serin-rollouts/serin/internal/verdict"
+	"github.com/serin-rollouts/serin/spec"
+)
+
+// State is all that the checks remember. It is handed from one activity to the next, and kept in heartbeats.
+type State struct {
+	Checks   []spec.CheckStatus `json:"checks"`
+	Evidence []spec.Evidence    `json:"evidence,omitempty"`
+	Warnings []string           `json:"warnings,omitempty"`
+	// Verdict ends the rollout.
+	Verdict *verdict.Verdict `json:"verdict,omitempty"`
+
+	Step  int `json:"step"`
+	Round int `json:"round,omitempty"`
+	// Traffic is the primary source's.
+	Traffic judge.Traffic `json:"traffic,omitzero"`
+	// These are for each check, by its place in the plan: its bad answers in a row, how long its source has been failing, and the rest.
+	Strikes []int32         `json:"strikes"`
+	Blind   []time.Duration `json:"blind"`
+	Memory  []Memory        `json:"memory,omitempty"`
+	// Waited is how long this step has waited for its checks since its hold.
+	Waited time.Duration `json:"waited,omitempty"`
+	// ServingSince is when the canary first had a ready pod.
+	ServingSince time.Time `json:"servingSince,omitzero"`
+}
+
+// Memory is what one check keeps.
+type Memory struct {
+	// InDoubt is set while a pending check has seen something bad, and Waived while one with no data is not waited for.
+	InDoubt bool `json:"inDoubt,omitempty"`
+	Waived  bool `json:"waived,omitempty"`
+	// NextQuery is when a store may be asked again, for the first of the checks that share the query.
+	NextQuery time.Time `json:"nextQuery,omitzero"`
+	// Traffic is for a source that counts requests and is not the primary one.
+	Traffic *judge.Traffic `json:"traffic,omitempty"`
+	Logs    *logsMemory    `json:"logs,omitempty"`
+	Gauge   judge.Gauge    `json:"gauge,omitzero"`
+}
+
+// NewState is the state before the first poll. Workflows pass it to activities, so it must stay the same for a stored plan.
+func NewState(plan Plan) State {
+	state := State{Strikes: make([]int32, len(plan.Checks)), Blind: make([]time.Duration, len(plan.Checks))}
+	for _, check := range plan.Checks {
+		state.Checks = append(state.Checks, Pending(check.Check))
+	}
+	return state
+}
+
+// Pending is the status of a check that has not looked yet.
+func Pending(check spec.Check) spec.CheckStatus {
+	return spec.CheckStatus{Name: check.Name, Kind: check.Kind(), Advisory: check.Advisory, State: spec.CheckPending, Summary: "not read yet"}
+}
+
+// advance brings the state to the goal's step.
+func (s *State) advance(plan Plan, goal Goal) {
+	for _, check := range plan.Checks[len(s.Memory):] {
+		var memory Memory
+		if check.Logs != nil {
+			memory.Logs = &logsMemory{}
+		}
+		if (check.Logs != nil && plan.Logs.Access != "" || check.Gateway != nil) && check.source() != plan.primary() {
+			memory.Traffic = &judge.Traffic{}
+		}
+		s.Memory = append(s.Memory, memory)
+	}
+	for ; s.Step < goal.Step; s.Step++ {
+		s.Waited = 0
+		s.eachTraffic((*judge.Traffic).NextStep)
+		if place := plan.placeOf(spec.CheckLogs); place >= 0 {
+			s.Memory[place].Logs.NextStep()
+		}
+	}
+	if s.Round != goal.Round {
+		s.Round, s.Waited = goal.Round, 0
+		s.eachTraffic((*judge.Traffic).RestartStep)
+	}
+}
+
+func (s *State) eachTraffic(do func(*judge.Traffic)) {
+	do(&s.Traffic)
+	for _, memory := range s.Memory {
+		if memory.Traffic != nil {
+			do(memory.Traffic)
+		}
+	}
+}
+
+// A result is one check with its part of the state. A failure is final.
+type result struct {
+	check   Check
+	status  *spec.CheckStatus
+	strikes *int32
+	memory  *Memory
+}
+
+func (r result) failed() bool { return r.status.State == spec.CheckFailed }
+
+func (r result) set(state spec.CheckState, summary string) {
+	if !r.failed() {
+		r.status.State, r.status.Summary, r.memory.InDoubt, r.memory.Waived = state, summary, false, false
+	}
+}
+
+func (r result) fail(summary string) { r.set(spec.CheckFailed, summary) }
+
+func (r result) pass(summary string) {
+	*r.strikes = 0
+	r.set(spec.CheckPassing, summary)
+}
+
+// doubt holds the step back in every mode.
+func (r result) doubt(summary string) {
+	r.set(spec.CheckPending, summary)
+	r.memory.InDoubt = true
+}
+
+// waive is for a check that has nothing to judge by, and needs nothing.
+func (r result) waive(summary string) {
+	r.set(spec.CheckNoData, summary)
+	r.memory.Waived = true
+}
+
+// strike fails a check at so many bad answers in a row.
+func (r result) strike(polling spec.Polling, summary string) {
+	if *r.strikes++; *r.strikes < *polling.Failures {
+		r.doubt(summary + "; asking again")
+		return
+	}
+	r.fail(summary)
+}

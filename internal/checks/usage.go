@@ -1,0 +1,144 @@
+package checks
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
+
+	"github.com/serin-rollouts/serin/internal/health"
+	"github.com/serin-rollouts/serin/internal/words"
+	"github.com/serin-rollouts/serin/spec"
+)
+
+const (
+	// metrics-server has new numbers every 10 s at best.
+	usagePause, usageTimeout = 10 * time.Second, 5 * time.Second
+
+	defaultTolerance spec.Rate = 50
+	// Pods that do the same differ by so much.
+	leastMillicores, leastBytes = 10, 16 << 20
+)
+
+func (p *Planner) findUsage(ctx context.Context) *absence {
+	ctx, cancel := context.WithTimeout(ctx, usageTimeout)
+	defer cancel()
+	if _, err := p.Client.Usage(ctx, p.Variables.Namespace, p.StablePods); err != nil {
+		why := "Serin could not read metrics.k8s.io (" + words.Line(err.Error(), longestMessage) + ")"
+		return &absence{why: why, fix: "install metrics-server, and grant list on its pods"}
+	}
+	return nil
+}
+
+// A usageReader feeds the checks of CPU and memory.
+type usageReader struct {
+	runner *Runner
+	places []int
+}
+
+func (usageReader) pause() time.Duration { return usagePause }
+
+func (u usageReader) prepare(now time.Time, view serving) reading {
+	r := u.runner
+	if len(view.Canary) == 0 || view.deployment == nil || r.goal.Promoting {
+		return nil
+	}
+	if now.Sub(health.ReadySince(view.Canary[0])) < r.plan.Rules.Warmup {
+		for _, place := range u.places {
+			r.result(place).set(spec.CheckPending, "it counts after a warm-up of "+spec.Duration(r.plan.Rules.Warmup).String())
+		}
+		return nil
+	}
+	return func(ctx context.Context) (func() error, error) {
+		ctx, cancel := context.WithTimeout(ctx, usageTimeout)
+		defer cancel()
+		namespace := r.plan.Variables.Namespace
+		canary, canaryErr := r.access.Client.Usage(ctx, namespace, metav1.FormatLabelSelector(view.deployment.Spec.Selector))
+		stable, stableErr := r.access.Client.Usage(ctx, namespace, r.plan.StablePods)
+		if err := cmp.Or(canaryErr, stableErr); err != nil {
+			return nil, fmt.Errorf("metrics.k8s.io: %w", err)
+		}
+		return func() error {
+			for _, place := range u.places {
+				u.weigh(r.result(place), u.average(canary, view.Canary), u.average(stable, view.Stable), view)
+			}
+			return nil
+		}, nil
+	}
+}
+
+// A use is the average of a side's warm pods.
+type use struct {
+	millicores, bytes, load float64
+	// at is the oldest measurement, and zero if there is none.
+	at time.Time
+}
+
+func (u usageReader) average(measured []metricsv1beta1.PodMetrics, pods []*corev1.Pod) (sum use) {
+	var count float64
+	for _, one := range measured {
+		i := slices.IndexFunc(pods, func(pod *corev1.Pod) bool { return pod.Name == one.Name })
+		if i < 0 || one.Timestamp.Add(-one.Window.Duration).Before(health.ReadySince(pods[i]).Add(u.runner.plan.Rules.Warmup)) {
+			continue
+		}
+		for _, container := range one.Containers {
+			sum.millicores += 1e3 * container.Usage.Cpu().AsApproximateFloat64()
+			sum.bytes += container.Usage.Memory().AsApproximateFloat64()
+		}
+		if count++; sum.at.IsZero() || one.Timestamp.Time.Before(sum.at) {
+			sum.at = one.Timestamp.Time
+		}
+	}
+	var loaded float64
+	for _, pod := range pods[:min(len(pods), podsFollowed)] {
+		sum.load, loaded = sum.load+u.runner.state.Traffic.Load(pod.Name), loaded+1
+	}
+	return use{sum.millicores / max(count, 1), sum.bytes / max(count, 1), sum.load / max(loaded, 1), sum.at}
+}
+
+// busier is how many times as many requests a canary pod gets as one of stable's, and 1 at least: a pod's idle cost does not shrink.
+func busier(canary, stable use, view serving) float64 {
+	if canary.load > 0 && stable.load > 0 {
+		return max(canary.load/stable.load, 1)
+	}
+	const thinnest = 1e-6
+	return max(view.split.OfPod(true)/max(view.split.OfPod(false), thinnest), 1)
+}
+
+func (u usageReader) weigh(r result, canary, stable use, view serving) {
+	if canary.at.IsZero() || stable.at.IsZero() {
+		if r.memory.Gauge.Readings == 0 {
+			r.set(spec.CheckNoData, "metrics-server has not measured a warm pod of each side yet")
+		}
+		return
+	}
+	tolerance := *cmp.Or(cmp.Or(r.check.CPU, r.check.Memory).Tolerance, new(defaultTolerance))
+	times, gauge := busier(canary, stable, view)*(1+float64(tolerance)/100), &r.memory.Gauge
+	evidence := spec.Evidence{Source: "metrics.k8s.io"}
+	if r.check.CPU != nil {
+		gauge.Observe(canary.at, canary.millicores, stable.millicores, times*stable.millicores+leastMillicores)
+		evidence.Witness, evidence.Canary.Millicores, evidence.Stable.Millicores = spec.WitnessCPU, int64(gauge.Canary), int64(gauge.Stable)
+		evidence.Summary = fmt.Sprintf("a canary pod uses %.0fm of CPU, one of stable's %.0fm", gauge.Canary, gauge.Stable)
+	} else {
+		gauge.Observe(canary.at, canary.bytes, stable.bytes, times*stable.bytes+leastBytes)
+		evidence.Witness, evidence.Canary.MemoryBytes, evidence.Stable.MemoryBytes = spec.WitnessMemory, int64(gauge.Canary), int64(gauge.Stable)
+		evidence.Summary = fmt.Sprintf("a canary pod uses %.0fMi of memory, one of stable's %.0fMi", gauge.Canary/(1<<20), gauge.Stable/(1<<20))
+	}
+	u.runner.show(evidence)
+	r.status.Limit = tolerance.String() + " more than stable"
+	switch {
+	case gauge.Harmful():
+		r.fail(evidence.Summary)
+	case gauge.Doubtful():
+		r.doubt(evidence.Summary + "; watching whether that lasts")
+	case !gauge.Satisfied():
+		r.set(spec.CheckNoData, evidence.Summary+"; needs another measurement")
+	default:
+		r.pass(evidence.Summary)
+	}
+}

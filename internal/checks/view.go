@@ -1,0 +1,56 @@
+package checks
+
+import (
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/serin-rollouts/serin/internal/health"
+	"github.com/serin-rollouts/serin/internal/judge"
+	"github.com/serin-rollouts/serin/internal/metrics"
+)
+
+// podsRead bounds the load on the API server: so many of each side stand for all.
+const podsRead = 10
+
+// View is the cluster at one moment. Canary has all of its pods, ready or not.
+type View struct {
+	Deployment     *appsv1.Deployment
+	Canary, Stable []*corev1.Pod
+}
+
+// serving is the ready pods, oldest first, and how the requests are meant to be divided between them.
+type serving struct {
+	metrics.Pods
+	split      judge.Split
+	deployment *appsv1.Deployment
+}
+
+func (v View) serving(plan Plan, goal Goal) serving {
+	keep := func(pods []*corev1.Pod) []*corev1.Pod {
+		pods = slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !health.Serving(pod) })
+		slices.SortStableFunc(pods, func(a, b *corev1.Pod) int { return health.ReadySince(a).Compare(health.ReadySince(b)) })
+		return pods
+	}
+	pods := metrics.Pods{Canary: keep(v.Canary), Stable: keep(v.Stable)}
+	return serving{Pods: pods, split: splitOf(plan, goal, len(pods.Canary), len(pods.Stable)), deployment: v.Deployment}
+}
+
+func splitOf(plan Plan, goal Goal, canary, stable int) judge.Split {
+	split := judge.Split{CanaryPods: canary, StablePods: stable}
+	switch {
+	case goal.Promoting, stable == 0, !plan.ByPods && len(plan.Weights) == 0:
+		return judge.Split{}
+	case plan.ByPods:
+		split.Share = float64(canary) / float64(canary+stable)
+	case goal.Round >= 0: // else the route has no weight for the canary yet
+		split.Share = float64(plan.Weights[goal.Step-1]) / 100
+	}
+	return split
+}
+
+// few keeps the pods that have been ready longest, which are the warm ones, and the same from one reading to the next.
+func (s serving) few(most int) metrics.Pods {
+	return metrics.Pods{Canary: s.Canary[:min(len(s.Canary), most)], Stable: s.Stable[:min(len(s.Stable), most)]}
+}

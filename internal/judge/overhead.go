@@ -1,0 +1,66 @@
+package judge
+
+const (
+	// owedAtFirst is the slack for probes that come early, and for scrapes whose answer was never read.
+	owedAtFirst = 5
+	// owedSeconds is how long probes stay owed. Of several processes, the one that answered them may not be read for a while.
+	owedSeconds = 60
+)
+
+func (r Rules) hasOverhead() bool { return r.Overhead > 0 || r.Probes > 0 }
+
+// withoutEarlyProbes takes off the errors that a pod may have given its probes before it was ready.
+func (r rise) withoutEarlyProbes() rise {
+	if !r.from.After(r.ReadySince) {
+		failed := min(r.Errors.Bad, r.EarlyProbes)
+		r.Errors = Tally{r.Errors.Requests - failed, r.Errors.Bad - failed}
+	}
+	return r
+}
+
+// withoutOverhead takes off the probes and scrapes that no label tells apart, and returns how many are still owed.
+func (r rise) withoutOverhead(rules Rules, owed float64) (_ rise, stillOwed float64) {
+	if !rules.hasOverhead() {
+		return r, 0
+	}
+	perSecond := rules.Overhead + rules.Probes
+	owed += perSecond * r.seconds
+	if rules.Overhead > 0 {
+		owed++ // the scrape that this sample came from
+	}
+	taken := min(int64(owed), r.Errors.Requests-r.Errors.Bad)
+	if rules.OverheadIsUnsure {
+		r.unsure = taken
+	} else {
+		r = r.less(taken)
+	}
+	return r, min(owed-float64(taken), owedAtFirst+perSecond*owedSeconds)
+}
+
+// less takes off requests that succeeded at once.
+func (r rise) less(quick int64) rise {
+	r.Errors.Requests -= quick
+	r.ClientErrors = min(r.ClientErrors, r.Errors.Requests-r.Errors.Bad)
+	r.Durations = r.Durations.withoutQuick(quick)
+	return r
+}
+
+// A poll is one kind of bad request on both sides, counted three ways. They differ where Serin is unsure what a pod has
+// counted. Each then errs on its safe side, so that probes can neither fail a canary nor prove it.
+type poll struct{ shown, forHarm, forProof Sides }
+
+func pollOf(rises []rise, count func(rise) Tally) (p poll) {
+	for _, r := range rises {
+		most, fewest := count(r), count(r.less(r.unsure))
+		p.shown.add(r.Canary, fewest)
+		forHarm, forProof := fewest, most
+		if r.Canary {
+			forHarm, forProof = most, fewest
+		}
+		p.forHarm.add(r.Canary, forHarm)
+		if !r.mixed {
+			p.forProof.add(r.Canary, forProof)
+		}
+	}
+	return p
+}

@@ -1,0 +1,183 @@
+package metrics
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/prometheus/common/model"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/serin-rollouts/serin/internal/judge"
+	"github.com/serin-rollouts/serin/internal/kube"
+	"github.com/serin-rollouts/serin/internal/probes"
+)
+
+const (
+	// othersScrapes is a guess at how many a pod gets each second.
+	othersScrapes = 0.1
+	// cacheTime is a little longer than OpenTelemetry's exporter for .NET repeats a page.
+	cacheTime = 350 * time.Millisecond
+	// So many calls are made at once. A probe may cost the pod more than a scrape does.
+	scrapesAtOnce, probesAtOnce, processesAsked = 16, 8, 6
+)
+
+// Overhead is the probes and scrapes that pods count as requests, with no label to tell them apart.
+type Overhead struct {
+	Scrapes bool
+	// Probes is how many come in a second.
+	Probes float64
+	// Unsure is set if Serin could not try whether they count.
+	Unsure bool
+}
+
+// ApplyTo tells the judge to take them off.
+func (o Overhead) ApplyTo(rules *judge.Rules) {
+	rules.Probes, rules.OverheadIsUnsure = o.Probes, o.Unsure && (o.Scrapes || o.Probes > 0)
+	if o.Scrapes {
+		rules.Overhead = othersScrapes
+	}
+}
+
+// assumedOverhead is what the family may count, by its labels.
+func assumedOverhead(family Family, series model.Vector, pod *corev1.Pod) Overhead {
+	if isOfMesh(family.Requests) { // Istio's agent calls the application itself, and Linkerd labels probes
+		return Overhead{}
+	}
+	probed, routes := probes.Of(pod.Spec), labelValues(series)[family.Route]
+	hasPaths := slices.ContainsFunc(routes, func(route string) bool { return strings.HasPrefix(route, "/") })
+	if hasPaths || grpcName.MatchString(string(family.Route)) {
+		return Overhead{Probes: probes.PerSecond(probes.Unlabelled(probed)), Unsure: true}
+	}
+	return Overhead{Scrapes: true, Probes: probes.PerSecond(probed), Unsure: true}
+}
+
+// A trial calls one of stable's pods, to see what its counter makes of that.
+type trial struct {
+	scraper Scraper
+	pod     *corev1.Pod
+}
+
+// processes reports whether more than one answers on the port, and whether nothing on the page tells them apart.
+func (t trial) processes(ctx context.Context, first judge.Sample) (several, mixed bool) {
+	samples := make([]judge.Sample, processesAsked+1)
+	failures := make([]error, len(samples))
+	read := func(i int) {
+		samples[i].Pod = t.pod.Name
+		_, failures[i] = t.scraper.count(ctx, &samples[i])
+	}
+	var scraping sync.WaitGroup
+	for i := range processesAsked { // at once, or a kept connection would lead to the same process each time
+		scraping.Go(func() { read(i) })
+	}
+	scraping.Wait()
+	read(processesAsked)
+	last := samples[processesAsked]
+	for i, sample := range samples {
+		if failures[i] != nil || sample.Errors.Requests == 0 && sample.Process == (judge.Process{}) {
+			continue
+		}
+		fell := first.Process.Is(sample.Process) && sample.FellBelow(first) ||
+			failures[processesAsked] == nil && last.Errors.Requests > 0 && last.Process.Is(sample.Process) && last.FellBelow(sample)
+		several, mixed = several || fell || !first.Process.Is(sample.Process), mixed || fell
+	}
+	return several, mixed
+}
+
+// overhead tries what was assumed.
+func (t trial) overhead(ctx context.Context, assumed Overhead) Overhead {
+	read, probed := t.reader(ctx), probes.Of(t.pod.Spec)
+	scrapeOnce := func() { _, _ = t.scraper.count(ctx, &judge.Sample{Pod: t.pod.Name}) } // one that fails shows no rise
+	if risesWith(scrapesAtOnce, scrapeOnce, read) {
+		return Overhead{Scrapes: true, Probes: probes.PerSecond(probed)}
+	}
+	if assumed.Probes == 0 {
+		return Overhead{}
+	}
+	if !assumed.Scrapes { // paths tell the others apart
+		probed = probes.Unlabelled(probed)
+	}
+	var found Overhead
+	counts := map[kube.Endpoint]bool{}
+	for _, probe := range slices.DeleteFunc(probed, func(probe probes.Probe) bool { return probe.Startup }) {
+		if _, tried := counts[probe.At]; !tried {
+			at := probe.At
+			at.Forward = t.scraper.Endpoint.Forward
+			canSend := at.Port != 0 && t.sendProbe(ctx, at) == nil
+			found.Unsure = found.Unsure || !canSend
+			counts[probe.At] = !canSend || risesWith(probesAtOnce, func() { _ = t.sendProbe(ctx, at) }, read)
+		}
+		if counts[probe.At] {
+			found.Probes += probe.PerSecond
+		}
+	}
+	return found
+}
+
+func (t trial) sendProbe(ctx context.Context, at kube.Endpoint) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	response, err := t.scraper.Caller.Get(ctx, t.pod.Name, at, "*/*")
+	if err != nil {
+		return err
+	}
+	return response.Body.Close()
+}
+
+// reader returns how to read the pod's count of requests. It waits out the cache that an OpenTelemetry page may come from.
+func (t trial) reader(ctx context.Context) func() int64 {
+	var previous uint32
+	mayBeCached := strings.HasPrefix(t.scraper.Counter.Requests, "http_server_") && strings.Contains(t.scraper.Counter.Requests, "_duration")
+	return func() int64 {
+		sample := judge.Sample{Pod: t.pod.Name}
+		read, _ := t.scraper.count(ctx, &sample) // one that fails shows no rise
+		if mayBeCached && read.checksum == previous {
+			time.Sleep(cacheTime)
+			sample = judge.Sample{Pod: t.pod.Name}
+			read, _ = t.scraper.count(ctx, &sample)
+		}
+		previous = read.checksum
+		return sample.Errors.Requests
+	}
+}
+
+// risesWith reports whether each call adds a request. Serin's scrapes, or the kubelet's probes, would then prove a canary
+// that no user calls. Taken wrongly for so, a quiet service needs several times as long for its proof.
+func risesWith(atOnce int, call func(), read func() (requests int64)) bool {
+	const inTurn = 3
+	before := read()
+	for range inTurn {
+		call()
+		after := read()
+		if after <= before {
+			return false
+		}
+		before = after
+	}
+	// Users' requests come unevenly, and can tip one trial either way. So two of three decide.
+	trial := func() (rose bool) {
+		rose, before = outrunsAPause(before, atOnce, call, read)
+		return rose
+	}
+	if first, second := trial(), trial(); first == second {
+		return first
+	}
+	return trial()
+}
+
+// outrunsAPause compares many calls with as long a pause: where they are slow, even a quiet service has a request between any two.
+func outrunsAPause(before int64, atOnce int, call func(), read func() (requests int64)) (outruns bool, after int64) {
+	began := time.Now()
+	var calling sync.WaitGroup
+	for range atOnce {
+		calling.Go(call)
+	}
+	calling.Wait()
+	took := time.Since(began)
+	afterMany := read()
+	time.Sleep(took)
+	after = read()
+	return (afterMany-before)-(after-afterMany) > int64(atOnce/2), after
+}

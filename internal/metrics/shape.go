@@ -1,0 +1,304 @@
+package metrics
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/prometheus/common/model"
+
+	"github.com/serin-rollouts/serin/internal/judge"
+	"github.com/serin-rollouts/serin/internal/probes"
+	"github.com/serin-rollouts/serin/spec"
+)
+
+// routeLabels say what was called. The last few hold a name, and not a path.
+var routeLabels = []model.LabelName{
+	"http_route", "route", "path", "uri", "url", "handler", "exported_endpoint", "endpoint", "http_target", "url_path", "url_rule",
+	"grpc_method", "rpc_method", "view", "controller",
+}
+
+// notOfUsers are the series that proxies and gRPC servers keep for calls to others, for probes and for their own pages.
+var notOfUsers = []Match{
+	{"direction", "(?i:out(bound|going)?|egress)"}, {"reporter", "source"}, {"span_kind", "(?i:(span_kind_)?client)"}, {"kind", "(?i:client)"},
+	{"grpc_service", grpcProbes}, {"grpc_method", grpcProbes}, {"rpc_service", grpcProbes}, {"rpc_method", grpcProbes},
+	{"envoy_http_conn_manager_prefix", "admin|async-client"}, {"target_port", "4191"}, {"route_name", "probe"}, {"authz_name", "probe"},
+	{"view", healthViews}, {"controller", healthViews},
+}
+
+const (
+	grpcProbes  = `/?grpc\.(health|reflection)\..*`
+	healthViews = `(?i:(.*[^a-z])?(health_?(check|z)?|readiness|liveness|prometheus)([^a-z].*)?)`
+)
+
+// outboundLabels name the other end of a call, which a server's own metric has no need of.
+var outboundLabels = []model.LabelName{"client_name", "clientName", "upstream", "peer_service", "net_peer_name", "target_host", "dependency"}
+
+// A recogniser finds the request metric of a page by its shape.
+type recogniser struct {
+	page
+	metrics map[string]model.Vector
+	own     spec.Metrics
+	// notUsers matches the paths of probes and scrapes.
+	notUsers string
+}
+
+// A candidate is a metric that counts requests by status.
+type candidate struct {
+	Family
+	coded bool
+	// users is how many of all its requests are not told to be probes or scrapes.
+	all, users int64
+}
+
+// A MisnamedError is a metric under `metrics` that is there, and cannot be read as it is described.
+type MisnamedError struct{ problem string }
+
+func (e *MisnamedError) Error() string { return e.problem }
+
+// recognise returns nil if the page has no request metric.
+func recognise(read page, own spec.Metrics, probed []probes.Probe, pagePath string) (*Family, error) {
+	r := recogniser{page: read, metrics: read.byName(), own: own, notUsers: probes.PathPattern(probed, pagePath)}
+	if own.Requests != "" {
+		return r.named()
+	}
+	var candidates []candidate
+	for _, name := range slices.Sorted(maps.Keys(r.metrics)) {
+		status := r.statusOfRequests(name)
+		if status != nil && r.hasLabels(name) {
+			family := r.describe(name)
+			status.applyTo(&family, labelValues(r.metrics[name]))
+			candidates = append(candidates, r.weigh(family, status.coded))
+		}
+	}
+	if len(candidates) == 0 {
+		return nil, nil
+	}
+	return new(choose(candidates).Family), nil
+}
+
+func (r recogniser) named() (*Family, error) {
+	name, label := r.own.Requests, model.LabelName(r.own.ErrorLabel)
+	series := r.metrics[name]
+	if len(series) == 0 {
+		return nil, nil
+	}
+	family, labels, status := r.describe(name), labelValues(series), statusOf(name, series, label)
+	if status != nil {
+		label = status.label
+	}
+	if label == "" && r.own.ErrorValues != "" {
+		label = firstOf(labels, "code", "status", "status_code", "http_response_status_code", "http_status_code")
+	}
+	switch {
+	case !r.hasLabels(name):
+		return nil, &MisnamedError{fmt.Sprintf("%s lacks a label of metrics.labels: check their names", name)}
+	case r.own.ErrorValues != "" && len(labels[label]) > 0:
+		applyOwn(&family, label, r.own.ErrorValues)
+	case status != nil:
+		status.applyTo(&family, labels)
+	default:
+		return nil, &MisnamedError{fmt.Sprintf("no label of %s tells Serin which requests failed: set metrics.errorLabel and errorValues", name)}
+	}
+	return &family, nil
+}
+
+func firstOf(labels map[model.LabelName][]string, wanted ...model.LabelName) model.LabelName {
+	for _, label := range wanted {
+		if len(labels[label]) > 0 {
+			return label
+		}
+	}
+	return ""
+}
+
+// hasLabels keeps a misspelt filter from letting every series through.
+func (r recogniser) hasLabels(name string) bool {
+	labels := labelValues(r.metrics[name])
+	for label := range r.own.Labels {
+		if len(labels[model.LabelName(label)]) == 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// statusOfRequests is nil unless the metric counts the requests that the pod answers.
+func (r recogniser) statusOfRequests(name string) *status {
+	if !r.isCounter(name) || namesNoRequests(name) && !namesInbound(name) || callsOthers(name) || strings.HasSuffix(name, "exceptions_total") ||
+		strings.Contains(name, "_active_") || firstOf(labelValues(r.metrics[name]), outboundLabels...) != "" {
+		return nil
+	}
+	status := statusOf(name, r.metrics[name], "")
+	if status == nil || !status.coded && namesOtherWork(name) && !namesServer(name) {
+		return nil
+	}
+	return status
+}
+
+func (r recogniser) isCounter(name string) bool {
+	switch r.types[name] {
+	case "counter":
+		return true
+	case "gauge":
+		return false
+	default:
+		return strings.HasSuffix(name, "_total") || strings.HasSuffix(name, countSuffix) || slices.Contains(usualCounters, name)
+	}
+}
+
+// describe fills in all but how a metric's statuses are sorted.
+func (r recogniser) describe(name string) Family {
+	family, labels := Family{Requests: name}, labelValues(r.metrics[name])
+	for _, label := range slices.Sorted(maps.Keys(r.own.Labels)) {
+		family.Only = append(family.Only, Match{model.LabelName(label), r.own.Labels[label]})
+	}
+	r.addDurations(&family)
+	seen := labelValues(slices.Concat(r.metrics[name], r.metrics[family.Durations+countSuffix]))
+	for _, match := range notOfUsers {
+		if _, chosen := r.own.Labels[string(match.Label)]; !chosen && (len(seen[match.Label]) > 0 || isOfMesh(name)) {
+			family.Ignored = append(family.Ignored, match)
+		}
+	}
+	for _, label := range routeLabels {
+		if len(seen[label]) > 0 || label == "http_route" { // OpenTelemetry adds that only once a route has matched
+			family.Ignored = append(family.Ignored, Match{label, r.notUsers})
+		}
+		if family.Route == "" && isRoute(label, labels[label]) {
+			family.Route = label
+		}
+	}
+	r.addCompanions(&family)
+	return family
+}
+
+// isRoute asks for a path of the labels that also have other uses, such as the port name that a ServiceMonitor adds as endpoint.
+func isRoute(label model.LabelName, values []string) bool {
+	if label == "endpoint" || label == "handler" {
+		return slices.ContainsFunc(values, func(value string) bool { return strings.Contains(value, "/") })
+	}
+	return len(values) > 0
+}
+
+func (r recogniser) addDurations(family *Family) {
+	family.Durations = cmp.Or(strings.TrimSuffix(r.own.Durations, bucketSuffix), r.durationsOf(family.Requests))
+	var largest float64
+	for _, s := range r.metrics[family.Durations+bucketSuffix] {
+		if bound, err := strconv.ParseFloat(string(s.Metric[model.BucketLabel]), 64); err == nil && s.Metric[model.BucketLabel] != "+Inf" {
+			largest = max(largest, bound)
+		}
+	}
+	family.MeanOnly = largest == 0
+	if family.MeanOnly && len(r.metrics[family.Durations+sumSuffix]) == 0 {
+		family.Durations, family.MeanOnly = "", false
+		return
+	}
+	declared := spec.Unit(r.units[family.Durations])
+	family.PerSecond = cmp.Or(r.own.Unit.PerSecond(), declared.PerSecond(), unitInName(family.Durations).PerSecond(), perSecondOf(largest))
+}
+
+// perSecondOf tells the unit from the largest bound, which people set somewhere between a quarter of a second and a few minutes.
+func perSecondOf(largestBound float64) float64 {
+	const mostSeconds = 240
+	perSecond := 1.0
+	for largestBound/perSecond > mostSeconds && perSecond < spec.Nanoseconds.PerSecond() {
+		perSecond *= 1000
+	}
+	return perSecond
+}
+
+// durationsOf finds the histogram or the summary that times the requests of a counter.
+func (r recogniser) durationsOf(counter string) (best string) {
+	isDuration := func(name string) bool { return namesDuration(name) && !namesSize(name) }
+	if own, isCount := strings.CutSuffix(counter, countSuffix); isCount && isDuration(own) && len(r.metrics[own+sumSuffix])+len(r.metrics[own+bucketSuffix]) > 0 {
+		return own
+	}
+	bestScore := 0
+	for _, series := range slices.Sorted(maps.Keys(r.metrics)) {
+		name, timed := strings.CutSuffix(series, sumSuffix)
+		if !timed {
+			name, timed = strings.CutSuffix(series, bucketSuffix)
+		}
+		if !timed || !isDuration(name) || callsOthers(name) || namesOtherWork(name) && !namesOtherWork(counter) {
+			continue
+		}
+		shared, ofRequests := sharedWords(name, counter), namesRequests(name)
+		// One word in common may only be the program's name, and two protocols have different requests.
+		if !ofRequests && shared < strings.Count(counter, "_") || grpcName.MatchString(name) != grpcName.MatchString(counter) ||
+			isOfMesh(counter) && shared == 0 {
+			continue
+		}
+		hasRoute := firstOf(labelValues(r.metrics[series]), routeLabels...) != ""
+		score := 1 + 8*shared + points(slices.Contains(usualDurations, name), hasRoute, len(r.metrics[name+bucketSuffix]) > 0)
+		if score > bestScore {
+			best, bestScore = name, score
+		}
+	}
+	return best
+}
+
+// addCompanions adds the metrics that show what the counter misses.
+func (r recogniser) addCompanions(family *Family) {
+	switch family.Requests {
+	case "http_server_requests_total": // Rack's, which has no series of it until one is raised
+		family.Exceptions = "http_server_exceptions_total"
+	case "grpc_server_handled_total":
+		family.Started = "grpc_server_started_total"
+	case "response_total":
+		family.Started = "request_total"
+	case "caddy_http_request_duration_seconds_count":
+		family.Only = append(family.Only, r.outermostHandler(family.Requests)...)
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.metrics)) {
+		if family.Started+family.InFlight == "" && namesInFlight(name) && sharedWords(name, family.Requests) > 0 && !callsOthers(name) &&
+			!r.isCounter(name) && !strings.HasSuffix(name, sumSuffix) && !strings.HasSuffix(name, bucketSuffix) {
+			family.InFlight = name
+		}
+	}
+}
+
+// outermostHandler is for Caddy, which counts a request once in each handler that it passes.
+func (r recogniser) outermostHandler(counter string) []Match {
+	counts, busiest := map[model.LabelValue]model.SampleValue{}, model.LabelValue("")
+	for _, s := range r.metrics[counter] {
+		handler := s.Metric["handler"]
+		if counts[handler] += s.Value; handler != "metrics" && (busiest == "" || counts[handler] > counts[busiest]) {
+			busiest = handler
+		}
+	}
+	if _, chosen := r.own.Labels["handler"]; chosen || !model.LabelName(busiest).IsValidLegacy() {
+		return nil
+	}
+	return []Match{{"handler", string(busiest)}}
+}
+
+func (r recogniser) weigh(family Family, coded bool) candidate {
+	var users, all judge.Sample
+	family.Counter().Count(r.metrics[family.Requests], &users)
+	Family{Requests: family.Requests}.Counter().Count(r.metrics[family.Requests], &all)
+	return candidate{family, coded, all.Errors.Requests, users.Errors.Requests}
+}
+
+// choose first picks the requests to judge, and then the best of the metrics that count those same requests.
+func choose(candidates []candidate) candidate {
+	merit := func(c candidate) int {
+		return points(namesRequests(c.Requests), c.users > 0, namesServer(c.Requests), c.coded, isOfMesh(c.Requests))
+	}
+	busiest := slices.MaxFunc(candidates, func(a, b candidate) int { return cmp.Or(merit(a)-merit(b), cmp.Compare(a.users, b.users)) })
+	if isOfMesh(busiest.Requests) {
+		return busiest
+	}
+	twins := slices.DeleteFunc(candidates, func(c candidate) bool {
+		const alike = 10 // a page is not written at one instant, and a library may count its own scrapes in only some metrics
+		differs := max(c.all-busiest.all, busiest.all-c.all) > busiest.all/alike
+		return differs || c.coded != busiest.coded || c.Requests != busiest.Requests && sharedWords(c.Requests, busiest.Requests) == 0
+	})
+	detail := func(c candidate) int {
+		hasBuckets := c.Durations != "" && !c.MeanOnly
+		return points(c.Route != "", hasBuckets, !namesSize(c.Requests), slices.Contains(usualCounters, c.Requests), strings.HasSuffix(c.Requests, "_total"))
+	}
+	return slices.MaxFunc(twins, func(a, b candidate) int { return detail(a) - detail(b) })
+}

@@ -1,0 +1,104 @@
+package metrics
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/api"
+	promv1 "github.com/prometheus/client_golang/api/prometheus/v1"
+)
+
+// After a 429 no query is sent for a while that doubles, or for as long as the store asks.
+const shortestBackOff, longestBackOff = time.Second, time.Minute
+
+var (
+	errThrottled = errors.New("it answered 429 Too Many Requests, so Serin asks less often")
+	errPartial   = errors.New("its answer is partial")
+)
+
+// storeClient handles what stores other than Prometheus itself need, and the API's client does not pass on.
+type storeClient struct {
+	api.Client
+	store *Prometheus
+}
+
+func (c storeClient) URL(endpoint string, arguments map[string]string) *url.URL {
+	address := c.Client.URL(endpoint, arguments)
+	if c.store.NoCache {
+		query := address.Query()
+		query.Set("nocache", "1")
+		address.RawQuery = query.Encode()
+	}
+	return address
+}
+
+func (c storeClient) Do(ctx context.Context, request *http.Request) (*http.Response, []byte, error) {
+	response, body, err := c.Client.Do(ctx, request)
+	if err != nil {
+		return response, body, err
+	}
+	if c.store.throttle.note(response) {
+		return response, body, errThrottled
+	}
+	var answer struct {
+		IsPartial bool `json:"isPartial"` // a cluster of VictoriaMetrics
+	}
+	if json.Unmarshal(body, &answer) == nil && answer.IsPartial {
+		return response, body, errPartial
+	}
+	return response, body, nil
+}
+
+// incomplete takes a warning for a part of the store that did not answer, as Thanos has it, unless it is about the query itself.
+func incomplete(warnings promv1.Warnings) error {
+	for _, warning := range warnings {
+		if !strings.HasPrefix(warning, "PromQL ") {
+			return fmt.Errorf("%w: %s", errPartial, warning)
+		}
+	}
+	return nil
+}
+
+// A throttle holds back all checks that share a store.
+type throttle struct {
+	mu      sync.Mutex
+	backOff time.Duration
+	until   time.Time
+}
+
+func (t *throttle) note(response *http.Response) (throttled bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if response.StatusCode != http.StatusTooManyRequests {
+		t.backOff = 0
+		return false
+	}
+	t.backOff = min(max(2*t.backOff, shortestBackOff), longestBackOff)
+	asked, _ := strconv.Atoi(response.Header.Get("Retry-After")) // without a number of seconds, the back-off alone counts
+	t.until = time.Now().Add(max(t.backOff, min(time.Duration(asked)*time.Second, 2*longestBackOff)))
+	return true
+}
+
+// wait fails at once if the back-off is longer than a query may take.
+func (t *throttle) wait(ctx context.Context) error {
+	t.mu.Lock()
+	left := time.Until(t.until)
+	t.mu.Unlock()
+	if left > queryTimeout {
+		return errThrottled
+	}
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(left):
+		return nil
+	}
+}

@@ -1,0 +1,166 @@
+package podlogs
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/charmbracelet/x/ansi"
+
+	"github.com/serin-rollouts/serin/internal/judge"
+	"github.com/serin-rollouts/serin/internal/mask"
+	"github.com/serin-rollouts/serin/internal/words"
+	"github.com/serin-rollouts/serin/spec"
+)
+
+const (
+	// So much of an entry is masked, and so much of that is kept.
+	longestEntry, longestKind = 1000, 200
+	// mostKinds and mostFailures bound what a pod can make Serin keep between two polls. Further ones count under one name.
+	mostKinds, mostFailures = 50, 50
+	otherKinds              = "(other kinds)"
+)
+
+// Filter says which lines count. It is stored in the plan.
+type Filter struct {
+	// Ignore has regular expressions for entries.
+	Ignore []string `json:"ignore,omitempty"`
+	// ProbePaths is a regular expression for the paths that no user calls.
+	ProbePaths string `json:"probePaths,omitempty"`
+}
+
+// Kind is the entries that read the same once they are masked.
+type Kind struct {
+	ID, Text string
+	Trace    bool
+	Count    int64
+}
+
+// Printed is what a container has logged.
+type Printed struct {
+	Kinds []Kind
+	// Requests are users' access lines. Failures has those that were errors or 4xx, with their paths masked.
+	Requests     judge.Tally
+	ClientErrors int64
+	Failures     []spec.FailedRequests
+	// AccessLines counts those of probes and scrapes too. NamesKubelet is set if one had the kubelet's user agent.
+	AccessLines  int64
+	NamesKubelet bool
+}
+
+// A counter masks what it keeps, so nothing that leaves this package has a line as it was printed.
+type counter struct {
+	parser
+	Printed
+	ignore []*regexp.Regexp
+	probed *regexp.Regexp
+	redact func(string) string
+	// masked saves the work for lines that differ only in their digits.
+	masked map[string]string
+}
+
+// newCounter needs patterns that are valid, as those of a valid request are.
+func newCounter(filter Filter, redact func(string) string) *counter {
+	c := &counter{probed: regexp.MustCompile("^(?:" + filter.ProbePaths + ")$"), redact: redact, masked: map[string]string{}}
+	for _, pattern := range filter.Ignore {
+		c.ignore = append(c.ignore, regexp.MustCompile(pattern))
+	}
+	c.parser = parser{onEntry: c.countEntry, onRequest: c.countRequest}
+	return c
+}
+
+func (c *counter) countEntry(e entry) {
+	if slices.ContainsFunc(c.ignore, func(pattern *regexp.Regexp) bool { return pattern.MatchString(e.text) }) {
+		return
+	}
+	text := c.kindOf(e.text)
+	find := func() int {
+		return slices.IndexFunc(c.Kinds, func(k Kind) bool { return k.Text == text && k.Trace == e.trace })
+	}
+	if len(c.Kinds) >= mostKinds && find() < 0 {
+		text = otherKinds
+	}
+	if find() < 0 {
+		id := sha256.Sum256(fmt.Append(nil, e.trace, text))
+		c.Kinds = append(c.Kinds, Kind{ID: fmt.Sprintf("%.5x", id), Text: text, Trace: e.trace})
+	}
+	c.Kinds[find()].Count++
+}
+
+// leadingTime is what is left of a line's date once that is masked.
+var leadingTime = regexp.MustCompile(`^(?:[\[(]?<\*>[\])]?[\s:,+-]*)+`)
+
+func (c *counter) kindOf(text string) string {
+	text = shorten(c.redact(text))
+	key := strings.Map(func(r rune) rune {
+		if unicode.IsDigit(r) {
+			return '0'
+		}
+		return r
+	}, text)
+	if _, known := c.masked[key]; !known {
+		if len(c.masked) >= mostKinds {
+			clear(c.masked)
+		}
+		c.masked[key] = words.Line(leadingTime.ReplaceAllString(mask.Kind(text), ""), longestKind)
+	}
+	return c.masked[key]
+}
+
+// shorten cuts between words, since half of a token may no longer look like one.
+func shorten(text string) string {
+	text, _, _ = strings.Cut(strings.TrimSpace(text), "\n")
+	if len(text) <= longestEntry {
+		return text
+	}
+	return text[:strings.LastIndexByte(text[:longestEntry], ' ')+1] + "…"
+}
+
+func (c *counter) countRequest(served request) {
+	c.AccessLines++
+	c.NamesKubelet = c.NamesKubelet || strings.HasPrefix(served.agent, kubeletAgent)
+	path, _, _ := strings.Cut(served.path, "?")
+	if c.probed.MatchString(path) || machineAgent.MatchString(served.agent) {
+		return
+	}
+	c.Requests.Requests++
+	switch {
+	case served.failed():
+		c.Requests.Bad++
+	case served.refused():
+		c.ClientErrors++
+	default:
+		return
+	}
+	failure := spec.FailedRequests{Status: strconv.Itoa(served.status), Count: 1}
+	if len(c.Failures) < mostFailures {
+		failure.Route = mask.Path(shorten(c.redact(path)))
+	}
+	c.Failures = AddFailure(c.Failures, failure)
+}
+
+// AddFailure adds its count to that of the same status and route.
+func AddFailure(failures []spec.FailedRequests, more spec.FailedRequests) []spec.FailedRequests {
+	i := slices.IndexFunc(failures, func(f spec.FailedRequests) bool { return f.Status == more.Status && f.Route == more.Route })
+	if i < 0 {
+		return append(failures, more)
+	}
+	failures[i].Count += more.Count
+	return failures
+}
+
+// Quote makes a line fit to show. It stays readable, without its tokens and addresses.
+func Quote(line string) string {
+	if strings.HasPrefix(line, `{"`) { // masked as it is, every value would be a quoted part
+		read := readJSON(line)
+		found, _ := read.entry()
+		line = cmp.Or(found.text, line)
+	}
+	indent := line[:len(line)-len(strings.TrimLeft(line, " \t"))]
+	return indent + mask.Secrets(shorten(ansi.Strip(line)))
+}
