@@ -38,6 +38,9 @@ type Found struct {
 	Mixed            bool `json:"-"`
 	// Sample is what they were when they were found.
 	Sample judge.Sample `json:"-"`
+
+	// suspects are the probes that its labels may not tell from users' requests.
+	suspects []probes.Probe
 }
 
 // Where says in words where the metrics are read.
@@ -163,7 +166,7 @@ func (s *Search) look(ctx context.Context, at kube.Endpoint, expected expectatio
 	case family != nil:
 		found := &Found{Family: *family, Endpoint: &at}
 		family.Counter().Count(read.series, &found.Sample)
-		found.Overhead = assumedOverhead(*family, read.series, s.Pod)
+		found.Overhead, found.suspects = assumedOverhead(*family, read.series, s.Pod)
 		found.Family.Native = family.MeanOnly && len(read.byName()[family.Durations+bucketSuffix]) > 0
 		return found, nil
 	case hides(err, expected):
@@ -181,7 +184,7 @@ func hides(err error, expected expectation) bool {
 	case err == nil, status == http.StatusNotFound, expected == guessed:
 		return false
 	case isSpoilt: // any page that is not metrics is spoilt somewhere
-		return expected == declared && namesRequests(spoilt.metric)
+		return mayCountRequests(spoilt.metric)
 	case expected == declared, errors.Is(err, errTooLarge):
 		return true
 	case answered:
@@ -208,7 +211,7 @@ func (s *Search) study(ctx context.Context, found *Found) error {
 	trial := trial{scraper: scraper, pod: s.Pod}
 	found.SeveralProcesses, found.Mixed = trial.processes(ctx, found.Sample)
 	if !found.SeveralProcesses { // else a rise may be another process's count
-		found.Overhead = trial.overhead(ctx, found.Overhead)
+		found.Overhead = trial.overhead(ctx, found.suspects)
 	}
 	return nil
 }

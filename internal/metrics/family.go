@@ -217,13 +217,14 @@ func (c Counter) durations(series model.Vector) (durations judge.Histogram) {
 	return durations
 }
 
-// failures lists the series of Requests that are errors or client errors. Their statuses and routes are as the pod gave them.
+// failures lists the series that are errors or client errors. Their statuses and routes are as the pod gave them.
 func (c Counter) failures(series model.Vector) (failures []spec.FailedRequests) {
 	for _, s := range series {
-		if nameOf(s) != c.Requests || !c.counts(s) || countOf(s) == 0 {
-			continue
-		}
-		if answer, status := c.sort(s); answer != success {
+		switch answer, status := c.sort(s); {
+		case !c.counts(s) || countOf(s) == 0:
+		case nameOf(s) == c.Exceptions:
+			failures = append(failures, spec.FailedRequests{Status: "exception", Count: countOf(s)})
+		case nameOf(s) == c.Requests && answer != success:
 			failures = append(failures, spec.FailedRequests{Status: status, Route: string(s.Metric[c.Route]), Count: countOf(s)})
 		}
 	}

@@ -129,6 +129,11 @@ func (p *Prometheus) studyGateway(ctx context.Context, gateway Gateway, series m
 	}
 	if len(gateway.Bounds) == 0 {
 		family.Durations = ""
+	} else if unitInName(family.Durations) == "" { // it was read as seconds
+		family.PerSecond = perSecondOf(slices.Max(gateway.Bounds))
+		for i := range gateway.Bounds {
+			gateway.Bounds[i] /= family.PerSecond
+		}
 	}
 	return &gateway, err
 }

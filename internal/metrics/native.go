@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"math"
+	"slices"
 	"strconv"
 
 	dto "github.com/prometheus/client_model/go"
@@ -43,9 +44,11 @@ func bucketSeries(name string, labels model.Metric, bound string, within float64
 
 // nativeBucketsOf gives the finite buckets of the histograms in a pod's page that have no classic ones.
 func nativeBucketsOf(family *dto.MetricFamily) (series model.Vector) {
+	// Go's client gives a native histogram the classic bucket +Inf, to hold an exemplar.
+	isFinite := func(bucket *dto.Bucket) bool { return !math.IsInf(bucket.GetUpperBound(), 1) }
 	for _, metric := range family.GetMetric() {
 		histogram := metric.GetHistogram()
-		if histogram == nil || histogram.Schema == nil || len(histogram.GetBucket()) > 0 {
+		if histogram == nil || histogram.Schema == nil || slices.ContainsFunc(histogram.GetBucket(), isFinite) {
 			continue
 		}
 		labels := model.Metric{}

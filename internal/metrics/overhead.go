@@ -41,17 +41,42 @@ func (o Overhead) ApplyTo(rules *judge.Rules) {
 	}
 }
 
-// assumedOverhead is what the family may count, by its labels.
-func assumedOverhead(family Family, series model.Vector, pod *corev1.Pod) Overhead {
+// assumedOverhead is what the family may count, by its labels, and which probes those are.
+func assumedOverhead(family Family, series model.Vector, pod *corev1.Pod) (_ Overhead, suspects []probes.Probe) {
 	if isOfMesh(family.Requests) { // Istio's agent calls the application itself, and Linkerd labels probes
-		return Overhead{}
+		return Overhead{}, nil
 	}
-	probed, routes := probes.Of(pod.Spec), labelValues(series)[family.Route]
-	hasPaths := slices.ContainsFunc(routes, func(route string) bool { return strings.HasPrefix(route, "/") })
-	if hasPaths || grpcName.MatchString(string(family.Route)) {
-		return Overhead{Probes: probes.PerSecond(probes.Unlabelled(probed)), Unsure: true}
+	suspects, series = probes.Of(pod.Spec), page{series: series}.byName()[family.Requests]
+	hasPaths := slices.ContainsFunc(labelValues(series)[family.Route], func(route string) bool { return strings.HasPrefix(route, "/") })
+	switch {
+	case grpcName.MatchString(string(family.Route)):
+		suspects = probes.Unlabelled(suspects)
+	case hasPaths:
+		counter := family.Counter()
+		suspects = slices.DeleteFunc(suspects, func(probe probes.Probe) bool { return !counter.mayHide(probe, series) })
+	default:
+		return Overhead{Scrapes: true, Probes: probes.PerSecond(suspects), Unsure: true}, suspects
 	}
-	return Overhead{Scrapes: true, Probes: probes.PerSecond(probed), Unsure: true}
+	return Overhead{Probes: probes.PerSecond(suspects), Unsure: true}, suspects
+}
+
+// mayHide reports whether series that have paths can still count a probe as a user's request. One that has no series of its own may
+// be answered before any route is matched, or be known by the end of its path, as under a servlet's context or a mounted router.
+func (c Counter) mayHide(probe probes.Probe, series model.Vector) (may bool) {
+	path := strings.Trim(probe.Path, "/")
+	if path == "" {
+		return true
+	}
+	for _, s := range series {
+		label := string(s.Metric[c.Route])
+		route := strings.Trim(label, "/")
+		if route == path {
+			return false
+		}
+		answer, _ := c.sort(s)
+		may = may || answer == success && c.counts(s) && (label == "" || strings.HasSuffix(path, "/"+route))
+	}
+	return may
 }
 
 // A trial calls one of stable's pods, to see what its counter makes of that.
@@ -86,18 +111,12 @@ func (t trial) processes(ctx context.Context, first judge.Sample) (several, mixe
 	return several, mixed
 }
 
-// overhead tries what was assumed.
-func (t trial) overhead(ctx context.Context, assumed Overhead) Overhead {
-	read, probed := t.reader(ctx), probes.Of(t.pod.Spec)
+// overhead tries whether scrapes count, and which of the probes do.
+func (t trial) overhead(ctx context.Context, probed []probes.Probe) Overhead {
+	read := t.reader(ctx)
 	scrapeOnce := func() { _, _ = t.scraper.count(ctx, &judge.Sample{Pod: t.pod.Name}) } // one that fails shows no rise
 	if risesWith(scrapesAtOnce, scrapeOnce, read) {
 		return Overhead{Scrapes: true, Probes: probes.PerSecond(probed)}
-	}
-	if assumed.Probes == 0 {
-		return Overhead{}
-	}
-	if !assumed.Scrapes { // paths tell the others apart
-		probed = probes.Unlabelled(probed)
 	}
 	var found Overhead
 	counts := map[kube.Endpoint]bool{}

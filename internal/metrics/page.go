@@ -3,6 +3,7 @@ package metrics
 import (
 	"bufio"
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -59,6 +60,7 @@ func readText(body io.Reader, keep filter) (page, error) {
 	read, kept, checksum := page{types: map[string]string{}, units: map[string]string{}}, map[string][]byte{}, crc32.NewIEEE()
 	limited := &io.LimitedReader{R: io.TeeReader(body, checksum), N: largestPage + 1}
 	lines := bufio.NewScanner(limited)
+	lines.Split(scanLinesOnce())
 	for lines.Buffer(nil, largestPage+2); lines.Scan(); {
 		line := bytes.TrimSpace(lines.Bytes())
 		if bytes.HasPrefix(line, []byte("#")) {
@@ -83,12 +85,25 @@ func readText(body io.Reader, keep filter) (page, error) {
 	var failure error
 	for _, name := range slices.Sorted(maps.Keys(kept)) {
 		series, err := parseLines(kept[name])
-		if err != nil {
+		if err != nil && (failure == nil || mayCountRequests(name)) {
 			failure = &syntaxError{name, err}
 		}
 		read.series = append(read.series, series...)
 	}
 	return read, failure
+}
+
+// scanLinesOnce is bufio.ScanLines, which would search a long line from its start after each read.
+func scanLinesOnce() bufio.SplitFunc {
+	searched := 0
+	return func(data []byte, atEOF bool) (int, []byte, error) {
+		if !atEOF && bytes.IndexByte(data[searched:], '\n') < 0 {
+			searched = len(data)
+			return 0, nil, nil
+		}
+		searched = 0
+		return bufio.ScanLines(data, atEOF)
+	}
 }
 
 type syntaxError struct {
@@ -153,6 +168,9 @@ func readProtobuf(body io.Reader, format expfmt.Format, keep filter) (read page,
 	if err != nil {
 		return page{}, err
 	}
+	if !isFramed(data) {
+		return page{}, &syntaxError{"protobuf", io.ErrUnexpectedEOF}
+	}
 	for decoder := expfmt.NewDecoder(bytes.NewReader(data), format); ; {
 		var family dto.MetricFamily
 		if err := decoder.Decode(&family); errors.Is(err, io.EOF) {
@@ -169,6 +187,18 @@ func readProtobuf(body io.Reader, format expfmt.Format, keep filter) (read page,
 		}
 		read.series = append(append(read.series, series...), nativeBucketsOf(&family)...)
 	}
+}
+
+// isFramed checks the length before each message, since the decoder allocates whatever that claims.
+func isFramed(data []byte) bool {
+	for len(data) > 0 {
+		length, width := binary.Uvarint(data)
+		if width <= 0 || length > uint64(len(data)-width) {
+			return false
+		}
+		data = data[width+int(length):]
+	}
+	return true
 }
 
 func nameOf(series *model.Sample) string { return string(series.Metric[model.MetricNameLabel]) }

@@ -57,7 +57,11 @@ func (p *Prometheus) findUnder(ctx context.Context, labels PodLabels, stable []*
 	}
 	family, err := recognise(read, own, probes.Of(stable[0].Spec), own.Path)
 	if family == nil && err == nil && own.Requests == "" {
-		if read, err = p.survey(ctx, p.namesOf(ctx, ofStable), ofStable); err != nil {
+		var names []string
+		if names, err = p.namesOf(ctx, ofStable); err != nil {
+			return nil, err
+		}
+		if read, err = p.survey(ctx, names, ofStable); err != nil {
 			return nil, err
 		}
 		family, err = recognise(read, own, probes.Of(stable[0].Spec), own.Path)
@@ -66,7 +70,8 @@ func (p *Prometheus) findUnder(ctx context.Context, labels PodLabels, stable []*
 		return nil, err
 	}
 	family.Native = read.types[family.Durations] == nativeType
-	found := &Found{Family: *family, Labels: &labels, Overhead: assumedOverhead(*family, read.series, stable[0])}
+	found := &Found{Family: *family, Labels: &labels}
+	found.Overhead, _ = assumedOverhead(*family, read.series, stable[0])
 	found.Interval = p.interval(ctx, family.stored(family.Requests), read.byName()[family.Requests][0])
 	querier := Querier{Prometheus: p, Namespace: stable[0].Namespace, Labels: labels, Counter: family.Counter()}
 	reading, err := querier.Read(ctx, Pods{Stable: stable})
@@ -97,11 +102,15 @@ func namesToAskFor(own spec.Metrics) (names []string) {
 }
 
 // namesOf lists the metrics of the pods that may be about requests. Not every store can, and it then has none.
-func (p *Prometheus) namesOf(ctx context.Context, matchers []string) (names []string) {
+func (p *Prometheus) namesOf(ctx context.Context, matchers []string) (names []string, _ error) {
 	const lookBack = 5 * time.Minute
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
-	values, _, _ := p.api.LabelValues(ctx, model.MetricNameLabel, []string{selector("", matchers...)}, time.Now().Add(-lookBack), time.Now())
+	ofPods := []string{selector("", matchers...)}
+	values, warnings, err := p.api.LabelValues(ctx, model.MetricNameLabel, ofPods, time.Now().Add(-lookBack), time.Now())
+	if err = cmp.Or(err, incomplete(warnings)); err != nil && !isRefusal(err) {
+		return nil, p.explain(err)
+	}
 	for _, value := range values {
 		name := string(value)
 		isOfRuntime := slices.ContainsFunc([]string{"go_", "jvm_", "nodejs_", "python_", "process_", "container_", "kube_", "prober_"},
@@ -111,7 +120,7 @@ func (p *Prometheus) namesOf(ctx context.Context, matchers []string) (names []st
 			names = append(names, name)
 		}
 	}
-	return names
+	return names, nil
 }
 
 // nativeType marks, among a page's types, a histogram that the store keeps as a native one.

@@ -66,8 +66,11 @@ func (q Querier) byRoute(series model.Vector) (failures model.Vector) {
 		return series
 	}
 	for _, s := range series {
-		if nameOf(s) == failuresPart {
+		switch nameOf(s) {
+		case failuresPart:
 			failures = append(failures, renamed(q.Counter.Requests, s.Metric, float64(s.Value)))
+		case q.Counter.Exceptions:
+			failures = append(failures, s)
 		}
 	}
 	return failures

@@ -30,8 +30,9 @@ var notOfUsers = []Match{
 }
 
 const (
-	grpcProbes  = `/?grpc\.(health|reflection)\..*`
-	healthViews = `(?i:(.*[^a-z])?(health_?(check|z)?|readiness|liveness|prometheus)([^a-z].*)?)`
+	grpcProbes = `/?grpc\.(health|reflection)\..*`
+	// A name that only begins with "health" may be what the service is about.
+	healthViews = `(?i:(.*[^a-z])?(healthz?|(health[_-]?check|readiness|liveness|prometheus)([^a-z].*)?))`
 )
 
 // outboundLabels name the other end of a call, which a server's own metric has no need of.
@@ -164,6 +165,9 @@ func (r recogniser) describe(name string) Family {
 		}
 	}
 	for _, label := range routeLabels {
+		if label == "endpoint" && len(seen["job"]) > 0 && !isRoute(label, seen[label]) {
+			continue // the name of the scraped port, which may well be "metrics"
+		}
 		if len(seen[label]) > 0 || label == "http_route" { // OpenTelemetry adds that only once a route has matched
 			family.Ignored = append(family.Ignored, Match{label, r.notUsers})
 		}
@@ -195,6 +199,9 @@ func (r recogniser) addDurations(family *Family) {
 	if family.MeanOnly && len(r.metrics[family.Durations+sumSuffix]) == 0 {
 		family.Durations, family.MeanOnly = "", false
 		return
+	}
+	if r.types[family.Durations] == nativeType {
+		largest = 0 // those bounds are Serin's own, and say nothing of the unit
 	}
 	declared := spec.Unit(r.units[family.Durations])
 	family.PerSecond = cmp.Or(r.own.Unit.PerSecond(), declared.PerSecond(), unitInName(family.Durations).PerSecond(), perSecondOf(largest))
@@ -253,11 +260,21 @@ func (r recogniser) addCompanions(family *Family) {
 		family.Only = append(family.Only, r.outermostHandler(family.Requests)...)
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.metrics)) {
-		if family.Started+family.InFlight == "" && namesInFlight(name) && sharedWords(name, family.Requests) > 0 && !callsOthers(name) &&
-			!r.isCounter(name) && !strings.HasSuffix(name, sumSuffix) && !strings.HasSuffix(name, bucketSuffix) {
+		if family.Started+family.InFlight == "" && r.countsUnfinished(name) && sharedWords(name, family.Requests) > 0 {
 			family.InFlight = name
 		}
 	}
+}
+
+// countsUnfinished tells a gauge of requests in flight from what else is said of them, such as their age or their limit.
+func (r recogniser) countsUnfinished(name string) bool {
+	if !namesInFlight(name) || callsOthers(name) {
+		return false
+	}
+	if strings.Contains(name, "_active_seconds") { // Micrometer's timer of running tasks, whose count is a gauge
+		return strings.HasSuffix(name, "count")
+	}
+	return !r.isCounter(name) && !namesStatistic(name)
 }
 
 // outermostHandler is for Caddy, which counts a request once in each handler that it passes.

@@ -67,6 +67,12 @@ func incomplete(warnings promv1.Warnings) error {
 	return nil
 }
 
+// isRefusal tells a store that does not do what it was asked from one that is failing.
+func isRefusal(err error) bool {
+	answer, answered := errors.AsType[*promv1.Error](err)
+	return answered && (answer.Type != promv1.ErrServer || strings.HasSuffix(answer.Msg, strconv.Itoa(http.StatusNotImplemented)))
+}
+
 // A throttle holds back all checks that share a store.
 type throttle struct {
 	mu      sync.Mutex

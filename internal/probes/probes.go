@@ -49,6 +49,8 @@ func Of(pod corev1.PodSpec) (probes []Probe) {
 				continue
 			} else if wasRewritten {
 				read.Path = pathOf(original.HTTPGet.Path)
+			} else if strings.HasPrefix(read.Path, "/app-health/") { // Istio's agent calls a path that is not known
+				read.Path = ""
 			}
 			read.PerSecond, read.Startup = 1/float64(cmp.Or(probe.PeriodSeconds, defaultPeriod)), probe == container.StartupProbe
 			read.Command = probe.Exec != nil
@@ -63,7 +65,10 @@ func IsMeshProxy(container string) bool {
 	return container == "istio-proxy" || container == "linkerd-proxy"
 }
 
-var localURL = regexp.MustCompile(`(?:(https?)://)?(?:localhost|127\.0\.0\.1|0\.0\.0\.0)(?::(\d{1,5}))?(/[\w./-]*)?`)
+var (
+	localURL         = regexp.MustCompile(`(?:(https?)://)?(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\])(?::([^/\s"']+))?(/[\w./-]*)?`)
+	grpcProbeCommand = regexp.MustCompile(`grpc[_-]health[_-]probe`)
+)
 
 func read(probe corev1.Probe, container corev1.Container) Probe {
 	if get := probe.HTTPGet; get != nil {
@@ -75,7 +80,7 @@ func read(probe corev1.Probe, container corev1.Container) Probe {
 		}
 		return Probe{At: at, Path: pathOf(get.Path)}
 	}
-	if probe.GRPC != nil {
+	if probe.GRPC != nil || probe.Exec != nil && slices.ContainsFunc(probe.Exec.Command, grpcProbeCommand.MatchString) {
 		return Probe{Path: "/grpc.health.v1.Health/Check"}
 	}
 	if probe.Exec == nil {
@@ -85,7 +90,10 @@ func read(probe corev1.Probe, container corev1.Container) Probe {
 	if called == nil {
 		return Probe{}
 	}
-	port, _ := strconv.ParseUint(cmp.Or(called[2], "80"), 10, 16) // what is no port is not called
+	port, err := strconv.ParseUint(cmp.Or(called[2], map[string]string{"https": "443"}[called[1]], "80"), 10, 16)
+	if err != nil { // as with $PORT
+		return Probe{Path: pathOf(called[3])}
+	}
 	return Probe{At: kube.Endpoint{Scheme: called[1], Port: int32(port), Path: pathOf(called[3])}, Path: pathOf(called[3])}
 }
 
