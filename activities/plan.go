@@ -223,12 +223,16 @@ func (p *planning) complete(ctx context.Context, tested corev1.PodTemplateSpec) 
 	}
 	ofChecks := p.planChecks(ctx)
 	switch {
-	case len(problems) == 0 && p.checks.NoWitness:
+	case len(problems) == 0 && p.checks.NoWitness != nil:
 		cause = spec.CauseNoWitness
 	case len(problems) == 0:
 		cause = spec.CauseSourceError
 	}
-	return verdict.Refusal(cause, append(problems, ofChecks...)...).Err()
+	refusal := verdict.Refusal(cause, append(problems, ofChecks...)...)
+	if refusal != nil {
+		refusal.Details = append(refusal.Details, p.checks.NoWitness...)
+	}
+	return refusal.Err()
 }
 
 func (p *planning) planChecks(ctx context.Context) (problems []string) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -52,7 +53,7 @@ func TestHarmfulReleasesFailOnThePodsOwnMetrics(t *testing.T) {
 
 			status := s.judged(tag).ends(spec.Failed, want)
 
-			assert.Regexp(t, `^canary [\d.]+ % (errors|slower than \S+) \([\d,]+ of [\d,]+\), stable [\d.]+ % \(\d+ of [\d,]+\)`, status.Reason)
+			assert.Regexp(t, `^canary ([\d.]+ % errors \(\d+ of [\d,]+\), stable .*answered 500$|takes 30\d ms on average, stable [\d.]+ ms)`, status.Reason)
 			assert.Positive(t, checkNamed(t, status, string(want)).Canary.Bad)
 			s.assertNoneDropped(traffic(), "v1", tag)
 			s.assertUntouched()
@@ -119,7 +120,7 @@ func TestAdvisoryCheckWarnsAndTheLiveStatusHasItsNumbers(t *testing.T) {
 	rollout := s.rolloutAtGate("bad", s.withSpec("checks: [{errors: {}, advisory: true}]"))
 
 	s.eventually("the status shows it", func() bool {
-		return strings.Contains(s.serin("status", "shop").exits(0).stdout.String(), "✘ errors   canary ")
+		return regexp.MustCompile(`(?s)✘ errors +canary .*the canary answered 500 \(\d+\)`).MatchString(s.serin("status", "shop").exits(0).stdout.String())
 	})
 	s.steer("abort").exits(0)
 
@@ -141,17 +142,6 @@ func TestPortForwardServesWhereTheProxyIsBlocked(t *testing.T) {
 	status := s.judged("bad", "--as", s.account("forwarder")).ends(spec.Failed, "errors")
 
 	assert.Contains(t, lines(status.Notes), "by port-forward")
-}
-
-func TestServiceWithoutMetricsRestsOnPodHealthAndSaysSo(t *testing.T) {
-	s := newShop(t)
-	s.relayTo(http.NotFound)
-	s.open()
-
-	s.judged("v2", "--max-error-rate", "1%").isRefused(spec.CauseSourceError, "no request metric")
-	status := s.judged("v2").isPromoted()
-
-	assert.Contains(t, status.Reason, "judged on pod health alone")
 }
 
 func TestSerinsOwnScrapesProveNothing(t *testing.T) {

@@ -10,6 +10,8 @@ spec:
   checks:
     - errors: {max: 1%}
     - latency: {max: 500ms, quantile: 0.99}
+    - logs: {ignore: [BrokenPipeError]}
+    - memory: {tolerance: 100%}
     - name: queue
       promql:
         query: max(queue_depth{namespace="{{.Namespace}}", pod=~"{{.CanaryPods}}"})

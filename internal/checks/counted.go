@@ -73,21 +73,17 @@ func (r *Runner) weighCounted(source Source, places []int) {
 	}
 }
 
-// harm describes what a second source has found wrong, if anything. The primary one has a check for each of these.
-func (c counted) harm() string {
+// describeHarm is for a second source, which has one check for all that it can find wrong.
+func (c counted) describeHarm() string {
 	switch {
 	case c.Errors.Harmful():
 		return c.errors().describeHarm() + c.describeFailures(false)
 	case c.ClientErrors.Harmful:
 		return c.describeClientErrors() + c.describeFailures(true)
-	case c.Latency.Harmful() || c.Mean.Harmful:
-		return c.describeSlowness()
 	default:
-		return ""
+		return c.describeSlowness()
 	}
 }
-
-func (c counted) doubtful() bool { return c.Errors.Doubtful() || c.Latency.Doubtful() }
 
 // describeFailures names the canary's commonest errors, or its 4xx, to end a summary with.
 func (c counted) describeFailures(clientErrors bool) string {

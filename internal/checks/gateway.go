@@ -53,9 +53,9 @@ func weighGateway(c counted, r result) {
 	showTotals(r, c.Errors.Total)
 	at := "at " + c.plan.Gateway.Name + ", "
 	switch numbers := at + c.errors().describe(c.Errors.Total); {
-	case c.harm() != "":
-		r.fail(at + c.harm())
-	case c.doubtful():
+	case c.Harmful():
+		r.fail(at + c.describeHarm())
+	case c.Doubtful():
 		r.doubt(numbers + lookingAgain)
 	case c.Mean.Doubtful():
 		r.doubt(at + c.describeMeans(c.Mean.Lately()) + "; watching whether that lasts")

@@ -243,18 +243,19 @@ func (l logsReader) weigh(r result, canaryServes bool) {
 		r.fail(numbers + ": " + news[0].Text)
 	case memory.Harmful():
 		r.fail(numbers)
-	case second.Traffic != nil && second.harm() != "":
-		r.fail("in access lines, " + second.harm())
+	case second.Traffic != nil && second.Harmful():
+		r.fail("in access lines, " + second.describeHarm())
 	case memory.Doubtful():
 		r.doubt(numbers + "; watching whether more come")
-	case second.Traffic != nil && second.doubtful():
+	case second.Traffic != nil && second.Doubtful():
 		r.doubt("in access lines, " + second.errors().describe(second.Errors.Total) + lookingAgain)
 	case !canaryServes:
 		r.waive("no canary pod is ready yet")
 	default:
 		r.pass(numbers)
 	}
-	if len(news) > 0 && r.status.State == spec.CheckPassing && l.runner.goal.Last && !l.runner.goal.Due.After(memory.Polled) {
+	due := l.runner.goal.Due
+	if endsStep := !due.IsZero() && !due.After(memory.Polled); endsStep && len(news) > 0 && r.status.State == spec.CheckPassing {
 		l.runner.warn("the canary logged kinds of error that stable did not: the evidence quotes them")
 	}
 }

@@ -10,12 +10,9 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// defaultMostMissing is what a minute of modest traffic can rule out. A smaller loss still fails a canary, once it is clear.
-const defaultMostMissing spec.Rate = 30
-
 // planMissing returns why requests cannot be missed, if they cannot.
 func (p *Planner) planMissing(check *builtIn, found witnesses) *absence {
-	check.MissingRequests = &spec.MissingRequestsCheck{Max: cmp.Or(check.MissingRequests.Max, new(defaultMostMissing))}
+	check.MissingRequests = &spec.MissingRequestsCheck{Max: cmp.Or(check.MissingRequests.Max, new(spec.Rate(100*judge.MostMissing)))}
 	switch {
 	case !p.plan.ByPods && len(p.plan.Weights) == 0:
 		return &absence{why: "the canary has no set share of the requests", fix: "give it one with --traffic pods or --traffic route"}

@@ -102,8 +102,9 @@ func (p *Planner) goesOnWithoutProof(found witnesses) bool {
 	case absent.unseen && !healthAlone:
 		p.refuse("%s: %s, or --checks health to go on without proof", absent.why, absent.fix)
 	case p.needsWitness():
-		p.NoWitness = true
-		p.refuse("%s", p.describeNoWitness(found))
+		p.NoWitness = waysToAWitness(found)
+		p.refuse("nothing can tell how a canary of %s answers its requests: add a witness, or give --checks health to accept pod health alone",
+			p.Variables.Deployment)
 	case found.metrics != nil:
 		p.note("The request metrics can prove nothing, as %s: %s", absent.why, absent.fix)
 		return true
@@ -123,8 +124,8 @@ func (p *Planner) needsWitness() bool {
 		p.Request.Traffic.Mode != spec.TrafficNone && !slices.ContainsFunc(p.Request.Checks, judgesAnswers)
 }
 
-func (p *Planner) describeNoWitness(found witnesses) string {
-	logs := absence{why: "its logs have no access lines", fix: addAccessLines}
+func waysToAWitness(found witnesses) []string {
+	logs := absence{why: "stable logs no access lines", fix: addAccessLines}
 	switch {
 	case found.noLogs == turnedOff, found.logs != nil && found.logs.Access != "":
 		logs = absence{why: "the logs check is disabled or advisory", fix: "let the logs check decide"}
@@ -135,7 +136,10 @@ func (p *Planner) describeNoWitness(found witnesses) string {
 	if gateway == nil || gateway == turnedOff {
 		gateway = &absence{why: "the gateway check is disabled or advisory", fix: "let the gateway check decide"}
 	}
-	return fmt.Sprintf("nothing can tell how a canary of %s answers its requests: %s; %s; and for a gateway's series, %s. "+
-		"To add a witness, %s; or %s; or %s; or list an http, promql or job check. To accept pod health alone, give --checks health",
-		p.Variables.Deployment, found.noMetrics.why, logs.why, gateway.why, found.noMetrics.fix, logs.fix, gateway.fix)
+	return []string{
+		fmt.Sprintf("request metrics: %s: %s", found.noMetrics.why, found.noMetrics.fix),
+		fmt.Sprintf("access lines: %s: %s", logs.why, logs.fix),
+		fmt.Sprintf("a gateway's or a mesh's series: %s: %s", gateway.why, gateway.fix),
+		"a check of your own: list one, as in `checks: [{http: {path: /}}]`",
+	}
 }

@@ -28,8 +28,8 @@ type Planner struct {
 	Routed map[string]string
 
 	Notes, Warnings, Problems []string
-	// NoWitness is set if that is among the problems.
-	NoWitness bool
+	// NoWitness is set if that is among the problems. It says for each witness why it is missing, and how to add it.
+	NoWitness []string
 
 	plan       Plan
 	prometheus *metrics.Prometheus

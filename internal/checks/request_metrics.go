@@ -30,7 +30,8 @@ func (p *Planner) findMetrics(ctx context.Context) (*metrics.Found, *absence) {
 		if len(lookedAt) > 0 {
 			why += " (Serin looked at " + words.Line(words.List(lookedAt), longestMessage) + ")"
 		}
-		return nil, &absence{why: why, fix: "expose a counter with a status label, or name yours as in `metrics: {port: 9090, path: /stats}`"}
+		fix := "expose a counter with a status label and let it count a request, or say where it is, as in `metrics: {port: 9090, path: /stats}`"
+		return nil, &absence{why: why, fix: fix}
 	case found.Mixed:
 		why := fmt.Sprintf("several processes answer at %s in turn, each with its own %s", found.Endpoint, found.Family.Requests)
 		return found, &absence{why: why, fix: joinProcesses}

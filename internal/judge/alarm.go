@@ -21,6 +21,8 @@ const (
 	// nearlyOne is a second, for polls that come a little early.
 	nearlyOne          = 0.9
 	negligibleEvidence = 1e-6
+	// longPoll is from how many seconds on two bursts may well fall into two polls in a row.
+	longPoll = 4.0
 )
 
 // The alternatives, as multiples of the tolerated odds, from slightly worse to plainly broken.
@@ -46,6 +48,16 @@ type trace struct {
 	Seconds  float64 `json:"s"`
 	Evidence float64 `json:"e,omitempty"`
 	Counted  float64 `json:"c,omitempty"`
+	// Brief is set for a long poll whose bad requests could all have come in one second.
+	Brief bool `json:"b,omitempty"`
+}
+
+// An extent is how much of the canary a poll covers.
+type extent struct {
+	seconds  float64
+	requests int64
+	// excess is the share of them that were bad, beyond what is usual.
+	excess float64
 }
 
 func (a *alarm) rung() bool { return a.Bet.wealth() >= 1/falseAlarm }
@@ -62,7 +74,8 @@ func (a *alarm) doubtful() bool {
 	return slices.ContainsFunc(a.Recent, func(poll trace) bool { return poll.Evidence > poll.Counted })
 }
 
-func (a *alarm) add(poll model, stake, seconds float64, requests int64) {
+func (a *alarm) add(poll model, stake float64, covered extent) {
+	seconds := covered.seconds
 	if !a.doubtful() {
 		a.Unguarded = slices.Clone(a.Bet)
 	}
@@ -71,14 +84,15 @@ func (a *alarm) add(poll model, stake, seconds float64, requests int64) {
 	if math.Abs(evidence) < negligibleEvidence {
 		evidence = 0
 	}
-	fade := max(seconds/slowFade, min(seconds/quickFade, float64(requests)/fadeRequests))
+	fade := max(seconds/slowFade, min(seconds/quickFade, float64(covered.requests)/fadeRequests))
 	guarded := make([]float64, len(ratios))
 	for i, ratio := range ratios {
 		ratios[i], guarded[i] = ratio-fade, min(ratio, allowed)-fade
 	}
 	a.Unguarded.play(stake, harmWeights, ratios)
 	a.Bet.play(stake, harmWeights, guarded)
-	a.Recent = append(a.Recent, trace{seconds, evidence, min(max(evidence, 0), allowed)})
+	brief := seconds >= longPoll && covered.excess*seconds <= 1
+	a.Recent = append(a.Recent, trace{seconds, evidence, min(max(evidence, 0), allowed), brief})
 	if a.lasting() {
 		a.Bet = slices.Clone(a.Unguarded)
 	}
@@ -100,7 +114,8 @@ func (a *alarm) allowance() float64 {
 	return max(0, allowed)
 }
 
-// lasting reports harm in polls that no single second can cover. Where polls are seconds apart, two in a row must do.
+// lasting reports harm in polls that no single second can cover. Where polls are seconds apart, two in a row must do,
+// if neither is brief.
 func (a *alarm) lasting() bool {
 	needed, floor := lastingEvidence, 0.0
 	if a.opening() { // no calm poll is passed over
@@ -109,6 +124,7 @@ func (a *alarm) lasting() bool {
 	var before, between, after float64
 	for _, poll := range a.Recent {
 		switch {
+		case poll.Brief:
 		case before < needed:
 			before = max(before, floor) + poll.Evidence
 		case between < 1 && poll.Seconds < 2*nearlyOne:

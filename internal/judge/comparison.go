@@ -117,8 +117,9 @@ func (c *Comparison) raise(t test, pool model) {
 		c.BadStretch, c.BadSeconds = Sides{}, 0
 	}
 	c.BadStretch, c.BadSeconds = c.BadStretch.plus(c.Pool), c.BadSeconds+c.PoolSeconds
+	covered := extent{c.PoolSeconds, c.Pool.Canary.Requests, c.Pool.Canary.Rate() - c.Pool.Stable.Rate()}
 	stake := c.take(t, c.Alarm.stakeOver(c.PoolSeconds))
-	c.Alarm.add(func(harm float64) float64 { return pool(t.tolerated * harm) }, stake, c.PoolSeconds, c.Pool.Canary.Requests)
+	c.Alarm.add(func(harm float64) float64 { return pool(t.tolerated * harm) }, stake, covered)
 	c.Pool, c.PoolSeconds = Sides{}, 0
 }
 
@@ -188,6 +189,6 @@ func (l *Limit) add(canary Tally, rate, seconds float64) {
 	if l.Total.Requests == 0 {
 		stake += firstStake + stepsStake
 	}
-	l.Alarm.add(binomial(canary, rate), stake, seconds, canary.Requests)
+	l.Alarm.add(binomial(canary, rate), stake, extent{seconds, canary.Requests, canary.Rate()})
 	l.Total, l.Step = l.Total.plus(canary), l.Step.plus(canary)
 }

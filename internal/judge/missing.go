@@ -6,6 +6,9 @@ import (
 	"time"
 )
 
+// MostMissing is the default of Rules.MostMissing: what a minute of modest traffic can rule out.
+const MostMissing = 0.3
+
 const (
 	// settleTime is how long proxies may take to learn of a pod or a weight.
 	settleTime = 3 * time.Second
@@ -13,12 +16,12 @@ const (
 	clearShortfall, shortfallSeconds = 9.0, 5.0
 	// wrongShareProof is the chance that a canary which loses as many requests as may be missing still shows its share.
 	wrongShareProof = 0.001
-	// These are in standard errors: a rate has changed, has surely changed, or is as it was predicted.
-	changed, surelyChanged, asPredicted = 2.0, 3.7, 2.0
+	// These are in standard errors: a rate has changed, has surely changed, is as it was predicted, or is not steady.
+	changed, surelyChanged, asPredicted, unsteady = 2.0, 3.7, 2.0, 2.7
 	// The traffic's own drift is allowed for, as a standard error that grows with the time between two stretches.
 	leastDrift, driftInTenMinutes = 0.01, 0.04
 	// A fall in traffic is only laid at the canary's door so soon after it began: a slow decline matches any prediction once.
-	matchSeconds = 90.0
+	matchSeconds, latelySeconds = 90.0, 8.0
 	// An earlier stretch needs so many requests. The latest few are kept, each of about a minute at most.
 	fewestEarlier, earlierKept, earlierSeconds = 20, 3, 60.0
 	// A canary pod's requests are stuck if it has so many times as many in flight as one of stable's, and so many more.
@@ -35,9 +38,13 @@ type Missing struct {
 	// Recent is the stretch since the shortfall began, or else since the step did. Earlier ones tell how much traffic there was.
 	Recent  Stretch   `json:"recent"`
 	Earlier []Stretch `json:"earlier,omitempty"`
+	// Lately is the last few seconds.
+	Lately Stretch `json:"lately,omitzero"`
 	// Shortfall is a cumulative sum of the evidence, in nats, that the canary is short of its share.
 	Shortfall    float64 `json:"shortfall,omitempty"`
 	StuckSeconds float64 `json:"stuckSeconds,omitempty"`
+	// MatchedSeconds is for how long the total has been down by just that shortfall.
+	MatchedSeconds float64 `json:"matchedSeconds,omitempty"`
 	// Unevenness is how much more the traffic varies from poll to poll than independent requests would. LastPoll is for that.
 	Unevenness float64 `json:"unevenness,omitempty"`
 	LastPoll   rate    `json:"lastPoll,omitzero"`
@@ -47,14 +54,16 @@ type Missing struct {
 	// Complete is set once the step has shown that the canary finishes its requests, and Elsewhere if stable got some of them.
 	Complete  bool `json:"complete,omitempty"`
 	Elsewhere bool `json:"elsewhere,omitempty"`
+	// Unsteady is set once stable's own traffic has changed within a step. A fall of the total is then laid at nobody's door.
+	Unsteady bool `json:"unsteady,omitempty"`
 	// Lost is final.
 	Lost bool `json:"lost,omitempty"`
 }
 
 func (m *Missing) restartStep() {
 	m.keep(m.Recent)
-	m.Recent, m.Shortfall, m.StuckSeconds, m.LastPoll = Stretch{}, 0, 0, rate{}
-	m.StepSeconds, m.Proof, m.Complete, m.Elsewhere = 0, nil, false, false
+	m.Recent, m.Lately, m.Shortfall, m.StuckSeconds, m.LastPoll = Stretch{}, Stretch{}, 0, 0, rate{}
+	m.StepSeconds, m.MatchedSeconds, m.Proof, m.Complete, m.Elsewhere = 0, 0, nil, false, false
 }
 
 // keep adds a stretch to the earlier ones. The first stays, as it is the only one without a canary.
@@ -86,13 +95,13 @@ func (m *Missing) add(rules Rules, rises []rise, reading Reading, seconds float6
 		return
 	}
 	m.measureUnevenness(poll)
-	m.Total, m.Recent = m.Total.plus(poll), m.Recent.plus(poll)
+	m.Total, m.Recent, m.Lately = m.Total.plus(poll), m.Recent.plus(poll), m.Lately.atMost(latelySeconds).plus(poll)
 	m.weighShare(1-rules.MostMissing, poll)
 	m.StuckSeconds += seconds
 	if !stuck(rises) {
 		m.StuckSeconds = 0
 	}
-	m.weighTotal(1 - rules.MostMissing)
+	m.weighTotal(1-rules.MostMissing, seconds)
 	if m.Complete && m.Shortfall == 0 && m.compare().total > -changed {
 		m.Recent.Whole = true
 		m.keep(m.Recent)
@@ -130,8 +139,9 @@ func (m *Missing) weighShare(least float64, poll Stretch) {
 }
 
 // weighTotal looks for the cause of a shortfall in what both sides finish together.
-func (m *Missing) weighTotal(least float64) {
+func (m *Missing) weighTotal(least, seconds float64) {
 	found := m.compare()
+	m.Unsteady = m.Unsteady || math.Abs(m.standardErrors(m.Recent.byStable(), m.Lately.byStable(), m.Lately)) > unsteady
 	switch {
 	case m.Short() && m.StuckSeconds >= shortfallSeconds:
 		m.Lost = true
@@ -139,10 +149,26 @@ func (m *Missing) weighTotal(least float64) {
 	case found.byStable >= surelyChanged && found.total > -changed:
 		m.Complete, m.Elsewhere = true, true
 	case m.Short():
-		m.Lost = found.total <= -surelyChanged && math.Abs(found.byStable) <= asPredicted && m.Recent.Seconds <= matchSeconds
+		// A fall that has other causes passes through the match, and does not stay there.
+		matches := found.total <= -surelyChanged && m.Recent.Seconds <= matchSeconds && m.stableIsSteady()
+		if m.MatchedSeconds += seconds; !matches {
+			m.MatchedSeconds = 0
+		}
+		m.Lost = m.MatchedSeconds >= latelySeconds
 	case m.Recent.Stable.Due < thinShare*m.Recent.Canary.Due: // stable has too few requests for a share to be seen
 		m.Complete = m.Complete || m.standardErrors(m.Recent.total().times(1/least), found.earlier.total(), found.earlier) >= surelyChanged
 	}
+}
+
+// stableIsSteady reports that stable has had just its share of the same traffic all along. Then only the canary's requests have gone.
+func (m *Missing) stableIsSteady() bool {
+	for _, other := range append(slices.Clone(m.Earlier), m.Lately) {
+		if math.Abs(m.standardErrors(m.Recent.byStable(), other.byStable(), other)) > asPredicted {
+			return false
+		}
+	}
+	isSound := func(s Stretch) bool { return s.Whole && s.Canary.Requests+s.Stable.Requests >= 2*fewestEarlier }
+	return !m.Unsteady && slices.ContainsFunc(m.Earlier, isSound)
 }
 
 // A finding says by how many standard errors the traffic has changed since an earlier stretch, reckoned in two ways.
@@ -210,7 +236,7 @@ func (m *Missing) Blind() bool {
 // Unexplained reports a shortfall whose cause more requests will not tell, as the earlier stretches are too short.
 func (m *Missing) Unexplained() bool {
 	const longEnough = 20.0
-	return m.Short() && !m.Elsewhere && m.Recent.Seconds >= min(max(longEnough, 5*m.compare().earlier.Seconds), matchSeconds)
+	return m.Short() && !m.Elsewhere && m.MatchedSeconds == 0 && m.Recent.Seconds >= min(max(longEnough, 5*m.compare().earlier.Seconds), matchSeconds)
 }
 
 // Rates is what both sides finish in a second, now and before. Before is 0 if it is not known.

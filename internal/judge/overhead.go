@@ -1,5 +1,7 @@
 package judge
 
+import "math"
+
 const (
 	// owedAtFirst is the slack for probes that come early, and for scrapes whose answer was never read.
 	owedAtFirst = 5
@@ -23,17 +25,19 @@ func (r rise) withoutOverhead(rules Rules, owed float64) (_ rise, stillOwed floa
 	if !rules.hasOverhead() {
 		return r, 0
 	}
-	perSecond := rules.Overhead + rules.Probes
+	perSecond, earlier := rules.Overhead+rules.Probes, math.Floor(owed)
 	owed += perSecond * r.seconds
 	if rules.Overhead > 0 {
 		owed++ // the scrape that this sample came from
 	}
 	taken := min(int64(owed), r.Errors.Requests-r.Errors.Bad)
+	// What was owed from earlier may never have come. Taken for sure, it would leave a new pod with nothing but its errors.
+	sure := min(taken, int64(owed-earlier))
 	if rules.OverheadIsUnsure {
-		r.unsure = taken
-	} else {
-		r = r.less(taken)
+		sure = 0
 	}
+	r = r.less(sure)
+	r.unsure = taken - sure
 	return r, min(owed-float64(taken), owedAtFirst+perSecond*owedSeconds)
 }
 

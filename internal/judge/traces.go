@@ -59,6 +59,6 @@ func (t *traces) add(strictness test, printed LogKind, followed exposure, second
 		poll = func(times float64) float64 { return float64(printed.Canary)*math.Log(times) - times*expected }
 	}
 	harmful := model(func(harm float64) float64 { return poll(strictness.tolerated * harm) })
-	t.Alarm.add(harmful, t.take(strictness, t.Alarm.stakeOver(seconds)), seconds, int64(followed.canaryRequests))
+	t.Alarm.add(harmful, t.take(strictness, t.Alarm.stakeOver(seconds)), extent{seconds: seconds, requests: int64(followed.canaryRequests)})
 	t.Recent = min(max(t.Recent+logMean(harmful.against(1, harms), harmWeights)-recentFade*seconds, 0), mostRecentEvidence)
 }

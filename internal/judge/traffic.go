@@ -87,13 +87,20 @@ func (t *Traffic) RestartStep() {
 	t.StepBegan, t.Moved = time.Time{}, time.Time{}
 }
 
+// Harmful reports that the canary's errors, 4xx or latency are worse than tolerated. It is final.
+func (t *Traffic) Harmful() bool {
+	return t.Errors.Harmful() || t.ClientErrors.Harmful || t.Latency.Harmful() || t.Mean.Harmful
+}
+
+// Doubtful reports a bad second of errors or of slow requests.
+func (t *Traffic) Doubtful() bool { return t.Errors.Doubtful() || t.Latency.Doubtful() }
+
 // TrafficMoves makes the polls quick again.
 func (t *Traffic) TrafficMoves() { t.Moved = time.Time{} }
 
 // Pause is how long to wait before the next reading.
 func (t *Traffic) Pause() time.Duration {
-	doubtful := t.Errors.Doubtful() || t.Latency.Doubtful() || t.ErrorLimit.Doubtful() || t.LatencyLimit.Doubtful() ||
-		t.ClientErrors.OtherPods.Doubtful()
+	doubtful := t.Doubtful() || t.ErrorLimit.Doubtful() || t.LatencyLimit.Doubtful() || t.ClientErrors.OtherPods.Doubtful()
 	switch moved := t.Moved.IsZero() || t.Read.Sub(t.Moved) < quickFor; {
 	case doubtful, moved && t.Errors.Alarm.opening():
 		return hurriedPause

@@ -14,6 +14,8 @@ type Row struct {
 	Name string
 	Case
 	AtLeast, AtMost float64
+	// Broken is set if none may be promoted.
+	Broken bool
 }
 
 // Rates are the requests a second at which identical versions are tried.
@@ -24,7 +26,7 @@ func Identical() (kinds [][]Row) {
 	add := func(name string, kind Case, atMost float64) {
 		var rows []Row
 		for _, kind.PerSecond = range Rates {
-			rows = append(rows, Row{name, kind, 0, atMost})
+			rows = append(rows, Row{Name: name, Case: kind, AtMost: atMost})
 		}
 		kinds = append(kinds, rows)
 	}
@@ -35,6 +37,14 @@ func Identical() (kinds [][]Row) {
 	add("Bursts, and 1 % errors", Case{BaseRate: 0.01, Bursts: 0.005}, 0.02)
 	add("Outages on both sides", Case{BaseRate: 0.001, Outages: 0.01}, 0.02)
 	add("Canary five times slower for 20 s", Case{BaseRate: 0.001, ColdFor: 20 * time.Second}, 0.02)
+	add("20 clients that keep a connection for 30 s", Case{BaseRate: 0.001, Clients: 20, Keep: 30 * time.Second}, 0.01)
+	add("200 sticky sessions of 5 minutes", Case{BaseRate: 0.001, Clients: 200, Keep: 5 * time.Minute}, 0.01)
+	add("Half of the callers bypass the route", Case{BaseRate: 0.001, Bypass: 0.5}, 0.01)
+	add("Traffic halves during a step", Case{BaseRate: 0.001, Halves: true}, 0.01)
+	add("Traffic halves, and half bypass the route", Case{BaseRate: 0.001, Halves: true, Bypass: 0.5}, 0.01)
+	add("Both sides log traces all the time", Case{BaseRate: 0.01, Traces: 0.05}, 0.01)
+	add("Bursts, with a trace for each error", Case{BaseRate: 0.01, Traces: 0.001, Bursts: 0.005}, 0.02)
+	add("New pods log traces for 20 s", Case{BaseRate: 0.001, NoisyStart: true}, 0.01)
 	return kinds
 }
 
@@ -42,8 +52,13 @@ func Identical() (kinds [][]Row) {
 func Faulty() []Row {
 	row := func(name string, c Case) Row {
 		c.PerSecond, c.BaseRate = 100, 0.005
-		return Row{name, c, 0.99, 1}
+		return Row{Name: name, Case: c, AtLeast: 0.99, AtMost: 1}
 	}
+	hanging := func(name string, c Case) Row {
+		c.BaseRate, c.Hangs = 0.005, 1.0/3
+		return Row{Name: "A third of requests hanging, " + name, Case: c, AtMost: 1, Broken: true}
+	}
+	brief := []Step{{0.5, 10 * time.Second}}
 	all := []Step{{1, time.Minute}}
 	long := []Step{{0.25, 2 * time.Hour}}
 	return []Row{
@@ -51,6 +66,14 @@ func Faulty() []Row {
 		row("5 % errors, in a single 100 % step", Case{CanaryRate: 0.05, Steps: all}),
 		row("Doubled latency", Case{Slowdown: 2}),
 		row("Doubled latency, in a single 100 % step", Case{Slowdown: 2, Steps: all}),
+		row("Doubled latency within one bucket", Case{Slowdown: 2.2, Steady: true}),
+		row("30 % answered with a 4xx", Case{Refuses: 0.3}),
+		row("5 % panics that no metric counts", Case{Panics: 0.05}),
+		row("5 % panics, where both sides log other traces", Case{Panics: 0.05, Traces: 0.05}),
+		hanging("at 100 a second", Case{PerSecond: 100}),
+		hanging("at 10 a second", Case{PerSecond: 10}),
+		hanging("at 60 a second, in one step of 10 s", Case{PerSecond: 60, Steps: brief, Patience: 30 * time.Second, NoWarmup: true}),
+		hanging("at 100 a second, from the last step on", Case{PerSecond: 100, Onset: 2 * time.Minute}),
 		row("5 % errors at a 25 % share, from the start", Case{CanaryRate: 0.05, Steps: long}),
 		row("5 % errors at a 25 % share, after an hour of health", Case{CanaryRate: 0.05, Steps: long, Onset: time.Hour}),
 		row("50 % errors at a 25 % share, from the start", Case{CanaryRate: 0.5, Steps: long}),
@@ -58,10 +81,10 @@ func Faulty() []Row {
 	}
 }
 
-// Summary is many rollouts of one case. Its first three fields are shares of them.
+// Summary is many rollouts of one case. Its first four fields are shares of them.
 type Summary struct {
-	Failed, Inconclusive, ThresholdFailed float64
-	MedianCaught                          time.Duration
+	Failed, Inconclusive, Promoted, ThresholdFailed float64
+	MedianCaught                                    time.Duration
 }
 
 // Repeat plays the seeds from 0 up.
@@ -73,20 +96,22 @@ func (c Case) Repeat(rollouts int) (summary Summary) {
 	}
 	running.Wait()
 	var caught []time.Duration
-	var inconclusive, thresholdFailed int
+	var inconclusive, promoted, thresholdFailed int
 	for _, result := range results {
 		switch {
 		case result.Outcome == spec.Failed && result.Caught >= 0:
 			caught = append(caught, result.Caught)
 		case result.Outcome == spec.Inconclusive:
 			inconclusive++
+		case result.Outcome == spec.Promoted:
+			promoted++
 		}
 		if result.ThresholdFailed {
 			thresholdFailed++
 		}
 	}
 	share := func(count int) float64 { return float64(count) / float64(rollouts) }
-	summary = Summary{Failed: share(len(caught)), Inconclusive: share(inconclusive), ThresholdFailed: share(thresholdFailed)}
+	summary = Summary{Failed: share(len(caught)), Inconclusive: share(inconclusive), Promoted: share(promoted), ThresholdFailed: share(thresholdFailed)}
 	if slices.Sort(caught); len(caught) > 0 {
 		summary.MedianCaught = caught[len(caught)/2]
 	}

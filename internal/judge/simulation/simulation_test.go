@@ -27,7 +27,10 @@ func TestFaultyReleasesAreCaughtAndLateOnesNearlyAsSoon(t *testing.T) {
 	for _, row := range simulation.Faulty() {
 		summary := row.Repeat(rollouts)
 		assert.GreaterOrEqual(t, summary.Failed, row.AtLeast, row.Name)
-		if row.Onset > 0 {
+		if row.Broken {
+			assert.Zero(t, summary.Promoted, row.Name)
+		}
+		if row.Onset >= time.Hour {
 			assert.LessOrEqual(t, summary.MedianCaught, 2*fromTheStart, row.Name)
 		}
 		fromTheStart = summary.MedianCaught

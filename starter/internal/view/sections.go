@@ -176,7 +176,7 @@ func (p *page) evidence(all []spec.Evidence) {
 		if !countsRequests && len(findings) == 0 {
 			continue
 		}
-		p.add("  %s %s", p.dim.Render("Evidence from "+evidence.Source+":"), evidence.Summary)
+		p.add("  %s %s", p.dim.Render("Evidence from "+string(evidence.Witness)+":"), evidence.Summary)
 		for _, finding := range findings {
 			p.add("    %s %s", p.dim.Render("│"), finding)
 		}

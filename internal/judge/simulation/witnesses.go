@@ -1,0 +1,106 @@
+package simulation
+
+import (
+	"time"
+
+	"github.com/serin-rollouts/serin/internal/judge"
+)
+
+const gatewayInterval = 15 * time.Second
+
+// witnesses are all that can fail a release by default: the pods' metrics, their access lines and traces, and a gateway.
+type witnesses struct {
+	metrics, access, gateway judge.Traffic
+	logs                     judge.Logs
+
+	warmup                time.Duration
+	logRules              judge.LogRules
+	polled, gatewayPolled time.Time
+}
+
+func newWitnesses(warmup time.Duration, startIsKnown bool) witnesses {
+	w := witnesses{warmup: warmup, logRules: judge.LogRules{Warmup: warmup, StartIsKnown: startIsKnown}, polled: epoch.Add(-startTime)}
+	if startIsKnown {
+		w.logRules.AtStart = []string{"starting"}
+	}
+	return w
+}
+
+func (w *witnesses) nextStep() {
+	w.metrics.NextStep()
+	w.access.NextStep()
+	w.gateway.NextStep()
+	w.logs.NextStep()
+}
+
+func (w *witnesses) hear(s *service, share float64) {
+	at := epoch.Add(s.now)
+	s.canary.sample.At, s.stable.sample.At = at, at
+	samples, split := []judge.Sample{s.stable.sample}, judge.Split{Share: share, StablePods: 1}
+	if s.now >= 0 {
+		samples, split.CanaryPods = append(samples, s.canary.sample), 1
+	}
+	reading, second := judge.Reading{At: at, Samples: samples, Split: split}, judge.Rules{Warmup: w.warmup, Second: true}
+	w.metrics.Observe(judge.Rules{Warmup: w.warmup, MostMissing: judge.MostMissing}, reading)
+	if at.Sub(w.gatewayPolled) >= gatewayInterval {
+		w.gateway.Observe(second, reading)
+		w.gatewayPolled = at
+	}
+	for i := range samples {
+		samples[i].Durations = judge.Histogram{}
+	}
+	w.access.Observe(second, reading)
+	w.readLogs(s, share, at.Sub(w.polled).Seconds())
+	w.polled = at
+}
+
+func (w *witnesses) readLogs(s *service, share, seconds float64) {
+	split := judge.Split{Share: share, StablePods: stablePods}
+	if s.now >= 0 {
+		split.CanaryPods = canaryPods(share)
+	}
+	var pods []judge.PodLog
+	for _, one := range []struct {
+		*side
+		pods int
+	}{{&s.canary, split.CanaryPods}, {&s.stable, split.StablePods}} {
+		pod := judge.PodLog{Canary: one.sample.Canary, Age: one.sample.At.Sub(one.sample.ReadySince), Seconds: seconds}
+		pod.Load = w.metrics.Load(one.sample.Pod) / float64(max(one.pods, 1))
+		pod.Entries = one.takeTraces()
+		for range one.pods {
+			pods, pod.Entries = append(pods, pod), nil
+		}
+	}
+	w.logs.Observe(w.logRules, pods, split, seconds)
+}
+
+func (s *side) takeTraces() (entries []judge.LogKind) {
+	add := func(id string, count *int64) {
+		entry := judge.LogKind{ID: id, Trace: true, Stable: *count}
+		if s.sample.Canary {
+			entry.Canary, entry.Stable = *count, 0
+		}
+		if *count > 0 {
+			entries, *count = append(entries, entry), 0
+		}
+	}
+	add("usual", &s.usual)
+	add("starting", &s.starting)
+	add("panic", &s.panics)
+	return entries
+}
+
+func (w *witnesses) harmful() bool {
+	return w.metrics.Harmful() || w.metrics.Missing.Lost || w.access.Harmful() || w.gateway.Harmful() || w.logs.Harmful()
+}
+
+func (w *witnesses) satisfied(last bool) bool {
+	m := &w.metrics
+	inDoubt := m.Mean.Doubtful() || m.Missing.Doubtful() || last && m.ClientErrors.Doubtful() ||
+		w.access.Doubtful() || w.gateway.Doubtful() || w.gateway.Mean.Doubtful() || w.logs.Doubtful()
+	return !inDoubt && m.Errors.Satisfied(last) && m.Latency.Satisfied(last) && (!last || m.Missing.Proven() || m.Missing.Blind())
+}
+
+func (w *witnesses) hopeless(last bool) bool {
+	return w.metrics.Missing.Unexplained() && (last || w.metrics.Missing.Doubtful())
+}
