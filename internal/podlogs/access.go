@@ -10,45 +10,67 @@ import (
 type request struct {
 	path   string
 	status int
-	// agent is empty if the line has none.
+	// agent is the user agent, or quoted fields of which one is. It is empty if the line has none.
 	agent string
 }
 
-const method = `(?:GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS)`
+var (
+	// These find the status after a request's target. The first is for the common and combined formats of nginx, Apache, Gunicorn and
+	// Envoy, and for those of Uvicorn, Django and chi. The second is for morgan, Serilog, and what people write by hand.
+	common = regexp.MustCompile(`^HTTP/[\d.]+" (?:from \S+ - )?([0-5]\d\d|0)\b`)
+	short  = regexp.MustCompile(`^ *(?:(?:-|->|→|responded) +)?([1-5]\d\d)(?:\s|$)`)
+	gin    = regexp.MustCompile(`^\[GIN\] [^|]*\| *(\d{3}) *\|`)
+	aspNet = regexp.MustCompile(`^(?:\S+ )*?- (\d{3})\b`)
+	// outbound finds the words with which a program logs its own calls to others.
+	outbound = regexp.MustCompile(`\b(upstream|outgoing|outbound|call(ing|ed| to)|sending|fetch(ed|ing)?|http[ ._]?client)\b|` +
+		`https?://\S+ "?$`)
+)
 
-// accessFormats are tried only on lines that have their hint, since most lines are not access lines.
-var accessFormats = []struct {
-	hint    string
-	pattern *regexp.Regexp
-}{
-	// The common and combined formats of nginx, Apache, Gunicorn and Envoy, and Uvicorn's and Django's.
-	{` HTTP/`, regexp.MustCompile(`"` + method + ` (?P<path>/\S*) HTTP/[\d.]+" (?P<status>\d{3})\b(?: \S+ "[^"]*" "(?P<agent>[^"]*)")?`)},
-	// chi
-	{`" from `, regexp.MustCompile(`"` + method + ` https?://[^/\s]+(?P<path>/\S*) HTTP/[\d.]+" from \S+ - (?P<status>\d{3})\b`)},
-	{`[GIN]`, regexp.MustCompile(`\| *(?P<status>\d{3}) *\|.*\| *` + method + ` +"(?P<path>/[^"]*)"`)},
-	// ASP.NET Core
-	{`Request finished`, regexp.MustCompile(method + ` https?://[^/\s]+(?P<path>/\S*) (?:\S+ )*?- (?P<status>\d{3})\b`)},
-	// morgan, Serilog, and what people write by hand
-	{` /`, regexp.MustCompile(`(?:^|\s)` + method + ` +(?P<path>/\S*) +(?:(?:-|->|→|responded) +)?(?P<status>[1-5]\d\d)(?:\s|$)`)},
+func isOutbound(text string) bool {
+	text = strings.ToLower(text)
+	return containsAny(text, "upstream", "out", "call", "sending", "fetch", "client", "://") && outbound.MatchString(text)
 }
 
-// outbound finds the words with which a program logs its own calls to others.
-var outbound = regexp.MustCompile(`(?i)\b(upstream|outgoing|outbound|calling|called|sending|fetch(ed|ing)?|http ?client)\b|https?://\S+ $`)
-
 func readAccessLine(line string) (request, bool) {
-	for _, format := range accessFormats {
-		if !strings.Contains(line, format.hint) {
-			continue
-		}
-		places := format.pattern.FindStringSubmatchIndex(line)
-		if places == nil || outbound.MatchString(line[:places[0]]) {
-			continue
-		}
-		part := func(name string) string { return string(format.pattern.ExpandString(nil, "${"+name+"}", line, places)) }
-		status, _ := strconv.Atoi(part("status")) // the pattern has only digits there
-		return request{path: part("path"), status: status, agent: part("agent")}, true
+	before, target, rest := cutAtTarget(line)
+	path, status := strings.Trim(target, `"`), []string(nil)
+	_, address, isURL := strings.Cut(path, "://")
+	if isURL {
+		_, path, _ = strings.Cut(address, "/")
+		path = "/" + path
 	}
-	return request{}, false
+	switch {
+	case !strings.HasPrefix(path, "/"):
+	case strings.HasPrefix(before, "[GIN]"):
+		status = gin.FindStringSubmatch(before)
+	case strings.Contains(before, "Request finished"):
+		status = aspNet.FindStringSubmatch(rest)
+	case isURL && !strings.Contains(rest, `" from `): // of servers, only ASP.NET Core and chi print their own address
+	case strings.HasPrefix(rest, "HTTP/"):
+		status = common.FindStringSubmatch(rest)
+	default:
+		status = short.FindStringSubmatch(rest)
+	}
+	if status == nil || isOutbound(before) || strings.Contains(rest, " outbound|") {
+		return request{}, false
+	}
+	code, _ := strconv.Atoi(status[1]) // the patterns have only digits there
+	return request{path: path, status: code, agent: rest}, true
+}
+
+// cutAtTarget returns what comes before the first method in a line, the word after the method, and the rest.
+func cutAtTarget(line string) (before, target, rest string) {
+	for rest = line; rest != ""; {
+		var word string
+		at := len(line) - len(rest)
+		word, rest, _ = strings.Cut(rest, " ")
+		switch word[strings.LastIndexAny(word, "\"\t")+1:] {
+		case "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS":
+			target, rest, _ = strings.Cut(strings.TrimLeft(rest, " "), " ")
+			return line[:at], target, rest
+		}
+	}
+	return line, "", ""
 }
 
 // failed counts a client that gave up: nginx logs 499 for that, and Envoy 0.
@@ -58,5 +80,17 @@ func (r request) refused() bool { return r.status/100 == 4 && !r.failed() }
 
 const kubeletAgent = "kube-probe/"
 
-var machineAgent = regexp.MustCompile(`(?i)^(` + kubeletAgent + `|serin\b|prometheus/|vm_?(agent|promscrape)|grafana ?agent|alloy/|` +
-	`opentelemetry|datadog agent|elb-healthchecker|googlehc|envoy/hc|consul health|blackbox)`)
+var machineAgents = []string{
+	kubeletAgent, "serin", "prometheus/", "vmagent", "vm_promscrape", "grafanaagent", "grafana agent", "alloy/", "opentelemetry",
+	"datadog agent", "elb-healthchecker", "googlehc", "envoy/hc", "consul health", "blackbox",
+}
+
+// isFrom takes the starts of user agents, in lower case.
+func (r request) isFrom(agents ...string) bool {
+	for field := range strings.SplitSeq(strings.ToLower(r.agent), `"`) {
+		if startsWithAny(field, agents...) {
+			return true
+		}
+	}
+	return false
+}

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/charmbracelet/x/ansi"
 
@@ -60,7 +59,7 @@ type counter struct {
 	ignore []*regexp.Regexp
 	probed *regexp.Regexp
 	redact func(string) string
-	// masked saves the work for lines that differ only in their digits.
+	// masked saves the work for lines that differ only in their numbers and ids.
 	masked map[string]string
 }
 
@@ -78,11 +77,11 @@ func (c *counter) countEntry(e entry) {
 	if slices.ContainsFunc(c.ignore, func(pattern *regexp.Regexp) bool { return pattern.MatchString(e.text) }) {
 		return
 	}
-	text := c.kindOf(e.text)
+	text := c.kindOf(e)
 	find := func() int {
 		return slices.IndexFunc(c.Kinds, func(k Kind) bool { return k.Text == text && k.Trace == e.trace })
 	}
-	if len(c.Kinds) >= mostKinds && find() < 0 {
+	if find() < 0 && c.hasNoRoomFor(e) {
 		text = otherKinds
 	}
 	if find() < 0 {
@@ -92,22 +91,24 @@ func (c *counter) countEntry(e entry) {
 	c.Kinds[find()].Count++
 }
 
+// hasNoRoomFor keeps room for traces, which weigh more than error lines.
+func (c *counter) hasNoRoomFor(e entry) bool {
+	return len(c.Kinds) >= 2*mostKinds || len(c.Kinds) >= mostKinds && !e.trace
+}
+
 // leadingTime is what is left of a line's date once that is masked.
 var leadingTime = regexp.MustCompile(`^(?:[\[(]?<\*>[\])]?[\s:,+-]*)+`)
 
-func (c *counter) kindOf(text string) string {
-	text = shorten(c.redact(text))
-	key := strings.Map(func(r rune) rune {
-		if unicode.IsDigit(r) {
-			return '0'
-		}
-		return r
-	}, text)
+func (c *counter) kindOf(e entry) string {
+	key := mask.Numbers(shorten(e.text))
 	if _, known := c.masked[key]; !known {
-		if len(c.masked) >= mostKinds {
+		if !e.trace && c.hasNoRoomFor(e) {
+			return otherKinds
+		}
+		if len(c.masked) >= 4*mostKinds {
 			clear(c.masked)
 		}
-		c.masked[key] = words.Line(leadingTime.ReplaceAllString(mask.Kind(text), ""), longestKind)
+		c.masked[key] = words.Line(leadingTime.ReplaceAllString(mask.Kind(shorten(c.redact(e.text))), ""), longestKind)
 	}
 	return c.masked[key]
 }
@@ -123,9 +124,9 @@ func shorten(text string) string {
 
 func (c *counter) countRequest(served request) {
 	c.AccessLines++
-	c.NamesKubelet = c.NamesKubelet || strings.HasPrefix(served.agent, kubeletAgent)
+	c.NamesKubelet = c.NamesKubelet || served.isFrom(kubeletAgent)
 	path, _, _ := strings.Cut(served.path, "?")
-	if c.probed.MatchString(path) || machineAgent.MatchString(served.agent) {
+	if c.probed.MatchString(path) || served.isFrom(machineAgents...) {
 		return
 	}
 	c.Requests.Requests++
@@ -137,16 +138,20 @@ func (c *counter) countRequest(served request) {
 	default:
 		return
 	}
-	failure := spec.FailedRequests{Status: strconv.Itoa(served.status), Count: 1}
-	if len(c.Failures) < mostFailures {
-		failure.Route = mask.Path(shorten(c.redact(path)))
+	failure := spec.FailedRequests{Status: strconv.Itoa(served.status), Route: mask.Path(shorten(c.redact(path))), Count: 1}
+	if len(c.Failures) >= mostFailures && indexOf(c.Failures, failure) < 0 {
+		failure.Route = ""
 	}
 	c.Failures = AddFailure(c.Failures, failure)
 }
 
+func indexOf(failures []spec.FailedRequests, like spec.FailedRequests) int {
+	return slices.IndexFunc(failures, func(f spec.FailedRequests) bool { return f.Status == like.Status && f.Route == like.Route })
+}
+
 // AddFailure adds its count to that of the same status and route.
 func AddFailure(failures []spec.FailedRequests, more spec.FailedRequests) []spec.FailedRequests {
-	i := slices.IndexFunc(failures, func(f spec.FailedRequests) bool { return f.Status == more.Status && f.Route == more.Route })
+	i := indexOf(failures, more)
 	if i < 0 {
 		return append(failures, more)
 	}
@@ -156,11 +161,11 @@ func AddFailure(failures []spec.FailedRequests, more spec.FailedRequests) []spec
 
 // Quote makes a line fit to show. It stays readable, without its tokens and addresses.
 func Quote(line string) string {
-	if strings.HasPrefix(line, `{"`) { // masked as it is, every value would be a quoted part
-		read := readJSON(line)
+	line = strings.TrimRight(ansi.Strip(line), " \r\n")
+	if read := readFields(line); isJSON(line) || read.level() != "" { // masked as it is, its message would be a quoted part
 		found, _ := read.entry()
 		line = cmp.Or(found.text, line)
 	}
 	indent := line[:len(line)-len(strings.TrimLeft(line, " \t"))]
-	return indent + mask.Secrets(shorten(ansi.Strip(line)))
+	return indent + mask.Secrets(shorten(line))
 }

@@ -2,7 +2,6 @@ package podlogs
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +11,20 @@ import (
 
 // fields are those of a line in JSON or logfmt, by their names in lower case. A nested one's name has dots.
 type fields map[string]string
+
+// readFields returns nil for a line that is neither.
+func readFields(line string) fields {
+	switch {
+	case isJSON(line):
+		return readJSON(line)
+	case strings.HasPrefix(line, "level="), containsAny(head(line), " level=", " lvl="),
+		strings.Contains(line, " status=") && containsAny(line, "=/", `="/`):
+		return readLogfmt(line)
+	}
+	return nil
+}
+
+func isJSON(line string) bool { return startsWithAny(line, `{"`, `{ "`) }
 
 // readJSON also reads a line that was cut short, as far as it goes.
 func readJSON(line string) fields {
@@ -29,22 +42,28 @@ func readJSON(line string) fields {
 			return true
 		})
 	}
+	if !gjson.Valid(line) { // a long trace is cut within its string
+		line = strings.TrimRight(line, `\`) + `"`
+	}
 	walk("", gjson.Parse(line), 1)
 	return read
 }
 
-var logfmtPair = regexp.MustCompile(`([\w.@-]+)=("(?:[^"\\]|\\.)*"?|\S*)`)
-
 func readLogfmt(line string) fields {
 	read := fields{}
-	for _, pair := range logfmtPair.FindAllStringSubmatch(line, -1) {
-		value := pair[2]
-		if strings.HasPrefix(value, `"`) {
-			value = gjson.Parse(value).String()
+	for {
+		before, rest, found := strings.Cut(line, "=")
+		if !found {
+			return read
 		}
-		read[strings.ToLower(pair[1])] = value
+		name := strings.ToLower(before[strings.LastIndexByte(before, ' ')+1:])
+		if strings.HasPrefix(rest, `"`) {
+			value := gjson.Parse(rest)
+			read[name], line = value.String(), rest[len(value.Raw):]
+		} else {
+			read[name], line, _ = strings.Cut(rest, " ")
+		}
 	}
-	return read
 }
 
 func (f fields) first(names ...string) string {
@@ -58,6 +77,10 @@ func (f fields) first(names ...string) string {
 
 func (f fields) message() string { return f.first("msg", "message", "@m", "@mt", "event", "body") }
 
+func (f fields) level() string {
+	return strings.ToLower(f.first("level", "severity", "log.level", "levelname", "level_name", "loglevel", "@l", "lvl", "severity_text"))
+}
+
 func (f fields) request() (request, bool) {
 	status, err := strconv.Atoi(f.first("status", "status_code", "statuscode", "res.statuscode", "res.status", "response_code",
 		"response.status", "response.status_code", "http.status", "http.status_code", "http_status", "http.response.status_code",
@@ -67,11 +90,19 @@ func (f fields) request() (request, bool) {
 	if parts := strings.Fields(f["request"]); path == "" && len(parts) == 3 { // nginx's $request
 		path = parts[1]
 	}
-	if err != nil || status != 0 && (status < 100 || status > 599) || !strings.HasPrefix(path, "/") || outbound.MatchString(f.message()) {
+	if f.message() == "request aborted" { // pino-http's word for a client that gave up
+		status, err = 499, nil
+	}
+	// Caddy logs a failed request twice, and .NET gives a call to others the path of the request that made it.
+	logger := f.first("logger", "logger_name", "log.logger", "sourcecontext", "category")
+	switch {
+	case strings.HasPrefix(logger, "http.log.error"), isOutbound(logger):
+		return request{}, false
+	case err != nil, status != 0 && (status < 100 || status > 599), !strings.HasPrefix(path, "/"), isOutbound(f.message()):
 		return readAccessLine(f.message())
 	}
 	agent := f.first("user_agent", "useragent", "user-agent", "http_user_agent", "req.headers.user-agent", "http.user_agent",
-		"user_agent.original", "httprequest.useragent")
+		"user_agent.original", "httprequest.useragent", "request.headers.user-agent", "request_user-agent")
 	return request{path: path, status: status, agent: agent}, true
 }
 
@@ -80,15 +111,17 @@ func (f fields) entry() (entry, bool) {
 	message := f.message()
 	stack := f.first("stack", "stacktrace", "stack_trace", "err.stack", "error.stack", "error.stack_trace", "exception",
 		"exception.stacktrace", "exception.trace", "exc_info", "traceback", "@x")
+	cause := f.first("err.message", "error.message", "exception.message", "error", "err", "panic")
 	if hasFrames(message) {
 		message, stack = "", message
 	}
-	cause := f.first("err.message", "error.message", "exception.message", "error", "err", "panic")
-	if hasFrames(stack) {
-		return entry{text: joinParts(message, cmp.Or(cause, headlineOf(stack))), trace: true}, true
+	if hasFrames(cause) {
+		cause, stack = "", cause
 	}
-	// The numbers are pino's.
-	level := strings.ToLower(f.first("level", "severity", "log.level", "levelname", "level_name", "loglevel", "@l", "lvl", "severity_text"))
+	if hasFrames(stack) || strings.HasPrefix(stack, `[{`) { // zerolog and structlog write a list of frames
+		return entry{text: cmp.Or(joinParts(message, cmp.Or(cause, headlineOf(stack))), someTrace), trace: true}, true
+	}
+	level := f.level() // the numbers are pino's
 	isFatal := slices.Contains([]string{"fatal", "panic", "dpanic", "critical", "emergency", "60"}, level) || startsTrace(message)
 	return entry{text: joinParts(message, cause), trace: isFatal}, isFatal || level == "error" || level == "severe" || level == "50"
 }
@@ -101,21 +134,21 @@ func joinParts(message, cause string) string {
 }
 
 func hasFrames(text string) bool {
-	if strings.HasPrefix(text, `[{`) { // a list of frames, as zerolog and structlog write it
-		return true
-	}
 	return strings.Contains(text, "\n") && (strings.Contains(text, pythonTrace) || slices.ContainsFunc(strings.Split(text, "\n"), isFrame))
 }
 
 // headlineOf returns the line of a trace that says what went wrong.
 func headlineOf(stack string) string {
 	lines := strings.Split(strings.TrimSpace(stack), "\n")
-	switch {
-	case strings.HasPrefix(stack, `[{`), goroutine.MatchString(lines[0]):
+	if strings.HasPrefix(stack, `[{`) || goroutine.MatchString(lines[0]) {
 		return ""
-	case strings.Contains(stack, pythonTrace):
-		return lines[len(lines)-1]
-	default:
-		return lines[0]
 	}
+	if strings.Contains(stack, pythonTrace) {
+		for _, line := range slices.Backward(lines) {
+			if pythonException.MatchString(line) {
+				return strings.TrimLeft(line, " |")
+			}
+		}
+	}
+	return lines[0]
 }

@@ -32,8 +32,8 @@ type container struct{ pod, name string }
 // Poll returns a batch for each cursor. A container that is not followed yet is followed from its cursor, and any other is dropped.
 func (f *Follower) Poll(ctx context.Context, cursors []Cursor) []Batch {
 	streams, started := f.follow(ctx, cursors)
-	if started {
-		awaitOpen(ctx, streams)
+	if len(started) > 0 {
+		awaitOpen(ctx, started)
 	}
 	now, batches := time.Now(), make([]Batch, len(streams))
 	for i, s := range streams {
@@ -47,19 +47,20 @@ func (f *Follower) Poll(ctx context.Context, cursors []Cursor) []Batch {
 	return batches
 }
 
-func (f *Follower) follow(ctx context.Context, cursors []Cursor) (streams []*stream, started bool) {
+func (f *Follower) follow(ctx context.Context, cursors []Cursor) (streams, started []*stream) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.closed {
-		return nil, false
+		return nil, nil
 	}
 	wanted := map[container]*stream{}
 	for _, cursor := range cursors {
 		key := container{cursor.Pod, cursor.Container}
 		s := f.streams[key]
 		if s == nil {
-			following, stop := context.WithCancel(ctx)
-			s, started = &stream{stop: stop, opened: make(chan struct{}), counter: newCounter(f.Filter, f.Redact), cursor: cursor}, true
+			following, stop := context.WithCancel(context.WithoutCancel(ctx)) // it outlives this poll
+			s = &stream{stop: stop, opened: make(chan struct{}), counter: newCounter(f.Filter, f.Redact), cursor: cursor}
+			started = append(started, s)
 			go s.follow(following, f.Open)
 		}
 		delete(f.streams, key)
@@ -79,7 +80,10 @@ func awaitOpen(ctx context.Context, streams []*stream) {
 		case <-ctx.Done():
 		}
 	}
-	time.Sleep(catchUpTime)
+	select {
+	case <-time.After(catchUpTime):
+	case <-ctx.Done():
+	}
 }
 
 func (f *Follower) stopAll() {

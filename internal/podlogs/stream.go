@@ -15,7 +15,7 @@ import (
 
 const (
 	// longestLine is how much of a line is read.
-	longestLine = 8 << 10
+	longestLine = 32 << 10
 	// One request gives so many bytes at most. A log that uses them up sooner than in sampleEvery is only sampled.
 	bytesAtOnce = 1 << 20
 	sampleEvery = 4 * time.Second
@@ -28,12 +28,27 @@ const (
 // Open requests a container's log.
 type Open func(ctx context.Context, pod string, options *corev1.PodLogOptions) (io.ReadCloser, error)
 
+// Place is a place between two lines of a log.
+type Place struct {
+	// Stamp is the latest of the lines before it, on the node's clock. If it is zero, only new lines count.
+	Stamp time.Time `json:"stamp,omitzero"`
+	// Lines counts those from the first with that stamp on. A runtime may give many lines one stamp, and mix stdout and stderr out of order.
+	Lines int `json:"lines,omitempty"`
+}
+
+// next returns the place after one more line.
+func (p Place) next(stamp time.Time) Place {
+	if p.Lines == 0 || stamp.After(p.Stamp) {
+		return Place{Stamp: stamp, Lines: 1}
+	}
+	return Place{Stamp: p.Stamp, Lines: p.Lines + 1}
+}
+
 // Cursor is how far a container's log has been counted. It is stored, so that the next activity neither repeats nor skips a line.
 type Cursor struct {
 	Pod       string `json:"pod"`
 	Container string `json:"container"`
-	// Stamp is the latest line's, on the node's clock. If it is zero, only new lines count.
-	Stamp time.Time `json:"stamp,omitzero"`
+	Place
 	// Polled is when that was, on the worker's clock.
 	Polled time.Time `json:"polled"`
 }
@@ -58,10 +73,14 @@ type stream struct {
 	mu      sync.Mutex
 	counter *counter
 	cursor  Cursor
-	// first is the stamp of the batch's first line, and arrived is when its latest line came.
-	first, arrived time.Time
-	sampled        bool
-	err            error
+	// covered is how much of the log's time the batch's lines span, without the gaps between samples.
+	covered time.Duration
+	// arrived is when the latest line came.
+	arrived time.Time
+	// cutShort is set from a break in the log until it is open again. The rest of a trace may be still to come.
+	cutShort bool
+	sampled  bool
+	err      error
 }
 
 func (s *stream) follow(ctx context.Context, open Open) {
@@ -76,6 +95,7 @@ func (s *stream) follow(ctx context.Context, open Open) {
 		s.mu.Lock()
 		if s.err, s.sampled = err, usedUp && pause > 0; s.sampled {
 			s.counter.flush()
+			s.counter.recent = nil
 		}
 		s.mu.Unlock()
 		opened()
@@ -89,21 +109,29 @@ func (s *stream) follow(ctx context.Context, open Open) {
 // readOnce fails only if the log cannot be opened. A stream that breaks is opened again, and loses nothing.
 func (s *stream) readOnce(ctx context.Context, open Open, opened func()) (usedUp bool, _ error) {
 	s.mu.Lock()
-	pod, counted := s.cursor.Pod, s.cursor.Stamp
+	pod, counted := s.cursor.Pod, s.cursor.Place
 	options := &corev1.PodLogOptions{Container: s.cursor.Container, Follow: true, Timestamps: true, LimitBytes: new(int64(bytesAtOnce))}
-	if counted.IsZero() || s.sampled {
-		options.TailLines = new(int64(0))
+	if counted.Stamp.IsZero() || s.sampled {
+		options.TailLines, counted = new(int64(0)), Place{}
 	} else {
-		options.SinceTime = &metav1.Time{Time: counted}
+		options.SinceTime = &metav1.Time{Time: counted.Stamp}
+	}
+	if s.cursor.Stamp.IsZero() { // until a line comes, the worker's clock must say where the next request begins
+		s.cursor.Stamp = s.cursor.Polled
 	}
 	s.mu.Unlock()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	patience := time.AfterFunc(openTimeout, cancel)
 	body, err := open(ctx, pod, options)
-	if err != nil {
+	if !patience.Stop() && err != nil {
+		return false, errNotOpen
+	} else if err != nil {
 		return false, err
 	}
 	defer func() { _ = body.Close() }() // it is only read
 	s.mu.Lock()
-	s.err = nil
+	s.err, s.cutShort, s.arrived = nil, false, time.Now()
 	s.mu.Unlock()
 	opened()
 	keepsUp := time.AfterFunc(sampleEvery, func() {
@@ -113,25 +141,32 @@ func (s *stream) readOnce(ctx context.Context, open Open, opened func()) (usedUp
 	})
 	defer keepsUp.Stop()
 	limited := &io.LimitedReader{R: body, N: bytesAtOnce}
-	_ = readLines(limited, func(stamp time.Time, line string) {
-		if stamp.After(counted) { // sinceTime is in whole seconds
-			s.take(stamp, line)
+	var passed Place
+	isNew, isFirst := false, true
+	err = readLines(limited, func(stamp time.Time, line string) {
+		// The lines before the cursor come again, since sinceTime is in whole seconds.
+		passed = passed.next(stamp)
+		if isNew = isNew || stamp.After(counted.Stamp) || passed.Stamp.Equal(counted.Stamp) && passed.Lines > counted.Lines; isNew {
+			s.take(stamp, line, isFirst && options.TailLines != nil)
+			isFirst = false
 		}
 	})
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.cutShort = err != nil || limited.N == 0
 	return limited.N == 0, nil
 }
 
-func (s *stream) take(stamp time.Time, line string) {
+func (s *stream) take(stamp time.Time, line string, afterGap bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.first.IsZero() {
-		s.first = stamp
+	before := s.cursor.Place
+	if afterGap || before.Lines == 0 {
+		before = Place{Stamp: stamp}
 	}
-	if stamp.After(s.cursor.Stamp) { // stdout and stderr may be a little out of order
-		s.cursor.Stamp = stamp
-	}
-	s.arrived = time.Now()
-	s.counter.read(line)
+	s.cursor.Place, s.arrived = before.next(stamp), time.Now()
+	s.covered += s.cursor.Stamp.Sub(before.Stamp)
+	s.counter.read(line, before)
 }
 
 // readLines leaves out a last line that was cut short.
@@ -158,19 +193,22 @@ func readLines(log io.Reader, take func(stamp time.Time, line string)) error {
 func (s *stream) drain(now time.Time) Batch {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if now.Sub(s.arrived) > entryEndsAfter {
+	if !s.cutShort && now.Sub(s.arrived) > entryEndsAfter {
 		s.counter.flush()
 	}
 	batch := Batch{Printed: s.counter.Printed, Sampled: s.sampled, Err: s.err}
 	switch {
-	case s.sampled && !s.first.IsZero():
-		batch.Seconds = s.cursor.Stamp.Sub(s.first).Seconds()
-	case !s.sampled && s.err == nil:
+	case s.sampled:
+		batch.Seconds = s.covered.Seconds()
+	case s.err == nil:
 		batch.Seconds = max(now.Sub(s.cursor.Polled).Seconds(), 0)
 	}
 	if s.err == nil { // else the lines of this time are still to come
 		s.cursor.Polled = now
 	}
-	batch.Cursor, s.counter.Printed, s.first = s.cursor, Printed{}, time.Time{}
+	batch.Cursor, s.counter.Printed, s.covered = s.cursor, Printed{}, 0
+	if open := s.counter.open; open != nil { // it is not counted yet, so another Follower must read it again
+		batch.Cursor.Place = open.after
+	}
 	return batch
 }

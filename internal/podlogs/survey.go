@@ -38,7 +38,7 @@ func SurveyOf(ctx context.Context, open Open, pod *corev1.Pod, container string,
 		counted := newCounter(filter, redact)
 		err = readLines(io.LimitReader(body, surveyedBytes), func(stamp time.Time, line string) {
 			if counts(stamp) {
-				counted.read(line)
+				counted.read(line, Place{})
 			}
 		})
 		counted.flush()
