@@ -7,6 +7,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/serin-rollouts/serin/internal/autoscale"
 	"github.com/serin-rollouts/serin/internal/canary"
@@ -30,7 +32,10 @@ func (a *Activities) AwaitReady(ctx context.Context, subject Subject, scaled Sca
 	err = await(ctx, s.scene, &struct{}{}, func(now time.Time) (bool, time.Time, error) {
 		deployment := s.ourCanary()
 		if deployment != nil && deployment.Generation >= scaled.Generation && s.canaryReady(min(scaled.Min, health.Desired(deployment))) {
-			return true, now, nil
+			wanted, err := s.stillWanted(ctx, scaled.Min, health.Desired(deployment))
+			if err != nil || s.canaryReady(wanted) {
+				return true, now, err
+			}
 		}
 		if now.After(deadline) {
 			return false, now, s.notReady(ctx)
@@ -38,6 +43,22 @@ func (a *Activities) AwaitReady(ctx context.Context, subject Subject, scaled Sca
 		return false, deadline, nil
 	})
 	return s.count(), err
+}
+
+// stillWanted is how many of the planned pods a step needs: fewer if the canary has since been shrunk to follow stable.
+// An HPA that has yet to see its new range shrinks it too, until its next sync, and that does not count.
+func (s *sides) stillWanted(ctx context.Context, planned, desired int32) (int32, error) {
+	if desired >= planned || !s.Sizing.Autoscaled {
+		return min(planned, desired), nil
+	}
+	hpa, err := s.client.AutoscalingV2().HorizontalPodAutoscalers(s.Namespace).Get(ctx, s.CanaryName(), metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return 0, deleted("HPA", s.CanaryName())
+	}
+	if err != nil {
+		return 0, failedTo("read the canary's HPA", err)
+	}
+	return min(planned, max(desired, autoscale.Min(hpa))), nil
 }
 
 // Held is how a hold ended.

@@ -47,15 +47,20 @@ func (p *Planner) planCounting(found witnesses) {
 		p.plan.Rules.MaxErrorRate = float64(*limit) / 100
 	}
 	add(errors, "Errors are", "errors", nil)
-	if latency := p.builtIn(spec.Check{Latency: &spec.LatencyCheck{}}, source); latency.Disabled || p.planLatency(latency, primary.family, primary.bounds) {
+	// A user who has let errors go without proof has not asked for it from the checks that only add to it.
+	needsProof := errors.decides() && errors.NoData != spec.NoDataPass
+	latency := p.builtIn(spec.Check{Latency: &spec.LatencyCheck{}}, source)
+	latency.BestEffort = latency.BestEffort || !latency.listed && !needsProof && primary.family.MeanOnly
+	if latency.Disabled || p.planLatency(latency, primary.family, primary.bounds) {
 		add(latency, "Latency is", "latency", nil)
 	}
 	if !p.plan.Scaling {
-		if clientErrors := p.builtIn(spec.Check{ClientErrors: &spec.ClientErrorsCheck{}}, source); clientErrors.listed || len(primary.family.ClientErrors) > 0 {
+		clientErrors := p.builtIn(spec.Check{ClientErrors: &spec.ClientErrorsCheck{}}, source)
+		if clientErrors.listed || source == FromLogs || len(primary.family.ClientErrors) > 0 {
 			add(clientErrors, "Client errors are", "client errors", nil)
 		}
 		missing := p.builtIn(spec.Check{MissingRequests: &spec.MissingRequestsCheck{}}, source)
-		missing.BestEffort = missing.BestEffort || !missing.listed && !errors.decides()
+		missing.BestEffort = missing.BestEffort || !missing.listed && !needsProof
 		absent := p.planMissing(&missing, found)
 		add(missing, "Missing requests are", "missing requests", absent)
 	}
@@ -79,7 +84,7 @@ func (p *Planner) usePrimary(source Source, found witnesses) primarySource {
 	switch source {
 	case FromLogs:
 		p.plan.Rules = found.logs.accessRules(p.plan.Rules)
-		family := metrics.Family{Meaning: "5xx or 499", ClientErrors: []metrics.Match{{Pattern: "4xx"}}}
+		family := metrics.Family{Meaning: "5xx or 499"}
 		return primarySource{family: family, by: "the access lines of container " + found.logs.Access, idle: !found.logs.hasRequests}
 	case FromGateway:
 		family := found.gateway.Family

@@ -46,20 +46,26 @@ func (p proxy) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	body, err := io.ReadAll(io.LimitReader(response.Body, longestStatus))
 	_ = response.Body.Close() // it was only read
-	var status metav1.Status
-	if err == nil && json.Unmarshal(body, &status) == nil && status.Kind == "Status" {
-		err = &apierrors.StatusError{ErrStatus: status}
-	}
-	// The API server throttles in plain text, and marks all that it answers or passes on. A load balancer before it does not.
-	if err == nil && (response.StatusCode == http.StatusTooManyRequests || response.Header.Get("Audit-Id") == "") {
-		err = fmt.Errorf("the API server answered %s", response.Status)
-	}
-	if err != nil {
-		return nil, err
-	}
 	response.Body = io.NopCloser(bytes.NewReader(body))
-	return response, nil
+	var status metav1.Status
+	switch {
+	case err != nil:
+		return nil, err
+	case response.StatusCode == http.StatusTooManyRequests:
+		return nil, &ThrottledError{response}
+	case json.Unmarshal(body, &status) == nil && status.Kind == "Status":
+		return nil, &apierrors.StatusError{ErrStatus: status}
+	case response.Header.Get("Audit-Id") == "": // the API server marks all that it answers or passes on, and a load balancer does not
+		return nil, fmt.Errorf("the API server answered %s", response.Status)
+	default:
+		return response, nil
+	}
 }
+
+// ThrottledError is a 429 through the proxy. The API server throttles in plain text, so it may be its own answer or the pod's.
+type ThrottledError struct{ Response *http.Response }
+
+func (e *ThrottledError) Error() string { return "the API server answered " + e.Response.Status }
 
 var serviceHost = regexp.MustCompile(`^([a-z][-a-z0-9]*)(?:\.([-a-z0-9]+)(\.svc(?:\.cluster\.local)?)?)?$`)
 

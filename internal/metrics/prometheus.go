@@ -76,6 +76,9 @@ func (p *Prometheus) send(request *http.Request) (response *http.Response, err e
 		return nil, err
 	}
 	response, err = p.transport.RoundTrip(request)
+	if throttled, isThrottled := errors.AsType[*kube.ThrottledError](err); isThrottled { // whoever said so, Serin asks less often
+		return throttled.Response, nil
+	}
 	if err == nil {
 		response.Body = http.MaxBytesReader(nil, response.Body, largestPage)
 	}
