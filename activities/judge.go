@@ -53,6 +53,8 @@ func (a *Activities) Judge(ctx context.Context, subject Subject, plan checks.Pla
 
 // access takes the templates whose env values must not show in what the pods say.
 func (a *Activities) access(client *kube.Client, connection string, templates template.Pair) checks.Access {
-	secret := func(secret spec.Secret, sentTo string) (string, error) { return a.Connections.Secret(connection, secret, sentTo) }
+	secret := func(secret spec.Secret, sentTo string) (string, error) {
+		return a.Connections.Secret(connection, secret, sentTo)
+	}
 	return checks.Access{Client: client, Permit: a.Connections.Permit, Secret: secret, Redact: templates.Redact}
 }

@@ -172,7 +172,7 @@ func BenchmarkScaleOfPods(b *testing.B) {
 			s.rollout("v2", "--steps", "10").isPromoted()
 			newFigure(name+"seconds", 0).add(time.Since(began).Seconds())
 			all, renewals, resumed := tap.countAPIRequests(), tap.countRenewals(), tap.countResumedWatches()
-			newFigure(name+"API requests, metric reads aside", atHundred[0]).add(all)
+			newFigure(name+"API requests, reads of metrics and logs aside", atHundred[0]).add(all)
 			newFigure(name+"of those, renewals of the Lease", 0).add(renewals)
 			newFigure(name+"of those, watches resumed", 0).add(resumed)
 			newFigure(name+"the rest", atHundred[1]).add(all - renewals - resumed)

@@ -39,10 +39,14 @@ func (s *shop) awaitQuiet() {
 	time.Sleep(rand.N(time.Second))
 }
 
-func isMetricRead(r *http.Request) bool { return strings.Contains(r.URL.Path, "/proxy/") }
+func isMetricRead(r *http.Request) bool {
+	return strings.Contains(r.URL.Path, "/proxy/") || strings.HasPrefix(r.URL.Path, "/apis/metrics.k8s.io/")
+}
+
+func isLogRead(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/log") }
 
 func (w *wiretap) countAPIRequests() float64 {
-	return float64(len(w.seen(func(r *http.Request) bool { return !isMetricRead(r) })))
+	return float64(len(w.seen(func(r *http.Request) bool { return !isMetricRead(r) && !isLogRead(r) })))
 }
 
 func BenchmarkRolloutOfBadPods(b *testing.B) {
@@ -114,11 +118,13 @@ func BenchmarkRolloutOfGood(b *testing.B) {
 // BenchmarkRolloutOfGoodInRequests is apart, as the proxy that counts them would slow the other.
 func BenchmarkRolloutOfGoodInRequests(b *testing.B) {
 	s := benchShop(b)
-	tap, calls := s.tapAPI(), newFigure("v2: API requests, metric reads aside", 60)
+	tap, calls := s.tapAPI(), newFigure("v2: API requests, reads of metrics and logs aside", 60)
+	logs := newFigure("v2: requests for logs", 0)
 	for run := 0; b.Loop(); run++ {
-		stop, before := s.sendTraffic(usualLoad), tap.countAPIRequests()
+		stop, before, logsBefore := s.sendTraffic(usualLoad), tap.countAPIRequests(), len(tap.seen(isLogRead))
 		s.benchRollout([]string{"v2", "v1"}[run%2], "--warmup", "0s").isPromoted()
 		calls.add(tap.countAPIRequests() - before)
+		logs.add(float64(len(tap.seen(isLogRead)) - logsBefore))
 		stop()
 		s.awaitQuiet()
 	}

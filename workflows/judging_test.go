@@ -52,3 +52,28 @@ func TestPromoteWaitsForNoProofButIsStillJudged(t *testing.T) {
 
 	assert.Contains(t, w.callsAfter("Promote"), "RestoreTemplate")
 }
+
+func TestPromoteWaitsUntilNoCheckIsInDoubt(t *testing.T) {
+	doubt := checks.State{Verdict: verdict.New(spec.Inconclusive, spec.CauseInDoubt, "it may hang")}
+	w := newJudgedWorld(t, "", watching, watching, answer{after: time.Minute, result: doubt})
+	w.plan.Checks.AsksWhenSkipping = true
+	w.signal(10*time.Second, "promote")
+	w.look(40*time.Second, func(status spec.Status) { assert.Equal(t, spec.PhaseAwaitingEvidence, status.Phase) })
+
+	w.ends(spec.Inconclusive, spec.CauseInDoubt)
+
+	assert.NotContains(t, w.calls(), "Promote")
+}
+
+func TestResultHasTheEvidenceAndCleanLogsAreNoProof(t *testing.T) {
+	logs := spec.CheckStatus{Name: "logs", Kind: spec.CheckLogs, State: spec.CheckPassing}
+	quiet := checks.State{Checks: []spec.CheckStatus{logs}, Evidence: []spec.Evidence{{Witness: spec.WitnessLogs}}, Warnings: []string{"noisy"}}
+	w := newJudgedWorld(t, `, "steps": [{"weight": 20}]`, watching, answer{after: time.Minute, result: quiet}, watching)
+	w.plan.Checks.Checks = []checks.Check{{Check: spec.Check{Name: "logs", Logs: &spec.LogsCheck{}}}}
+
+	status := w.ends(spec.Promoted, spec.CausePassed)
+
+	assert.Contains(t, status.Reason, "judged on pod health alone")
+	assert.Equal(t, quiet.Evidence, status.Evidence)
+	assert.Contains(t, status.Warnings, "noisy")
+}

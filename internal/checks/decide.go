@@ -116,7 +116,8 @@ func (r *Runner) clear(place int) bool {
 	case stale, state == spec.CheckSourceError, result.memory.InDoubt:
 		return false
 	default:
-		return !needsProof || state == spec.CheckPassing || state == spec.CheckNoData && (check.NoData == spec.NoDataPass || result.memory.Waived)
+		return !needsProof || state == spec.CheckPassing ||
+			state == spec.CheckNoData && (check.NoData == spec.NoDataPass || result.memory.Waived)
 	}
 }
 

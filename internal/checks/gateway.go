@@ -11,7 +11,10 @@ import (
 
 func (p *Planner) findGateway(ctx context.Context, check spec.GatewayCheck) (*metrics.Gateway, *absence) {
 	if p.prometheus == nil {
-		return nil, &absence{why: "there is no Prometheus to ask", fix: "give --prometheus URL, of one that scrapes Traefik, Istio or Linkerd"}
+		return nil, &absence{
+			why: "there is no Prometheus to ask",
+			fix: "give --prometheus URL, of one that scrapes Traefik, Istio or Linkerd",
+		}
 	}
 	sides := metrics.Sides{Namespace: p.Variables.Namespace, Stable: p.Variables.Deployment, Canary: p.Variables.Canary, Services: p.Routed}
 	found, err := p.prometheus.FindGateway(ctx, sides, check)

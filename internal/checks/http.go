@@ -31,7 +31,10 @@ func (p *Planner) tryHTTP(ctx context.Context, check *Check) {
 		return
 	}
 	declared := metrics.DeclaredPorts(&corev1.Pod{Spec: p.Canary.Spec.Template.Spec})
-	check.Endpoint = kube.Endpoint{Path: check.HTTP.Path, Port: cmp.Or(check.HTTP.Port, append(declared, corev1.ContainerPort{})[0].ContainerPort)}
+	check.Endpoint = kube.Endpoint{
+		Path: check.HTTP.Path,
+		Port: cmp.Or(check.HTTP.Port, append(declared, corev1.ContainerPort{})[0].ContainerPort),
+	}
 	if check.Endpoint.Port == 0 {
 		p.refuse("check %s: the pods declare no port: give it one", check.Name)
 	}
@@ -45,7 +48,11 @@ func (p *Planner) tryHTTP(ctx context.Context, check *Check) {
 		_, err := askPod(ctx, caller, p.Serving[0].Name, *check)
 		return err
 	}); metrics.Blocked(err) {
-		p.refuse("check %s cannot reach pods (%s): grant get on pods/proxy, or give it a url", check.Name, words.Line(err.Error(), longestMessage))
+		p.refuse(
+			"check %s cannot reach pods (%s): grant get on pods/proxy, or give it a url",
+			check.Name,
+			words.Line(err.Error(), longestMessage),
+		)
 	}
 }
 
@@ -125,7 +132,12 @@ func (r *Runner) urlAsker() asker {
 }
 
 // get never quotes the body, which might hold anything.
-func get(ctx context.Context, what string, check spec.HTTPCheck, send func(context.Context) (*http.Response, error)) (wrong string, _ error) {
+func get(
+	ctx context.Context,
+	what string,
+	check spec.HTTPCheck,
+	send func(context.Context) (*http.Response, error),
+) (wrong string, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, httpTimeout)
 	defer cancel()
 	response, err := send(ctx)

@@ -32,7 +32,10 @@ func (p *Planner) planLatency(check builtIn, family metrics.Family, bounds []flo
 func (p *Planner) limitLatency(check spec.LatencyCheck, bounds []float64) {
 	i := slices.IndexFunc(bounds, func(bound float64) bool { return asDuration(bound) >= *check.Max })
 	if i < 0 {
-		p.refuse("stable's histogram has no bucket at or above %s, so that latency limit could never fail: lower it, or add a bucket", *check.Max)
+		p.refuse(
+			"stable's histogram has no bucket at or above %s, so that latency limit could never fail: lower it, or add a bucket",
+			*check.Max,
+		)
 		return
 	}
 	p.plan.Rules.MaxLatency, p.plan.Rules.MaxSlowRate = bounds[i], 1-*check.Quantile
@@ -42,7 +45,13 @@ func (p *Planner) limitLatency(check spec.LatencyCheck, bounds []float64) {
 }
 
 func (c counted) slowRequests() measure {
-	m := measure{Comparison: &c.Latency, counted: c, limit: &c.LatencyLimit, bad: "slower than " + millis(c.Slow), limitRate: c.rules.MaxSlowRate}
+	m := measure{
+		Comparison: &c.Latency,
+		counted:    c,
+		limit:      &c.LatencyLimit,
+		bad:        "slower than " + millis(c.Slow),
+		limitRate:  c.rules.MaxSlowRate,
+	}
 	if c.rules.MaxLatency > 0 {
 		m.limitText = fmt.Sprintf("%s slower than %s", words.Percent(c.rules.MaxSlowRate), asDuration(c.rules.MaxLatency))
 	}

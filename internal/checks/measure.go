@@ -33,7 +33,12 @@ func (m measure) describe(sides judge.Sides) string {
 	case m.counted.plan.Scaling:
 		return fmt.Sprintf("%s, and %s %s before the first step", text, words.Percent(m.Remembered.Rate()), ofAll(m.Remembered))
 	case m.Alone():
-		return fmt.Sprintf("canary %s, stable %s %s when it last had traffic", text, words.Percent(m.Remembered.Rate()), ofAll(m.Remembered))
+		return fmt.Sprintf(
+			"canary %s, stable %s %s when it last had traffic",
+			text,
+			words.Percent(m.Remembered.Rate()),
+			ofAll(m.Remembered),
+		)
 	default:
 		return fmt.Sprintf("canary %s, stable %s %s", text, words.Percent(sides.Stable.Rate()), ofAll(sides.Stable))
 	}
@@ -87,7 +92,11 @@ func (m measure) shortfall(waited time.Duration) (why string, hopeless bool) {
 	watched := rounded(time.Duration(c.StepSeconds * float64(time.Second)))
 	switch mixed := c.MixedPod(); {
 	case mixed != "":
-		return fmt.Sprintf("the counters of pod %s fall and rise, as when several processes answer in turn: %s", mixed, joinProcesses), hopeless
+		return fmt.Sprintf(
+			"the counters of pod %s fall and rise, as when several processes answer in turn: %s",
+			mixed,
+			joinProcesses,
+		), hopeless
 	case canary+stable == 0:
 		return fmt.Sprintf("no request came to either side in %s, and the proof needs about %s", watched, words.Number(more)), hopeless
 	case canary == 0:

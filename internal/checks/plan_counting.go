@@ -89,7 +89,11 @@ func (p *Planner) usePrimary(source Source, found witnesses) primarySource {
 	case FromGateway:
 		family := found.gateway.Family
 		family.Meaning = "5xx, or a request that was cut off"
-		return primarySource{family: family, bounds: found.gateway.Bounds, by: family.Requests + " of " + found.gateway.Name + " in Prometheus"}
+		return primarySource{
+			family: family,
+			bounds: found.gateway.Bounds,
+			by:     family.Requests + " of " + found.gateway.Name + " in Prometheus",
+		}
 	default:
 		p.useMetrics(found.metrics)
 		family, sample := found.metrics.Family, found.metrics.Sample
@@ -108,8 +112,10 @@ func (p *Planner) goesOnWithoutProof(found witnesses) bool {
 		p.refuse("%s: %s, or --checks health to go on without proof", absent.why, absent.fix)
 	case p.needsWitness():
 		p.NoWitness = waysToAWitness(found)
-		p.refuse("nothing can tell how a canary of %s answers its requests: add a witness, or give --checks health to accept pod health alone",
-			p.Variables.Deployment)
+		p.refuse(
+			"nothing can tell how a canary of %s answers its requests: add a witness, or give --checks health to accept pod health alone",
+			p.Variables.Deployment,
+		)
 	case found.metrics != nil:
 		p.note("The request metrics can prove nothing, as %s: %s", absent.why, absent.fix)
 		return true

@@ -138,5 +138,9 @@ func TestFailuresAreMaskedAndJoined(t *testing.T) {
 		{Status: "500", Route: "/users/17", Count: 2}, {Status: "500", Route: "/users/ann@example.com", Count: 3},
 		{Status: "404", Route: "/cart?token=abc", Count: 4},
 	}, strings.Clone)
-	assert.Equal(t, []spec.FailedRequests{{Status: "500", Route: "/users/<*>", Count: 5}, {Status: "404", Route: "/cart", Count: 4}}, failures)
+	assert.Equal(
+		t,
+		[]spec.FailedRequests{{Status: "500", Route: "/users/<*>", Count: 5}, {Status: "404", Route: "/cart", Count: 4}},
+		failures,
+	)
 }

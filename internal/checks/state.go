@@ -54,7 +54,13 @@ func NewState(plan Plan) State {
 
 // Pending is the status of a check that has not looked yet.
 func Pending(check spec.Check) spec.CheckStatus {
-	return spec.CheckStatus{Name: check.Name, Kind: check.Kind(), Advisory: check.Advisory, State: spec.CheckPending, Summary: "not read yet"}
+	return spec.CheckStatus{
+		Name:     check.Name,
+		Kind:     check.Kind(),
+		Advisory: check.Advisory,
+		State:    spec.CheckPending,
+		Summary:  "not read yet",
+	}
 }
 
 // advance brings the state to the goal's step.

@@ -126,8 +126,16 @@ func (u usageReader) weigh(r result, canary, stable use, view serving) {
 		evidence.Summary = fmt.Sprintf("a canary pod uses %.0fm of CPU, one of stable's %.0fm", gauge.Canary, gauge.Stable)
 	} else {
 		gauge.Observe(canary.at, canary.bytes, stable.bytes, times*stable.bytes+leastBytes)
-		evidence.Witness, evidence.Canary.MemoryBytes, evidence.Stable.MemoryBytes = spec.WitnessMemory, int64(gauge.Canary), int64(gauge.Stable)
-		evidence.Summary = fmt.Sprintf("a canary pod uses %.0fMi of memory, one of stable's %.0fMi", gauge.Canary/(1<<20), gauge.Stable/(1<<20))
+		evidence.Witness, evidence.Canary.MemoryBytes, evidence.Stable.MemoryBytes = spec.WitnessMemory, int64(
+			gauge.Canary,
+		), int64(
+			gauge.Stable,
+		)
+		evidence.Summary = fmt.Sprintf(
+			"a canary pod uses %.0fMi of memory, one of stable's %.0fMi",
+			gauge.Canary/(1<<20),
+			gauge.Stable/(1<<20),
+		)
 	}
 	u.runner.show(evidence)
 	r.status.Limit = tolerance.String() + " more than stable"

@@ -16,7 +16,8 @@ import (
 // ofPods keeps the series of these pods. With no label it keeps all.
 func ofPods(series model.Vector, label string, pods []*corev1.Pod) model.Vector {
 	return slices.DeleteFunc(series, func(s *model.Sample) bool {
-		return label != "" && !slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return string(s.Metric[model.LabelName(label)]) == pod.Name })
+		return label != "" &&
+			!slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return string(s.Metric[model.LabelName(label)]) == pod.Name })
 	})
 }
 
@@ -39,12 +40,16 @@ func badShares(check spec.PromQLCheck, series model.Vector) (shares model.Vector
 		if math.IsNaN(count) {
 			continue
 		}
-		if all[pod] += count; len(values.Good) > 0 && !slices.Contains(values.Good, value) || len(values.Good) == 0 && slices.Contains(values.Bad, value) {
+		if all[pod] += count; len(values.Good) > 0 && !slices.Contains(values.Good, value) ||
+			len(values.Good) == 0 && slices.Contains(values.Bad, value) {
 			bad[pod] += count
 		}
 	}
 	for _, pod := range slices.Sorted(maps.Keys(all)) {
-		shares = append(shares, &model.Sample{Metric: model.Metric{model.LabelName(check.PodLabel): pod}, Value: model.SampleValue(100 * bad[pod] / all[pod])})
+		shares = append(
+			shares,
+			&model.Sample{Metric: model.Metric{model.LabelName(check.PodLabel): pod}, Value: model.SampleValue(100 * bad[pod] / all[pod])},
+		)
 	}
 	return shares
 }

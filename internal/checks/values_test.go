@@ -15,9 +15,16 @@ func TestSmallRatesOfBadValuesCountForEachPod(t *testing.T) {
 	count := func(pod, code model.LabelValue, value model.SampleValue) *model.Sample {
 		return &model.Sample{Metric: model.Metric{"pod": pod, "code": code}, Value: value}
 	}
-	check := spec.PromQLCheck{Max: new(0.0), PodLabel: "pod", Values: &spec.Values{Label: "code", Good: []string{"200"}, Bad: []string{"ignored"}}}
+	check := spec.PromQLCheck{
+		Max:      new(0.0),
+		PodLabel: "pod",
+		Values:   &spec.Values{Label: "code", Good: []string{"200"}, Bad: []string{"ignored"}},
+	}
 
-	state, worst := inRange(check, badShares(check, model.Vector{count("a", "200", 0.995), count("a", "503", 0.005), count("b", "200", 9), count("idle", "200", 0)}))
+	state, worst := inRange(
+		check,
+		badShares(check, model.Vector{count("a", "200", 0.995), count("a", "503", 0.005), count("b", "200", 9), count("idle", "200", 0)}),
+	)
 
 	assert.Equal(t, spec.CheckFailed, state)
 	assert.Equal(t, model.LabelValue("a"), worst.Metric["pod"])

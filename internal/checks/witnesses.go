@@ -98,11 +98,17 @@ func (p *Planner) findWitnesses(ctx context.Context, wantsUsage bool) (w witness
 
 func (p *Planner) asksForRequests() bool {
 	return !p.Request.Metrics.IsZero() ||
-		slices.ContainsFunc(p.Request.Checks, func(check spec.Check) bool { return !check.Disabled && Check{Check: check}.countsRequests() })
+		slices.ContainsFunc(
+			p.Request.Checks,
+			func(check spec.Check) bool { return !check.Disabled && Check{Check: check}.countsRequests() },
+		)
 }
 
 func (p *Planner) planBuiltIn(ctx context.Context) {
-	usage := []builtIn{p.builtIn(spec.Check{CPU: &spec.UsageCheck{}}, FromUsage), p.builtIn(spec.Check{Memory: &spec.UsageCheck{}}, FromUsage)}
+	usage := []builtIn{
+		p.builtIn(spec.Check{CPU: &spec.UsageCheck{}}, FromUsage),
+		p.builtIn(spec.Check{Memory: &spec.UsageCheck{}}, FromUsage),
+	}
 	found := p.findWitnesses(ctx, !usage[0].Disabled || !usage[1].Disabled)
 	p.plan.Logs, p.plan.Gateway = found.logs, found.gateway
 	p.planCounting(found)

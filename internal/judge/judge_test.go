@@ -109,7 +109,11 @@ func TestCanaryThatIsBadFromTheStartIsFailedOnceThatOutlastsASecond(t *testing.T
 		traffic := newTraffic()
 		for tenths = 1; tenths <= 100; tenths++ { // 100 requests a second, a fifth of them to a canary that fails half
 			seconds := float64(tenths) / 10
-			if traffic.read(seconds, canaryAt(seconds, 2*tenths, min(tenths, badTenths)), stableAt(seconds, 8*tenths, 0)); traffic.Errors.Harmful() {
+			if traffic.read(
+				seconds,
+				canaryAt(seconds, 2*tenths, min(tenths, badTenths)),
+				stableAt(seconds, 8*tenths, 0),
+			); traffic.Errors.Harmful() {
 				return tenths
 			}
 		}

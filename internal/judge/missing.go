@@ -236,7 +236,8 @@ func (m *Missing) Blind() bool {
 // Unexplained reports a shortfall whose cause more requests will not tell, as the earlier stretches are too short.
 func (m *Missing) Unexplained() bool {
 	const longEnough = 20.0
-	return m.Short() && !m.Elsewhere && m.MatchedSeconds == 0 && m.Recent.Seconds >= min(max(longEnough, 5*m.compare().earlier.Seconds), matchSeconds)
+	return m.Short() && !m.Elsewhere && m.MatchedSeconds == 0 &&
+		m.Recent.Seconds >= min(max(longEnough, 5*m.compare().earlier.Seconds), matchSeconds)
 }
 
 // Rates is what both sides finish in a second, now and before. Before is 0 if it is not known.

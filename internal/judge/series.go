@@ -46,7 +46,10 @@ func (s *Series) halve() {
 	}
 	var joined []spec.Point
 	for pair := range slices.Chunk(s.Points, 2) {
-		joined = append(joined, spec.Point{Time: pair[0].Time, Canary: join(pair[0].Canary, pair[1].Canary), Stable: join(pair[0].Stable, pair[1].Stable)})
+		joined = append(
+			joined,
+			spec.Point{Time: pair[0].Time, Canary: join(pair[0].Canary, pair[1].Canary), Stable: join(pair[0].Stable, pair[1].Stable)},
+		)
 	}
 	s.Points, s.Span = joined, 2*s.Span
 }

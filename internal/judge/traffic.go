@@ -122,7 +122,8 @@ func (t *Traffic) Load(pod string) float64 {
 // HasCounted reports whether the process that gave a sample has counted requests before.
 func (t *Traffic) HasCounted(sample Sample) bool {
 	return slices.ContainsFunc(t.Ledger.Counted, func(e entry) bool {
-		isOfProcess := sample.Process.Started == 0 || e.Process == sample.Process || e.Process.FirstSeries == 0 && e.Process.Is(sample.Process)
+		isOfProcess := sample.Process.Started == 0 || e.Process == sample.Process ||
+			e.Process.FirstSeries == 0 && e.Process.Is(sample.Process)
 		return e.Pod == sample.Pod && e.Restarts == sample.Restarts && isOfProcess && e.Errors.Requests > 0
 	})
 }
@@ -216,7 +217,8 @@ func (t *Traffic) addPoll(rules Rules, rises []rise, reading Reading, seconds fl
 	t.ClientErrors.add(rules.scale(clientErrorsTest), rises, reading.Split, seconds)
 	t.addLatency(rules, rises, seconds, inStep)
 	if rules.MostMissing > 0 && reading.Split.known() && !t.Ledger.SeveralProcesses {
-		settled := inStep && !slices.ContainsFunc(rises, func(r rise) bool { return r.Canary && r.from.Before(r.ReadySince.Add(settleTime)) })
+		settled := inStep &&
+			!slices.ContainsFunc(rises, func(r rise) bool { return r.Canary && r.from.Before(r.ReadySince.Add(settleTime)) })
 		t.Missing.add(rules, rises, reading, seconds, settled)
 	}
 }

@@ -28,7 +28,9 @@ func (e *forwardError) Error() string { return "port-forward: " + e.cause.Error(
 func (e *forwardError) Unwrap() error { return e.cause }
 
 // The API server and the kubelet give what happened at the pod's port only in words. This is the one place that reads them.
-var portAnswered = regexp.MustCompile(`connection refused|connection reset|malformed HTTP|EOF|server closed|broken pipe|closed pipe|TLS handshake$|HTTP response to HTTPS`)
+var portAnswered = regexp.MustCompile(
+	`connection refused|connection reset|malformed HTTP|EOF|server closed|broken pipe|closed pipe|TLS handshake$|HTTP response to HTTPS`,
+)
 
 // sortProxyError looks only at the API server's own report: the same words in any other error are about the way to the API server.
 func sortProxyError(err error) error {

@@ -47,7 +47,11 @@ func (r rule) apply(line, lower string) string {
 	if !slices.ContainsFunc(r.hints, func(hint string) bool { return strings.Contains(lower, hint) }) {
 		return line
 	}
-	return replace(r.pattern, line, func(kept, rest string) bool { return kept == "" || !slices.Contains(prose, strings.Trim(rest, ".,;")) })
+	return replace(
+		r.pattern,
+		line,
+		func(kept, rest string) bool { return kept == "" || !slices.Contains(prose, strings.Trim(rest, ".,;")) },
+	)
 }
 
 // replace keeps the first group of each match, and hides the rest of it if it should.

@@ -71,7 +71,10 @@ func serving(path, text string) http.HandlerFunc {
 // podWith has a container with the port 8080 and these fields.
 func podWith(t *testing.T, fields string) *corev1.Pod {
 	t.Helper()
-	return fixture.Parse[*corev1.Pod](t, `{metadata: {name: shop-1, namespace: prod}, spec: {containers: [{ports: [{containerPort: 8080}], `+fields+`}]}}`)
+	return fixture.Parse[*corev1.Pod](
+		t,
+		`{metadata: {name: shop-1, namespace: prod}, spec: {containers: [{ports: [{containerPort: 8080}], `+fields+`}]}}`,
+	)
 }
 
 func search(t *testing.T, pod *corev1.Pod, open ports) (*Found, error) {
@@ -97,7 +100,10 @@ func TestEachLibraryIsFoundOnItsUsualPage(t *testing.T) {
 			t.Parallel()
 			pod := podWith(t, `readinessProbe: {httpGet: {port: 8080, path: /am-i-up}}`)
 			if c.library == "linkerd" {
-				pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{Name: "linkerd-proxy", Ports: []corev1.ContainerPort{{ContainerPort: 4191}}})
+				pod.Spec.Containers = append(
+					pod.Spec.Containers,
+					corev1.Container{Name: "linkerd-proxy", Ports: []corev1.ContainerPort{{ContainerPort: 4191}}},
+				)
 			}
 			open := ports{"8080": http.NotFound}
 			open[c.port] = serving(c.path, pageOf(t, c.library))

@@ -93,7 +93,9 @@ func annotated(pod *corev1.Pod, services []corev1.Service) (endpoints []kube.End
 			if port, err := strconv.ParseUint(annotations["prometheus.io/port"], 10, 16); err == nil {
 				ports = []int32{int32(port)}
 			}
-			endpoints = append(endpoints, endpointsAt(pod, annotations["prometheus.io/scheme"], ports, annotations["prometheus.io/path"])...)
+			endpoints = append(
+				endpoints,
+				endpointsAt(pod, annotations["prometheus.io/scheme"], ports, annotations["prometheus.io/path"])...)
 		}
 	}
 	return endpoints
@@ -123,7 +125,8 @@ type monitorEndpoint struct {
 
 func (m *monitor) selects(object metav1.Object) bool {
 	namespaces := m.Spec.NamespaceSelector
-	here := namespaces.Any || slices.Contains(namespaces.MatchNames, object.GetNamespace()) || len(namespaces.MatchNames) == 0 && m.Namespace == object.GetNamespace()
+	here := namespaces.Any || slices.Contains(namespaces.MatchNames, object.GetNamespace()) ||
+		len(namespaces.MatchNames) == 0 && m.Namespace == object.GetNamespace()
 	selector, err := metav1.LabelSelectorAsSelector(&m.Spec.Selector)
 	return here && err == nil && selector.Matches(labels.Set(object.GetLabels()))
 }

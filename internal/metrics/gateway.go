@@ -69,7 +69,14 @@ func knownGateways(sides Sides) (gateways []Gateway) {
 	if len(sides.Services) > 0 {
 		canaries, stables := anyOf(slices.Sorted(maps.Values(sides.Services))), anyOf(slices.Sorted(maps.Keys(sides.Services)))
 		// With no endpoint Istio knows no workload, and still knows the Service.
-		add("Istio", istio, []Match{{"reporter", "source"}, {"destination_service_namespace", namespace}}, "destination_service_name", canaries, stables)
+		add(
+			"Istio",
+			istio,
+			[]Match{{"reporter", "source"}, {"destination_service_namespace", namespace}},
+			"destination_service_name",
+			canaries,
+			stables,
+		)
 		// For gRPC, Traefik's code is gRPC's, so 0 is no error.
 		traefik := Family{
 			Requests: "traefik_service_requests_total", Durations: "traefik_service_request_duration_seconds",
@@ -83,7 +90,14 @@ func knownGateways(sides Sides) (gateways []Gateway) {
 			add("Traefik", traefik, nil, label, service(canaries), service(stables))
 		}
 	}
-	add("Istio", istio, []Match{{"reporter", "source"}, {"destination_workload_namespace", namespace}}, "destination_workload", canary, stable)
+	add(
+		"Istio",
+		istio,
+		[]Match{{"reporter", "source"}, {"destination_workload_namespace", namespace}},
+		"destination_workload",
+		canary,
+		stable,
+	)
 	add("Linkerd", linkerd, []Match{{"direction", "outbound"}, {"dst_namespace", namespace}}, "dst_deployment", canary, stable)
 	return gateways
 }
@@ -94,11 +108,19 @@ func (p *Prometheus) FindGateway(ctx context.Context, sides Sides, own spec.Gate
 	if own.Requests != "" {
 		label := model.LabelName(own.Label)
 		family := Family{Requests: own.Requests, Durations: strings.TrimSuffix(own.Durations, bucketSuffix)}
-		candidates = []Gateway{{Name: "the gateway", Family: family, Canary: []Match{{label, own.Canary}}, Stable: []Match{{label, own.Stable}}}}
+		candidates = []Gateway{
+			{Name: "the gateway", Family: family, Canary: []Match{{label, own.Canary}}, Stable: []Match{{label, own.Stable}}},
+		}
 	}
 	var parts []string
 	for i, candidate := range candidates {
-		parts = append(parts, part(fmt.Sprint(i), fmt.Sprintf("topk(%d, %s)", routesAsked, selector(candidate.Family.Requests, matchers(candidate.Stable)...))))
+		parts = append(
+			parts,
+			part(
+				fmt.Sprint(i),
+				fmt.Sprintf("topk(%d, %s)", routesAsked, selector(candidate.Family.Requests, matchers(candidate.Stable)...)),
+			),
+		)
 	}
 	series, _, err := p.askParts(ctx, parts)
 	if err != nil {

@@ -37,7 +37,13 @@ func (g gatewayShape) series(namespace, app string, counts map[string]int) (text
 }
 
 func traefikWith(labels string) gatewayShape {
-	return gatewayShape{"traefik_service_requests_total", "traefik_service_request_duration_seconds", "0.3", `protocol="http",` + labels, "code"}
+	return gatewayShape{
+		"traefik_service_requests_total",
+		"traefik_service_request_duration_seconds",
+		"0.3",
+		`protocol="http",` + labels,
+		"code",
+	}
 }
 
 func istioWith(labels string) gatewayShape {

@@ -148,7 +148,8 @@ func (t trial) sendProbe(ctx context.Context, at kube.Endpoint) error {
 // reader returns how to read the pod's count of requests. It waits out the cache that an OpenTelemetry page may come from.
 func (t trial) reader(ctx context.Context) func() int64 {
 	var previous uint32
-	mayBeCached := strings.HasPrefix(t.scraper.Counter.Requests, "http_server_") && strings.Contains(t.scraper.Counter.Requests, "_duration")
+	mayBeCached := strings.HasPrefix(t.scraper.Counter.Requests, "http_server_") &&
+		strings.Contains(t.scraper.Counter.Requests, "_duration")
 	return func() int64 {
 		sample := judge.Sample{Pod: t.pod.Name}
 		read, _ := t.scraper.count(ctx, &sample) // one that fails shows no rise

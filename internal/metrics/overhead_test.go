@@ -108,17 +108,19 @@ func TestWhetherScrapesCountIsSeenThoughThePageComesFromACache(t *testing.T) {
 				rendered      time.Time
 			)
 			// A listener would keep the test's clock from moving.
-			client, err := kube.NewClient(&rest.Config{Host: "http://localhost", Transport: roundTripper(func(*http.Request) (*http.Response, error) {
-				mu.Lock()
-				defer mu.Unlock()
-				if time.Since(rendered) > 300*time.Millisecond {
-					old, rendered = requests, time.Now()
-				}
-				requests += counted
-				answer := httptest.NewRecorder()
-				_, _ = fmt.Fprintf(answer, `http_server_request_duration_seconds_count{http_response_status_code="200"} %d`, 10+old)
-				return answer.Result(), nil
-			})})
+			client, err := kube.NewClient(
+				&rest.Config{Host: "http://localhost", Transport: roundTripper(func(*http.Request) (*http.Response, error) {
+					mu.Lock()
+					defer mu.Unlock()
+					if time.Since(rendered) > 300*time.Millisecond {
+						old, rendered = requests, time.Now()
+					}
+					requests += counted
+					answer := httptest.NewRecorder()
+					_, _ = fmt.Fprintf(answer, `http_server_request_duration_seconds_count{http_response_status_code="200"} %d`, 10+old)
+					return answer.Result(), nil
+				})},
+			)
 			require.NoError(t, err)
 			found, err := (&Search{Client: client, Pod: podWith(t, ""), Own: spec.Metrics{Path: "/metrics"}}).Run(t.Context())
 			require.NoError(t, err)

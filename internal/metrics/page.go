@@ -117,7 +117,8 @@ func (e *syntaxError) Error() string {
 func (e *syntaxError) Unwrap() error { return e.cause }
 
 func (p page) declare(comment []byte) {
-	if !bytes.HasPrefix(comment, []byte("# TYPE ")) && !bytes.HasPrefix(comment, []byte("# UNIT ")) || len(p.types)+len(p.units) > pageSurveyed {
+	if !bytes.HasPrefix(comment, []byte("# TYPE ")) && !bytes.HasPrefix(comment, []byte("# UNIT ")) ||
+		len(p.types)+len(p.units) > pageSurveyed {
 		return
 	}
 	switch fields := strings.Fields(string(comment)); {

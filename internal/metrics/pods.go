@@ -31,7 +31,12 @@ type Pods struct{ Canary, Stable []*corev1.Pod }
 // Samples has one for each pod, the canary's first, with no counts yet.
 func (p Pods) Samples() (samples []judge.Sample) {
 	for i, pod := range slices.Concat(p.Canary, p.Stable) {
-		sample := judge.Sample{Pod: pod.Name, Canary: i < len(p.Canary), ReadySince: health.ReadySince(pod), EarlyProbes: probes.BeforeReady(pod)}
+		sample := judge.Sample{
+			Pod:         pod.Name,
+			Canary:      i < len(p.Canary),
+			ReadySince:  health.ReadySince(pod),
+			EarlyProbes: probes.BeforeReady(pod),
+		}
 		for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 			sample.Restarts += status.RestartCount
 		}

@@ -58,7 +58,9 @@ func Connect(client *kube.Client, namespace string, config spec.Prometheus, secr
 	}
 	// A redirect would take the secrets to another address.
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	apiClient, err := api.NewClient(api.Config{Address: config.URL, Client: &http.Client{Transport: roundTripper(p.send), CheckRedirect: stay}})
+	apiClient, err := api.NewClient(
+		api.Config{Address: config.URL, Client: &http.Client{Transport: roundTripper(p.send), CheckRedirect: stay}},
+	)
 	p.api = promv1.NewAPI(storeClient{apiClient, p})
 	return p, err
 }
@@ -131,7 +133,9 @@ func (p *Prometheus) Query(ctx context.Context, query string) (model.Vector, err
 	switch result := result.(type) {
 	case model.Vector:
 		if slices.ContainsFunc(result, func(s *model.Sample) bool { return s.Histogram != nil }) {
-			return nil, errors.New("the query gives a native histogram, and not a number: wrap it in histogram_quantile() or histogram_count()")
+			return nil, errors.New(
+				"the query gives a native histogram, and not a number: wrap it in histogram_quantile() or histogram_count()",
+			)
 		}
 		return result, nil
 	case *model.Scalar:

@@ -26,7 +26,13 @@ type PodLabels struct {
 }
 
 var usualPodLabels = []PodLabels{
-	{"namespace", "pod"}, {"kubernetes_namespace", "kubernetes_pod_name"}, {"k8s_namespace_name", "k8s_pod_name"}, {"namespace", "pod_name"},
+	{
+		"namespace",
+		"pod",
+	},
+	{"kubernetes_namespace", "kubernetes_pod_name"},
+	{"k8s_namespace_name", "k8s_pod_name"},
+	{"namespace", "pod_name"},
 }
 
 func (l PodLabels) matchers(namespace string, pods []*corev1.Pod) []string {
@@ -76,7 +82,10 @@ func (p *Prometheus) findUnder(ctx context.Context, labels PodLabels, stable []*
 	querier := Querier{Prometheus: p, Namespace: stable[0].Namespace, Labels: labels, Counter: family.Counter()}
 	reading, err := querier.Read(ctx, Pods{Stable: stable})
 	if len(reading.Samples) > 0 {
-		found.Sample = slices.MaxFunc(reading.Samples, func(a, b judge.Sample) int { return cmp.Compare(a.Errors.Requests, b.Errors.Requests) })
+		found.Sample = slices.MaxFunc(
+			reading.Samples,
+			func(a, b judge.Sample) int { return cmp.Compare(a.Errors.Requests, b.Errors.Requests) },
+		)
 	}
 	return found, err
 }

@@ -51,7 +51,9 @@ func (q Querier) parts(pods Pods) []string {
 	if !q.asksForRoutes() {
 		return parts
 	}
-	failed := selector(family.Requests, slices.Concat(q.Labels.matchers(q.Namespace, pods.Canary), notMatching(family.Ignored), notMatching(family.Successes))...)
+	failed := selector(
+		family.Requests,
+		slices.Concat(q.Labels.matchers(q.Namespace, pods.Canary), notMatching(family.Ignored), notMatching(family.Successes))...)
 	byRoute := by("sum", slices.Concat(target, family.groupLabels(), []model.LabelName{family.Route}), failed)
 	return append(parts, part(failuresPart, fmt.Sprintf("topk(%d, %s)", routesAsked, byRoute)))
 }

@@ -24,9 +24,11 @@ const scrapeTime = model.Time(1_700_000_100_000)
 
 var (
 	// partOfQuery has the labels that are kept, the metric, its matchers, and the name of the part.
-	partOfQuery = regexp.MustCompile(`(?:by \(([\w, ]*)\) \()?(timestamp\()?(\w+)\{((?:\w+[=!~]+"(?:[^"\\]|\\.)*",?)*)\}\)*, "serin_part", "(\w+)"`)
-	oneMatcher  = regexp.MustCompile(`(\w+)([=!~]+)("(?:[^"\\]|\\.)*")`)
-	endOfSide   = regexp.MustCompile(`"serin_side", "(\w+)"`)
+	partOfQuery = regexp.MustCompile(
+		`(?:by \(([\w, ]*)\) \()?(timestamp\()?(\w+)\{((?:\w+[=!~]+"(?:[^"\\]|\\.)*",?)*)\}\)*, "serin_part", "(\w+)"`,
+	)
+	oneMatcher = regexp.MustCompile(`(\w+)([=!~]+)("(?:[^"\\]|\\.)*")`)
+	endOfSide  = regexp.MustCompile(`"serin_side", "(\w+)"`)
 )
 
 // holding answers as a store with these series would, for as much of PromQL as this package writes. It scrapes every 15 s.
@@ -34,9 +36,15 @@ func holding(series model.Vector) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		switch query := r.FormValue("query"); {
 		case strings.HasSuffix(r.URL.Path, "/values"):
-			_ = json.NewEncoder(w).Encode(map[string]any{"status": "success", "data": slices.Sorted(maps.Keys(page{series: series}.byName()))})
+			_ = json.NewEncoder(w).
+				Encode(map[string]any{"status": "success", "data": slices.Sorted(maps.Keys(page{series: series}.byName()))})
 		case strings.HasSuffix(query, "[5m]"):
-			reply(w, model.Matrix{{Metric: model.Metric{}, Values: []model.SamplePair{{Timestamp: scrapeTime - 15_000}, {Timestamp: scrapeTime}}}})
+			reply(
+				w,
+				model.Matrix{
+					{Metric: model.Metric{}, Values: []model.SamplePair{{Timestamp: scrapeTime - 15_000}, {Timestamp: scrapeTime}}},
+				},
+			)
 		default:
 			answer := model.Vector{}
 			for _, at := range partOfQuery.FindAllStringIndex(query, -1) {

@@ -23,10 +23,23 @@ var routeLabels = []model.LabelName{
 
 // notOfUsers are the series that proxies and gRPC servers keep for calls to others, for probes and for their own pages.
 var notOfUsers = []Match{
-	{"direction", "(?i:out(bound|going)?|egress)"}, {"reporter", "source"}, {"span_kind", "(?i:(span_kind_)?client)"}, {"kind", "(?i:client)"},
-	{"grpc_service", grpcProbes}, {"grpc_method", grpcProbes}, {"rpc_service", grpcProbes}, {"rpc_method", grpcProbes},
-	{"envoy_http_conn_manager_prefix", "admin|async-client"}, {"target_port", "4191"}, {"route_name", "probe"}, {"authz_name", "probe"},
-	{"view", healthViews}, {"controller", healthViews},
+	{
+		"direction",
+		"(?i:out(bound|going)?|egress)",
+	},
+	{"reporter", "source"},
+	{"span_kind", "(?i:(span_kind_)?client)"},
+	{"kind", "(?i:client)"},
+	{"grpc_service", grpcProbes},
+	{"grpc_method", grpcProbes},
+	{"rpc_service", grpcProbes},
+	{"rpc_method", grpcProbes},
+	{"envoy_http_conn_manager_prefix", "admin|async-client"},
+	{"target_port", "4191"},
+	{"route_name", "probe"},
+	{"authz_name", "probe"},
+	{"view", healthViews},
+	{"controller", healthViews},
 }
 
 const (
@@ -36,7 +49,15 @@ const (
 )
 
 // outboundLabels name the other end of a call, which a server's own metric has no need of.
-var outboundLabels = []model.LabelName{"client_name", "clientName", "upstream", "peer_service", "net_peer_name", "target_host", "dependency"}
+var outboundLabels = []model.LabelName{
+	"client_name",
+	"clientName",
+	"upstream",
+	"peer_service",
+	"net_peer_name",
+	"target_host",
+	"dependency",
+}
 
 // A recogniser finds the request metric of a page by its shape.
 type recogniser struct {
@@ -102,7 +123,9 @@ func (r recogniser) named() (*Family, error) {
 	case status != nil:
 		status.applyTo(&family, labels)
 	default:
-		return nil, &MisnamedError{fmt.Sprintf("no label of %s tells Serin which requests failed: set metrics.errorLabel and errorValues", name)}
+		return nil, &MisnamedError{
+			fmt.Sprintf("no label of %s tells Serin which requests failed: set metrics.errorLabel and errorValues", name),
+		}
 	}
 	return &family, nil
 }
@@ -130,7 +153,8 @@ func (r recogniser) hasLabels(name string) bool {
 // statusOfRequests is nil unless the metric counts the requests that the pod answers.
 func (r recogniser) statusOfRequests(name string) *status {
 	if !r.isCounter(name) || namesNoRequests(name) && !namesInbound(name) || callsOthers(name) || strings.HasSuffix(name, "exceptions_total") ||
-		strings.Contains(name, "_active_") || firstOf(labelValues(r.metrics[name]), outboundLabels...) != "" {
+		strings.Contains(name, "_active_") ||
+		firstOf(labelValues(r.metrics[name]), outboundLabels...) != "" {
 		return nil
 	}
 	status := statusOf(name, r.metrics[name], "")
@@ -220,7 +244,11 @@ func perSecondOf(largestBound float64) float64 {
 // durationsOf finds the histogram or the summary that times the requests of a counter.
 func (r recogniser) durationsOf(counter string) (best string) {
 	isDuration := func(name string) bool { return namesDuration(name) && !namesSize(name) }
-	if own, isCount := strings.CutSuffix(counter, countSuffix); isCount && isDuration(own) && len(r.metrics[own+sumSuffix])+len(r.metrics[own+bucketSuffix]) > 0 {
+	if own, isCount := strings.CutSuffix(
+		counter,
+		countSuffix,
+	); isCount && isDuration(own) &&
+		len(r.metrics[own+sumSuffix])+len(r.metrics[own+bucketSuffix]) > 0 {
 		return own
 	}
 	bestScore := 0
@@ -315,7 +343,13 @@ func choose(candidates []candidate) candidate {
 	})
 	detail := func(c candidate) int {
 		hasBuckets := c.Durations != "" && !c.MeanOnly
-		return points(c.Route != "", hasBuckets, !namesSize(c.Requests), slices.Contains(usualCounters, c.Requests), strings.HasSuffix(c.Requests, "_total"))
+		return points(
+			c.Route != "",
+			hasBuckets,
+			!namesSize(c.Requests),
+			slices.Contains(usualCounters, c.Requests),
+			strings.HasSuffix(c.Requests, "_total"),
+		)
 	}
 	return slices.MaxFunc(twins, func(a, b candidate) int { return detail(a) - detail(b) })
 }

@@ -158,7 +158,12 @@ func TestUsersOwnMetric(t *testing.T) {
 		orders_total{result="lately shipped"} 1
 		orders_total{result="late"} 2
 		orders_total{result="lost"} NaN`
-	family, sample := count(t, spec.Metrics{Requests: "orders_total", ErrorLabel: "result", ErrorValues: "lost|late", Durations: "absent"}, text, text)
+	family, sample := count(
+		t,
+		spec.Metrics{Requests: "orders_total", ErrorLabel: "result", ErrorValues: "lost|late", Durations: "absent"},
+		text,
+		text,
+	)
 	assert.Equal(t, judge.Tally{Requests: 10, Bad: 2}, sample.Errors)
 	assert.Empty(t, family.Durations)
 }
@@ -169,7 +174,12 @@ func TestOnlyTheSeriesWithTheUsersLabelsCount(t *testing.T) {
 		calls_total{tenant="a",direction="inbound",code="500"} 40
 		calls_total{tenant="ab",direction="outbound",code="500"} 40`
 	for _, requests := range []string{"calls_total", ""} {
-		_, sample := count(t, spec.Metrics{Requests: requests, Labels: map[string]string{"tenant": "a|b", "direction": "outbound"}}, text, text)
+		_, sample := count(
+			t,
+			spec.Metrics{Requests: requests, Labels: map[string]string{"tenant": "a|b", "direction": "outbound"}},
+			text,
+			text,
+		)
 		assert.Equal(t, judge.Tally{Requests: 10, Bad: 2}, sample.Errors)
 	}
 }

@@ -58,8 +58,10 @@ var (
 	statusLabel    = regexp.MustCompile(`(?i)status|code|outcome|result|classification|^state$|^response$`)
 	successLabel   = whole(`(?i:(is_)?(success(ful)?|ok|succeeded))`)
 	errorLabel     = whole(`(?i:(is_|has_)?(err(or)?|fail(ed|ure)))`)
-	notStatusLabel = regexp.MustCompile(`^(__|le$|quantile$)|(?i:port|size|level|severity|version|shard|partition|(^|_)id$|exit|country|zip|hash)`)
-	grpcName       = regexp.MustCompile(`(^|_)g?rpc(_|$)`)
+	notStatusLabel = regexp.MustCompile(
+		`^(__|le$|quantile$)|(?i:port|size|level|severity|version|shard|partition|(^|_)id$|exit|country|zip|hash)`,
+	)
+	grpcName = regexp.MustCompile(`(^|_)g?rpc(_|$)`)
 )
 
 // A status is the label of a metric that says how its requests ended.

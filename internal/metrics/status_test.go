@@ -75,6 +75,11 @@ func TestFailuresNameStatusesAndRoutes(t *testing.T) {
 }
 
 func TestRacksExceptionsCountThoughStableHasRaisedNone(t *testing.T) {
-	_, sample := count(t, spec.Metrics{}, `http_server_requests_total{code="200"} 5`, `http_server_exceptions_total{exception="KeyError"} 4`)
+	_, sample := count(
+		t,
+		spec.Metrics{},
+		`http_server_requests_total{code="200"} 5`,
+		`http_server_exceptions_total{exception="KeyError"} 4`,
+	)
 	assert.Equal(t, judge.Tally{Requests: 4, Bad: 4}, sample.Errors)
 }

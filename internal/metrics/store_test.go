@@ -49,7 +49,8 @@ func (s *fakeStore) asked() []string {
 }
 
 func reply(w http.ResponseWriter, result model.Value) {
-	_ = json.NewEncoder(w).Encode(map[string]any{"status": "success", "data": map[string]any{"resultType": result.Type(), "result": result}})
+	_ = json.NewEncoder(w).
+		Encode(map[string]any{"status": "success", "data": map[string]any{"resultType": result.Type(), "result": result}})
 }
 
 const oneSeries = `"status": "success", "data": {"resultType": "vector", "result": [{"metric": {}, "value": [1700000000, "1"]}]}`

@@ -25,7 +25,14 @@ type Survey struct {
 }
 
 // SurveyOf reads both ends of a container's log.
-func SurveyOf(ctx context.Context, open Open, pod *corev1.Pod, container string, filter Filter, redact func(string) string) (Survey, error) {
+func SurveyOf(
+	ctx context.Context,
+	open Open,
+	pod *corev1.Pod,
+	container string,
+	filter Filter,
+	redact func(string) string,
+) (Survey, error) {
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
 	read := func(tail *int64, counts func(stamp time.Time) bool) (Printed, error) {

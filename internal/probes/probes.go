@@ -72,7 +72,11 @@ var (
 
 func read(probe corev1.Probe, container corev1.Container) Probe {
 	if get := probe.HTTPGet; get != nil {
-		at := kube.Endpoint{Scheme: strings.ToLower(string(get.Scheme)), Port: get.Port.IntVal, Path: "/" + strings.TrimPrefix(get.Path, "/")}
+		at := kube.Endpoint{
+			Scheme: strings.ToLower(string(get.Scheme)),
+			Port:   get.Port.IntVal,
+			Path:   "/" + strings.TrimPrefix(get.Path, "/"),
+		}
 		for _, port := range container.Ports {
 			if get.Port.StrVal != "" && port.Name == get.Port.StrVal {
 				at.Port = port.ContainerPort
