@@ -60,10 +60,10 @@ func (u usageReader) prepare(now time.Time, view serving) reading {
 		namespace := r.plan.Variables.Namespace
 		canary, canaryErr := r.access.Client.Usage(ctx, namespace, metav1.FormatLabelSelector(view.deployment.Spec.Selector))
 		stable, stableErr := r.access.Client.Usage(ctx, namespace, r.plan.StablePods)
-		if err := cmp.Or(canaryErr, stableErr); err != nil {
-			return nil, fmt.Errorf("metrics.k8s.io: %w", err)
-		}
 		return func() error {
+			if err := cmp.Or(canaryErr, stableErr); err != nil {
+				return fmt.Errorf("metrics.k8s.io: %w", err)
+			}
 			for _, place := range u.places {
 				u.weigh(r.result(place), u.average(canary, view.Canary), u.average(stable, view.Stable), view)
 			}

@@ -113,7 +113,7 @@ func (m *Missing) measureUnevenness(poll Stretch) {
 	const pollsAveraged, mostPerPoll = 30, 100
 	now, before := poll.total(), m.LastPoll
 	if now.Mean > 0 && before.Mean > 0 {
-		change := math.Pow(now.Mean-before.Mean, 2) / (now.Variance + before.Variance)
+		change := (now.Mean - before.Mean) * (now.Mean - before.Mean) / (now.Variance + before.Variance)
 		m.Unevenness += (min(change, mostPerPoll) - m.Unevenness) / pollsAveraged
 	}
 	m.LastPoll = now

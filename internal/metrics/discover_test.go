@@ -163,7 +163,7 @@ func TestGuessThatFailsHidesNothing(t *testing.T) {
 }
 
 func TestReachTriesAPortForwardOnlyWhereTheProxyGotNoAnswer(t *testing.T) {
-	_, closed := clusterWith(t, nil).PodCaller("prod").Get(t.Context(), "shop-1", kube.Endpoint{Port: 8080, Path: "/"}, "")
+	_, closed := clusterWith(t, nil).PodCaller("prod").Get(t.Context(), "shop-1", kube.Endpoint{Port: 8080, Path: "/"}, "") //nolint:bodyclose // there is none
 	silence := context.DeadlineExceeded
 	for name, c := range map[string]struct {
 		byProxy, byForward, want error
@@ -179,7 +179,7 @@ func TestReachTriesAPortForwardOnlyWhereTheProxyGotNoAnswer(t *testing.T) {
 	} {
 		var at kube.Endpoint
 		err := Reach(&at, func() error { return map[bool]error{false: c.byProxy, true: c.byForward}[at.Forward] })
-		assert.True(t, errors.Is(err, c.want), "%s: %v", name, err)
+		assert.ErrorIs(t, err, c.want, name)
 		assert.Equal(t, c.forward, at.Forward, name)
 		assert.Equal(t, c.blocked, Blocked(err), name)
 	}

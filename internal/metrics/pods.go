@@ -22,7 +22,7 @@ const (
 	scrapeTimeout  = 5 * time.Second
 	mostRedirects  = 3
 	textFormat     = "text/plain;version=0.0.4"
-	protobufFormat = expfmt.ProtoFmt + " encoding=delimited," + textFormat + ";q=0.5"
+	protobufFormat = expfmt.ProtoType + "; proto=" + expfmt.ProtoProtocol + "; encoding=delimited," + textFormat + ";q=0.5"
 )
 
 // Pods are those to read.

@@ -128,14 +128,15 @@ func (p *parser) read(line string, after Place) {
 		}
 		return
 	}
-	if p.readStructured(line) || p.readAccess(line) {
+	switch {
+	case p.readStructured(line), p.readAccess(line):
 		if p.sinceRecent++; p.sinceRecent > linesApart {
 			p.recent = p.recent[:0]
 		}
-	} else if p.continues(line) {
+	case p.continues(line):
 		p.age, p.recent = 0, p.recent[:0]
 		return
-	} else {
+	default:
 		p.sinceRecent = 0
 		p.readPlain(entry{text: line, after: after})
 	}
