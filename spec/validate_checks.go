@@ -148,7 +148,7 @@ func (m Metrics) check(found *problems) {
 	}
 	found.unless(m.Unit == "" || m.Unit.PerSecond() > 0, "metrics.unit is one of seconds, milliseconds, microseconds and nanoseconds")
 	found.unless(isPattern(m.ErrorValues), "metrics.errorValues is not a regular expression: write one such as 5..|timeout")
-	found.unless(m.Requests != "" || m.ErrorLabel+m.ErrorValues+m.Durations == "", "metrics.requests must name the request counter, if errorLabel, errorValues or durations is given")
+	found.unless(m.Requests != "" || m.ErrorLabel+m.ErrorValues == "", "metrics.requests must name the request counter, if errorLabel or errorValues is given")
 	found.unless(isPort(m.Port), "metrics.port must be from 1 to 65535")
 	found.unless(m.Path == "" || strings.HasPrefix(m.Path, "/"), "metrics.path must start with /")
 }

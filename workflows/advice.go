@@ -10,7 +10,7 @@ func (r *rollout) advice() string {
 	case spec.CauseNoData:
 		return "Give the last step more traffic or time (--steps, --hold, --evidence-timeout). For a quiet service, --checks health waits for no proof"
 	case spec.CauseInDoubt:
-		return "Look at the evidence. If the release is not the cause, run the rollout again with a longer --hold, or make that check advisory"
+		return "Look at the evidence. If the release is not the cause, run the rollout again with more --steps or canary pods, or make that check advisory"
 	case spec.CauseOutOfDisk:
 		return "Raise the pod's ephemeral-storage limit or the volume's sizeLimit, or fix what writes more, and run the rollout again"
 	case spec.CauseSourceError:

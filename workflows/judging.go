@@ -146,7 +146,7 @@ func (r *rollout) showChecks(ctx workflow.Context, statuses ...spec.CheckStatus)
 // numbers is what the errors check has seen, to end a sentence with.
 func (r *rollout) numbers() string {
 	for _, status := range r.status.Checks {
-		if status.Kind == spec.CheckErrors && status.Canary != nil && status.Canary.Total > 0 {
+		if status.Kind == spec.CheckErrors && status.State != spec.CheckFailed && status.Canary != nil && status.Canary.Total > 0 {
 			return ": " + status.Summary
 		}
 	}

@@ -1,6 +1,8 @@
 package checks
 
 import (
+	"slices"
+
 	"github.com/serin-rollouts/serin/internal/judge"
 )
 
@@ -12,19 +14,25 @@ func (c counted) describeClientErrors() string {
 	return c.describeShareOf4xx(c.ClientErrors.Stretch.Sides)
 }
 
+// scannersStatuses are what a scanner gets. Others may come on top too, as when a canary refuses requests and its clients try again.
+var scannersStatuses = []string{"404", "400", "405", "4xx", "4XX", "4"}
+
 // weighClientErrors needs no proof. Its doubt holds back only the promotion, since more pods and requests are what settles it.
 func weighClientErrors(c counted, r result) {
 	found := &c.ClientErrors
 	showTotals(r, found.All.Total)
+	isScanned := len(c.failures) > 0 && slices.Contains(scannersStatuses, c.failures[0].Status)
+	inDoubt := found.Doubtful() || found.OfOneClient() && !found.OfOnePod() && !isScanned
 	switch numbers := c.describeShareOf4xx(found.All.Total); {
 	case found.Harmful:
 		r.fail(c.describeClientErrors() + c.describeFailures(true))
-	case found.Doubtful() && (c.goal.Last || c.goal.Skipping):
+	case inDoubt && (c.goal.Last || c.goal.Skipping):
 		r.doubt(c.describeClientErrors() + c.describeFailures(true) + "; that may be the release, or one client")
-	case found.Doubtful():
+	case inDoubt:
 		r.waive(c.describeClientErrors() + "; that may be the release, or one client")
 	case found.OfOneClient():
 		r.pass(numbers + "; the canary's extra ones look like one client's")
+		c.warn("the canary had more client errors than stable, which Serin took for one client's: the evidence has their statuses")
 	case found.All.Total.Canary.Requests == 0:
 		r.waive("no canary request yet")
 	default:

@@ -30,10 +30,11 @@ type counted struct {
 	failures []spec.FailedRequests
 	// hasGaps is set while some requests go unseen, so that their number says nothing.
 	hasGaps bool
+	warn    func(string)
 }
 
 func (r *Runner) counted(source Source) counted {
-	c := counted{Traffic: &r.state.Traffic, rules: r.plan.Rules, plan: r.plan, goal: r.goal}
+	c := counted{Traffic: &r.state.Traffic, rules: r.plan.Rules, plan: r.plan, goal: r.goal, warn: r.warn}
 	switch source {
 	case FromLogs:
 		memory := r.state.Memory[r.plan.placeOf(spec.CheckLogs)]

@@ -62,9 +62,9 @@ func (c counted) seen() (canary, stable spec.Seen) {
 }
 
 func describeSeen(seen spec.Seen) string {
-	text := words.Count(seen.Requests, "request") + ", " + words.Count(seen.Errors, "error")
+	text := count(seen.Requests, "request") + ", " + count(seen.Errors, "error")
 	if seen.ClientErrors > 0 {
-		text += ", " + words.Count(seen.ClientErrors, "client error")
+		text += ", " + count(seen.ClientErrors, "client error")
 	}
 	if seen.MeanMillis > 0 {
 		text += ", " + millis(seen.MeanMillis/1e3) + " on average"

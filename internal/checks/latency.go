@@ -16,9 +16,9 @@ func (p *Planner) planLatency(check builtIn, family metrics.Family, bounds []flo
 	limit := check.Latency.Max
 	switch {
 	case family.Durations == "" && check.listed, family.MeanOnly && limit != nil:
-		p.refuse("the latency check needs histogram buckets, and stable has none: %s, or leave the check out", family.BucketsAdvice())
+		p.refuse("the latency check needs histogram buckets, and Serin found none: %s, or leave the check out", family.BucketsAdvice())
 	case family.Durations == "":
-		p.note("Latency is not judged, as stable has no histogram buckets: %s", family.BucketsAdvice())
+		p.note("Latency is not judged, as Serin found no histogram of durations: %s", family.BucketsAdvice())
 		return false
 	case family.MeanOnly:
 		p.note("Latency is judged by its mean alone, as stable has no histogram buckets: %s", family.BucketsAdvice())
@@ -59,6 +59,9 @@ func (c counted) slowRequests() measure {
 }
 
 func (c counted) describeMeans(timings judge.Timings) string {
+	if timings.Canary.Requests == 0 {
+		return "no request has been timed"
+	}
 	if c.plan.Scaling {
 		return fmt.Sprintf("%s on average, and %s before the first step", millis(timings.Canary.Mean()), millis(c.Mean.Remembered.Mean()))
 	}

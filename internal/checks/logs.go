@@ -161,7 +161,7 @@ func (l logsReader) podLogs(at time.Time, pods metrics.Pods, batches []podlogs.B
 
 func (l logsReader) describeTraces() string {
 	canary, stable := l.memory().Traces()
-	return fmt.Sprintf("canary logged %s, stable %s", words.Count(canary, "stack trace"), words.Number(stable))
+	return fmt.Sprintf("canary logged %s, stable %s", count(canary, "stack trace"), words.Number(stable))
 }
 
 func (l logsReader) news() []judge.LogKind {

@@ -3,6 +3,7 @@ package checks
 import (
 	"fmt"
 	"math"
+	"strings"
 	"time"
 
 	"github.com/serin-rollouts/serin/internal/judge"
@@ -21,6 +22,15 @@ type measure struct {
 	// bad names a bad request, and limitText the absolute limit, whose rate is 0 if there is none.
 	bad, limitText string
 	limitRate      float64
+}
+
+func wholeSeconds(seconds float64) spec.Duration {
+	return rounded(time.Duration(math.Ceil(seconds)) * time.Second)
+}
+
+// count gives "1,610 requests".
+func count(n int64, noun string) string {
+	return words.Number(n) + strings.TrimPrefix(words.Count(n, noun), fmt.Sprint(n))
 }
 
 func ofAll(tally judge.Tally) string {
@@ -49,7 +59,7 @@ func (m measure) isRecent() bool { return m.BadSeconds < m.Alarm.Seconds/4 && !m
 
 func (m measure) describeHarm() string {
 	if m.isRecent() {
-		return fmt.Sprintf("%s in the last %s", m.describe(m.BadStretch), rounded(time.Duration(math.Ceil(m.BadSeconds))*time.Second))
+		return fmt.Sprintf("%s in the last %s", m.describe(m.BadStretch), wholeSeconds(m.BadSeconds))
 	}
 	return m.describe(m.Total)
 }
@@ -102,8 +112,11 @@ func (m measure) shortfall(waited time.Duration) (why string, hopeless bool) {
 	case canary == 0:
 		return fmt.Sprintf("the canary counted no request in %s, and stable %s: clients may be keeping their connections, "+
 			"or the release has renamed %s", watched, words.Number(stable), c.name), hopeless
+	case c.Missing.Elsewhere && c.plan.ByPods:
+		return fmt.Sprintf("the canary got %s in %s, and stable the rest of its share, as when clients keep their connections: "+
+			"--route divides each request", count(canary, "request"), watched), hopeless
 	default:
 		return fmt.Sprintf("the canary got %s in %s, and the proof needs about %s more, which would take %s",
-			words.Count(canary, "request"), watched, words.Number(more), rounded(likely)), hopeless
+			count(canary, "request"), watched, words.Number(more), rounded(likely)), hopeless
 	}
 }

@@ -27,11 +27,11 @@ func (p *Planner) planMissing(check *builtIn, found witnesses) *absence {
 }
 
 func describeShare(stretch judge.Stretch) string {
-	finished := words.Count(int64(stretch.Canary.Requests), "request")
+	finished := fmt.Sprintf("canary finished %s in %s", count(int64(stretch.Canary.Requests), "request"), wholeSeconds(stretch.Seconds))
 	if stretch.Stable.Due == 0 {
-		return "canary finished " + finished
+		return finished
 	}
-	return fmt.Sprintf("canary finished %s where its share is %s", finished, words.Number(stretch.Expected()))
+	return fmt.Sprintf("%s, where its share is %s", finished, words.Number(stretch.Expected()))
 }
 
 func (c counted) describeShortfall() string {
@@ -43,17 +43,18 @@ func (c counted) describeShortfall() string {
 }
 
 func weighMissing(c counted, r result) {
+	const notSettled = "the canary has not had its share for long enough"
 	found := &c.Missing
 	r.status.Limit = r.check.MissingRequests.Max.String()
 	switch numbers := describeShare(found.Total); {
 	case found.Lost && found.StuckSeconds > 0:
 		r.fail(c.describeShortfall() + "; the rest are still in flight")
 	case found.Lost:
-		r.fail(c.describeShortfall() + "; the rest hang or are dropped")
+		r.fail(c.describeShortfall() + "; so the rest seem to hang or to be dropped")
 	case c.hasGaps:
 		r.waive("not all requests are seen, so none can be missed")
 	case found.Doubtful(), found.Short() && !found.Elsewhere && c.goal.Last && !r.check.BestEffort && !c.goal.Skipping:
-		r.doubt(c.describeShortfall() + "; the rest may hang, or go to stable")
+		r.doubt(c.describeShortfall() + "; the rest may hang, or go to stable, or traffic may have fallen")
 	case found.Elsewhere:
 		r.pass(numbers + "; stable answered the rest")
 	case found.Proven():
@@ -61,9 +62,11 @@ func weighMissing(c counted, r result) {
 	case found.Blind():
 		r.waive("stable gets no requests, and too few were seen before the canary took them over")
 	case found.Total.Seconds == 0 && !c.goal.Last:
-		r.waive("the canary has not had its share for long enough")
+		r.waive(notSettled)
 	case !c.goal.Last:
 		r.waive(numbers)
+	case found.Total.Seconds == 0:
+		r.set(spec.CheckNoData, notSettled)
 	default:
 		r.set(spec.CheckNoData, numbers+"; too few yet to rule out that it loses "+r.status.Limit)
 	}

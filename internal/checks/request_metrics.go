@@ -28,7 +28,7 @@ func (p *Planner) findMetrics(ctx context.Context) (*metrics.Found, *absence) {
 	case found == nil:
 		why := "stable exposes no request metric"
 		if len(lookedAt) > 0 {
-			why += " (Serin looked at " + words.Line(words.List(lookedAt), longestMessage) + ")"
+			why += " (Serin looked at " + words.Line(words.List(append(lookedAt, "other libraries' usual places")), longestMessage) + ")"
 		}
 		fix := "expose a counter with a status label and let it count a request, or say where it is, as in `metrics: {port: 9090, path: /stats}`"
 		return nil, &absence{why: why, fix: fix}

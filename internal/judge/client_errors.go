@@ -131,12 +131,23 @@ func (c *ClientErrors) replaced() bool {
 	return c.replacement() >= replacedEvidence && math.Abs(math.Log(ofShare)) < math.Log(shareIsOff)
 }
 
-// OfOneClient reports an excess that came on top of the canary's ordinary answers, or that only one of its pods has.
-func (c *ClientErrors) OfOneClient() bool {
+// OfOnePod reports an excess that the canary's other pods do not have.
+func (c *ClientErrors) OfOnePod() bool {
 	const fewestExpected, partOfExcess = 10, 0.25
 	more, others := c.Stretch.Canary.Rate()-c.stableRate(), c.Stretch.OtherPods
-	othersAreClean := more*float64(others.Requests) >= fewestExpected && others.Rate()-c.stableRate() < partOfExcess*more
-	return c.hasExcess() && (othersAreClean || c.replacement() <= -addedEvidence)
+	return c.hasExcess() && more*float64(others.Requests) >= fewestExpected && others.Rate()-c.stableRate() < partOfExcess*more
+}
+
+// OfOneClient also reports an excess that came on top of all the ordinary answers of the canary's share.
+func (c *ClientErrors) OfOneClient() bool {
+	const standardErrors = 2
+	e := c.Stretch
+	if c.OfOnePod() || !c.hasExcess() || c.replacement() > -addedEvidence {
+		return c.OfOnePod()
+	}
+	canary, stable := float64(e.Canary.Requests-e.Canary.Bad), float64(e.Stable.Requests-e.Stable.Bad)
+	share := e.CanaryDue / (e.CanaryDue + e.StableDue)
+	return canary > (canary+stable)*share-standardErrors*math.Sqrt((canary+stable)*share*(1-share))
 }
 
 // Doubtful reports an excess whose cause is not known yet.

@@ -150,11 +150,12 @@ func (m *Missing) weighTotal(least, seconds float64) {
 		m.Complete, m.Elsewhere = true, true
 	case m.Short():
 		// A fall that has other causes passes through the match, and does not stay there.
-		matches := found.total <= -surelyChanged && m.Recent.Seconds <= matchSeconds && m.stableIsSteady()
+		// A canary that has finished nothing may have been sent nothing, while one of stable's few clients has left.
+		matches := m.Recent.Canary.Requests > 0 && found.total <= -surelyChanged && m.Recent.Seconds <= matchSeconds && m.stableIsSteady()
 		if m.MatchedSeconds += seconds; !matches {
 			m.MatchedSeconds = 0
 		}
-		m.Lost = m.MatchedSeconds >= latelySeconds
+		m.Lost = m.MatchedSeconds >= 2*latelySeconds
 	case m.Recent.Stable.Due < thinShare*m.Recent.Canary.Due: // stable has too few requests for a share to be seen
 		m.Complete = m.Complete || m.standardErrors(m.Recent.total().times(1/least), found.earlier.total(), found.earlier) >= surelyChanged
 	}

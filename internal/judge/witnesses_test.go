@@ -154,3 +154,34 @@ func TestGaugeFailsAtThreeHighMeasurementsAndCountsEachOnce(t *testing.T) {
 	gauge.Observe(start.Add(2*time.Minute), 200, 100, 150)
 	assert.True(t, gauge.Harmful())
 }
+
+func TestScannerDoesNotHideACanaryThatLacksOrdinaryAnswers(t *testing.T) {
+	f := newFleet(1, 1, 2)
+	f.play(30, func(_ int, sample *Sample) {
+		if sample.Canary {
+			sample.Errors.Requests++ // the scanner's
+			sample.ClientErrors++
+		}
+		if sample.Canary && f.random.Float64() < 0.33 {
+			sample.ClientErrors++
+		}
+	})
+	assert.False(t, f.ClientErrors.OfOneClient())
+	assert.True(t, f.ClientErrors.Harmful || f.ClientErrors.Doubtful())
+}
+
+func TestCanaryThatWasSentNothingIsNotFailedWhenAClientOfStableLeaves(t *testing.T) {
+	traffic, rules := newTraffic(), Rules{MostMissing: MostMissing}
+	var served int64
+	for second := 1.0; second <= 60; second++ {
+		reading := Reading{At: at(second), Split: Split{StablePods: 1}}
+		if served += 60; second > 10 {
+			served -= 30
+			reading.Samples, reading.Split = []Sample{canaryAt(second, 0, 0)}, Split{Share: 0.5, CanaryPods: 1, StablePods: 1}
+		}
+		reading.Samples = append(reading.Samples, stableAt(second, served, 0))
+		traffic.Observe(rules, reading)
+	}
+	assert.False(t, traffic.Missing.Lost)
+	assert.True(t, traffic.Missing.Doubtful())
+}

@@ -36,6 +36,7 @@ var rules = []rule{
 	newRule(`(\?)[\w%\[][^\s"']*`, "?"),
 	newRule(`(?i)(\b(?:bearer|basic)\s+)\S+`, "bearer|basic"),
 	newRule(`(?i)(\b(?:token|secret|password|api[-_ ]?key)\s+)[^\s=:]{6,}`, "token |secret |password |key "),
+	newRule(`((?:mysql|mariadb)\w*\s.*?\s?-p)\S+`, "mysql|mariadb"),
 	// A word that names a secret is followed by it, in whatever syntax.
 	newRule(`(?i)((?:`+secretNames+`)(?:s|orization|_?id)?\\?["']?\s*(?:=>|[=:]|\bis\b)\s*)(?:\\?"[^"]*"?|'[^']*'?|\S+)`, secretNames),
 }
@@ -91,9 +92,21 @@ func Secrets(line string) string {
 	for _, r := range rules {
 		line = r.apply(line, lower)
 	}
+	line = digitGroups.ReplaceAllStringFunc(line, hideLongNumber)
 	line = mapRuns(line, func(r rune) bool { return r == '.' || r == ':' || unicode.IsLetter(r) || unicode.IsDigit(r) }, hideAddress)
 	line = hideQuoted(line, func(kept, text string) bool { return kept == "" && text[0] != '`' && !sourceFile.MatchString(text) })
 	return mapRuns(line, func(r rune) bool { return r == '/' || isInWord(r) }, hideRandom)
+}
+
+// digitGroups finds a card's or a telephone's number as people write it, and a date, so that its hour is not taken for part of one.
+var digitGroups = regexp.MustCompile(`\b\d{4}[-/]\d\d[-/]\d\d\b|\(?\b\d{2,6}\)?(?:[ -]\d{2,7}\b){2,}`)
+
+func hideLongNumber(groups string) string {
+	const fewestDigits = 9
+	if len(strings.Join(strings.FieldsFunc(groups, func(r rune) bool { return !unicode.IsDigit(r) }), "")) < fewestDigits {
+		return groups
+	}
+	return Hidden
 }
 
 // hideAddress takes words with dots and colons between them.

@@ -85,3 +85,14 @@ func TestPathHidesIdsAndKeepsRoutes(t *testing.T) {
 		assert.Equal(t, want, Path(want), "the evidence masks a route again")
 	}
 }
+
+func TestSecretsHidesNumbersThatAreWrittenInGroups(t *testing.T) {
+	for line, want := range map[string]string{
+		"card 4111 1111 1111 1111 declined":       "card <*> declined",
+		"call (415) 555-0134 or 078-05-1120":      "call <*> or <*>",
+		"mysql -u root -phunter shop":             "mysql -u root -p<*> shop",
+		"2026-12-29 14:05:47 gave up after 3 500": "2026-12-29 14:05:47 gave up after 3 500",
+	} {
+		assert.Equal(t, want, Secrets(line))
+	}
+}

@@ -62,12 +62,13 @@ func (p *Prometheus) findUnder(ctx context.Context, labels PodLabels, stable []*
 		return nil, err
 	}
 	family, err := recognise(read, own, probes.Of(stable[0].Spec), own.Path)
-	if family == nil && err == nil && own.Requests == "" {
+	lacksCounter, lacksDurations := family == nil && own.Requests == "", family != nil && family.Durations == "" && own.Durations == ""
+	if err == nil && (lacksCounter || lacksDurations) { // they may have names of the program's own
 		var names []string
 		if names, err = p.namesOf(ctx, ofStable); err != nil {
 			return nil, err
 		}
-		if read, err = p.survey(ctx, names, ofStable); err != nil {
+		if read, err = p.survey(ctx, slices.Compact(slices.Sorted(slices.Values(append(names, namesToAskFor(own)...)))), ofStable); err != nil {
 			return nil, err
 		}
 		family, err = recognise(read, own, probes.Of(stable[0].Spec), own.Path)

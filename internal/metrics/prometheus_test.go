@@ -160,6 +160,17 @@ func TestNativeHistogramInAStoreIsReadInSecondsThoughItsNameHasNoUnit(t *testing
 	assert.EqualValues(t, 8, read.Within[slices.Index(read.Bounds, 0.125)])
 }
 
+func TestHistogramWithAnUnusualNameIsFoundInAStoreBesideAUsualCounter(t *testing.T) {
+	series := scraped(t, `http_requests_total{code="200"} 8
+		http_request_duration_ms_bucket{le="100"} 7
+		http_request_duration_ms_bucket{le="+Inf"} 8
+		http_request_duration_ms_sum 400
+		http_request_duration_ms_count 8`, "shop-1")
+	found, err := storeThat(t, holding(series)).Find(t.Context(), podsNamed("shop-1"), spec.Metrics{})
+	require.NoError(t, err)
+	assert.Equal(t, []float64{0.1}, found.Sample.Durations.Bounds)
+}
+
 func TestStoreThatFailsToListNamesIsNotTakenToHaveNone(t *testing.T) {
 	for code, fails := range map[int]bool{400: false, 404: false, 501: false, 429: true, 503: true} {
 		store := storeThat(t, func(w http.ResponseWriter, r *http.Request) {

@@ -84,9 +84,18 @@ func (e *MisnamedError) Error() string { return e.problem }
 // recognise returns nil if the page has no request metric.
 func recognise(read page, own spec.Metrics, probed []probes.Probe, pagePath string) (*Family, error) {
 	r := recogniser{page: read, metrics: read.byName(), own: own, notUsers: probes.PathPattern(probed, pagePath)}
+	find := r.byShape
 	if own.Requests != "" {
-		return r.named()
+		find = r.named
 	}
+	family, err := find()
+	if family != nil && own.Durations != "" && family.Durations == "" && r.weigh(*family, true).all > 0 { // else it may have no series yet
+		return nil, &MisnamedError{fmt.Sprintf("there is no histogram or summary %s beside %s", own.Durations, family.Requests)}
+	}
+	return family, err
+}
+
+func (r recogniser) byShape() (*Family, error) {
 	var candidates []candidate
 	for _, name := range slices.Sorted(maps.Keys(r.metrics)) {
 		status := r.statusOfRequests(name)
@@ -118,8 +127,12 @@ func (r recogniser) named() (*Family, error) {
 	switch {
 	case !r.hasLabels(name):
 		return nil, &MisnamedError{fmt.Sprintf("%s lacks a label of metrics.labels: check their names", name)}
-	case r.own.ErrorValues != "" && len(labels[label]) > 0:
-		applyOwn(&family, label, r.own.ErrorValues)
+	case label != "" && len(labels[label]) == 0:
+		return nil, &MisnamedError{fmt.Sprintf("%s has no label %s, which metrics.errorLabel names", name, label)}
+	case r.own.ErrorValues != "" && label != "":
+		if err := applyOwn(&family, label, r.own.ErrorValues, labels[label]); err != nil {
+			return nil, err
+		}
 	case status != nil:
 		status.applyTo(&family, labels)
 	default:

@@ -158,14 +158,28 @@ func TestUsersOwnMetric(t *testing.T) {
 		orders_total{result="lately shipped"} 1
 		orders_total{result="late"} 2
 		orders_total{result="lost"} NaN`
-	family, sample := count(
-		t,
-		spec.Metrics{Requests: "orders_total", ErrorLabel: "result", ErrorValues: "lost|late", Durations: "absent"},
-		text,
-		text,
-	)
+	_, sample := count(t, spec.Metrics{Requests: "orders_total", ErrorLabel: "result", ErrorValues: "lost|late"}, text, text)
 	assert.Equal(t, judge.Tally{Requests: 10, Bad: 2}, sample.Errors)
-	assert.Empty(t, family.Durations)
+}
+
+func TestErrorValuesAreTakenAsPeopleWriteThemOrRefused(t *testing.T) {
+	const stable, canary = `answers{rc="200"} 8`, "answers{rc=\"200\"} 8\nanswers{rc=\"503\"} 2"
+	for _, values := range []string{"5xx", "5XX|429", "50x", "5..", "500|503"} {
+		_, sample := count(t, spec.Metrics{Requests: "answers", ErrorLabel: "rc", ErrorValues: values}, stable, canary)
+		assert.Equal(t, judge.Tally{Requests: 10, Bad: 2}, sample.Errors, values)
+	}
+	for _, values := range []string{">=500", "500-599", "500,503", "5"} {
+		_, err := familyOf(t, spec.Metrics{Requests: "answers", ErrorLabel: "rc", ErrorValues: values}, stable)
+		assert.ErrorContains(t, err, "matches none from 400 to 599", values)
+	}
+}
+
+func TestDurationsMayBeNamedAloneAndMustBeThere(t *testing.T) {
+	const text = "http_requests_total{code=\"200\"} 8\ndauer_bucket{le=\"0.1\"} 7\ndauer_bucket{le=\"+Inf\"} 8"
+	family, _ := count(t, spec.Metrics{Durations: "dauer"}, text, text)
+	assert.Equal(t, "dauer", family.Durations)
+	_, err := familyOf(t, spec.Metrics{Durations: "daur"}, text)
+	assert.ErrorContains(t, err, "no histogram or summary daur")
 }
 
 func TestOnlyTheSeriesWithTheUsersLabelsCount(t *testing.T) {

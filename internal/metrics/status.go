@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"fmt"
 	"maps"
 	"net/http"
 	"regexp"
@@ -191,8 +192,27 @@ func (s status) addSecondOpinions(family *Family, labels map[model.LabelName][]s
 }
 
 // applyOwn is for a user who has said which values are errors. All others are then successes.
-func applyOwn(family *Family, label model.LabelName, errorValues string) {
-	family.Errors = []Match{{label, errorValues}}
+func applyOwn(family *Family, label model.LabelName, errorValues string, values []string) error {
+	pattern := statusWithX.ReplaceAllStringFunc(errorValues, strings.NewReplacer("x", `[\dxX]`, "X", `[\dxX]`).Replace)
+	isNumber := whole(`[1-5]\d\d`).MatchString
+	if !slices.ContainsFunc(values, func(value string) bool { return !isNumber(value) }) && !matchesAFailure(pattern) {
+		return &MisnamedError{fmt.Sprintf("%s holds HTTP statuses, and metrics.errorValues matches none from 400 to 599, as 5xx would", label)}
+	}
+	family.Errors = []Match{{label, pattern}}
 	family.ClientErrors = []Match{{label, `4(\d\d|xx|XX)`}}
 	family.Meaning = errorValues + " in " + string(label)
+	return nil
+}
+
+// statusWithX is how people write a class of statuses, although the field is a regular expression.
+var statusWithX = regexp.MustCompile(`\b[1-5][\dxX][xX]\b`)
+
+func matchesAFailure(pattern string) bool {
+	isError := whole(pattern)
+	for code := http.StatusBadRequest; code < 600; code++ {
+		if isError.MatchString(strconv.Itoa(code)) {
+			return true
+		}
+	}
+	return false
 }

@@ -112,6 +112,9 @@ func (f fields) entry() (entry, bool) {
 	stack := f.first("stack", "stacktrace", "stack_trace", "err.stack", "error.stack", "error.stack_trace", "exception",
 		"exception.stacktrace", "exception.trace", "exc_info", "traceback", "@x")
 	cause := f.first("err.message", "error.message", "exception.message", "error", "err", "panic")
+	if kind := f.first("err.type", "err.name", "error.type", "error.name", "error.kind", "exception.type"); !hasFrames(cause) {
+		cause = joinParts(kind, cause)
+	}
 	if hasFrames(message) {
 		message, stack = "", message
 	}
