@@ -18,6 +18,8 @@ const (
 	wrongShareProof = 0.001
 	// These are in standard errors: a rate has changed, has surely changed, is as it was predicted, or is not steady.
 	changed, surelyChanged, asPredicted, unsteady = 2.0, 3.7, 2.0, 2.7
+	// Stable has gained the canary's requests from so many on. That lets a canary pass, and one short stretch before it may be unlucky.
+	gained = 4.7
 	// The traffic's own drift is allowed for, as a standard error that grows with the time between two stretches.
 	leastDrift, driftInTenMinutes = 0.01, 0.04
 	// A fall in traffic is only laid at the canary's door so soon after it began: a slow decline matches any prediction once.
@@ -146,7 +148,7 @@ func (m *Missing) weighTotal(least, seconds float64) {
 	case m.Short() && m.StuckSeconds >= shortfallSeconds:
 		m.Lost = true
 	case m.Elsewhere, found.earlier.Seconds == 0:
-	case found.byStable >= surelyChanged && found.total > -changed:
+	case found.byStable >= gained && found.total > -changed:
 		m.Complete, m.Elsewhere = true, true
 	case m.Short():
 		// A fall that has other causes passes through the match, and does not stay there.
