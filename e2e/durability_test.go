@@ -90,7 +90,9 @@ func TestLongWaitGoesOnInNewRunsAndIsStillJudged(t *testing.T) {
 		require.NoError(t, temporal.SignalWorkflow(t.Context(), r.workflowID(), "", "noise", nil))
 	}
 
-	r.eventually("it has continued", func() bool { return len(history(t, temporal, r.workflowID(), "").GetEvents()) < 1000 })
+	r.eventually("it has continued", func() bool {
+		return history(t, temporal, r.workflowID(), "").GetEvents()[0].GetWorkflowExecutionStartedEventAttributes().GetContinuedExecutionRunId() != ""
+	})
 	assert.Less(t, len(history(t, temporal, r.workflowID(), first).GetEvents()), 2000)
 	assert.Equal(t, spec.PhaseAwaitingApproval, r.steer("status").exits(0).status().Phase)
 	assert.Len(t, output[items[spec.Summary]](r.serin("list", "-o", "json")).Items, 1)
