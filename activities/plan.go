@@ -40,6 +40,12 @@ type Planned struct {
 	Create *appsv1.Deployment `json:"create,omitempty"`
 	// Labels are stable's own, for the Lease.
 	Labels map[string]string `json:"labels,omitempty"`
+	// Revision is stable's. Where it is set, a promotion saves what an undo needs, and is rolled back if a tag has moved.
+	Revision int64 `json:"revision,omitempty"`
+	// UndoesTo is the revision that an undo goes to.
+	UndoesTo int64 `json:"undoesTo,omitempty"`
+	// RollingOut is set if stable has the template, and not all of its pods run it yet. The Verdict holds once they do.
+	RollingOut bool `json:"rollingOut,omitempty"`
 	// Abandoned is a rollout that is in the way. The Verdict is then a refusal.
 	Abandoned *canary.Target `json:"abandoned,omitempty"`
 	// Verdict is set if the rollout must not start, or need not.
@@ -56,6 +62,7 @@ type planning struct {
 	result   Planned
 	warnings []string
 	restarts bool
+	undo     canary.ConfigUndo
 	// endTurn lets another plan list its namespace.
 	endTurn func()
 }
@@ -107,6 +114,7 @@ func (p *planning) run(ctx context.Context) error {
 		return err
 	}
 	draft := canary.NewPlan(p.target, p.request, p.around, edited.Template)
+	draft.Configs = append(draft.Configs, p.undo.Configs...)
 	if err := p.checkPermissions(ctx, draft, slices.Concat(edited.Problems, draft.Problems)); err != nil {
 		return err
 	}
@@ -162,18 +170,7 @@ func (p *planning) editTemplate(ctx context.Context) (template.Edited, error) {
 		}
 		return template.Edit(stable.Spec.Template, rollout), nil
 	}
-	sets, err := p.replicaSets(ctx)
-	if err != nil {
-		return template.Edited{}, failedTo("list ReplicaSets", err)
-	}
-	previous, found := template.Previous(stable, sets)
-	if undoes := p.request.Member.Undoes; undoes.To != "" && (template.Digest(stable.Spec.Template) != undoes.To || found && template.Digest(previous) != undoes.From) {
-		return template.Edited{}, verdict.Refusal(spec.CauseStableChanged, "someone has changed "+stable.Name+" since its release promoted it")
-	}
-	if !found {
-		return template.Edited{}, verdict.Refusal(spec.CauseNotFound, stable.Name+" has no earlier ReplicaSet to go back to: release the version that you want with `serin rollout`")
-	}
-	return template.Edited{Template: previous}, nil
+	return p.planUndo(ctx)
 }
 
 func (p *planning) checkLock(ctx context.Context) error {
@@ -196,14 +193,10 @@ func (p *planning) alreadyRuns(edited, tested corev1.PodTemplateSpec) bool {
 	return equality.Semantic.DeepEqual(current, edited) || equality.Semantic.DeepEqual(current, tested)
 }
 
-func (p *planning) unchanged() error {
-	p.warnings = append(p.warnings, canary.UnchangedWarnings(p.around.Stable)...)
-	return verdict.New(spec.Unchanged, spec.CauseNoChange, "%s already has this template, so no pod was restarted", p.target.Deployment)
-}
-
 func (p *planning) complete(ctx context.Context, tested corev1.PodTemplateSpec) (err error) {
 	p.result.Plan = canary.NewPlan(p.target, p.request, p.around, tested)
 	p.result.Labels, p.result.Stable.Restarts = p.around.Stable.Labels, p.restarts
+	p.result.Revision = template.RevisionOf(p.around.Stable)
 	if p.result.Changes, err = p.result.Stable.Templates.Changes(); err != nil {
 		return err
 	}
@@ -215,7 +208,8 @@ func (p *planning) complete(ctx context.Context, tested corev1.PodTemplateSpec) 
 	if err != nil {
 		return err
 	}
-	cause, problems := spec.CauseUnsafe, slices.Concat(p.result.Problems, rejections)
+	p.result.Configs, p.result.Changes = append(p.result.Configs, p.undo.Configs...), append(p.result.Changes, p.undo.Changes...)
+	cause, problems := spec.CauseUnsafe, slices.Concat(p.result.Problems, p.undo.Problems, rejections)
 	if len(problems) == 0 { // else a route may have no rule to try
 		if problems, err = p.tryRoutes(ctx); err != nil {
 			return err

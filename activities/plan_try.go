@@ -45,6 +45,12 @@ func (p *planning) needs(plan canary.Plan) []kube.Need {
 	if p.writesStable() {
 		needs = append(needs, need("apps", "deployments", p.target.Deployment, "patch"))
 	}
+	for _, config := range plan.Configs {
+		needs = append(needs, need("", "configmaps", "", "get create delete"))
+		if p.writesStable() {
+			needs = append(needs, need("", "configmaps", config.Name, "patch"), need("", "configmaps", p.target.SavedName(config.Name), "patch"))
+		}
+	}
 	if p.request.Undo {
 		return needs
 	}
@@ -63,11 +69,6 @@ func (p *planning) needs(plan canary.Plan) []kube.Need {
 	}
 	for _, grant := range plan.Grants {
 		needs = append(needs, need(route.Grants.Group, route.Grants.Resource, grant.Name, "get create delete"))
-	}
-	for _, config := range plan.Configs {
-		if needs = append(needs, need("", "configmaps", "", "get create delete")); p.writesStable() {
-			needs = append(needs, need("", "configmaps", config.Name, "patch"))
-		}
 	}
 	if len(plan.Jobs) > 0 {
 		needs = append(needs, need("batch", "jobs", "", "get list watch create delete"))

@@ -160,17 +160,6 @@ func TestPromoteExternalKeepsTheCanaryUntilAnotherToolApplies(t *testing.T) {
 	assert.NotContains(t, tap.seen(isWrite), http.MethodPatch+" /apis/apps/v1/namespaces/"+s.namespace+"/deployments/shop")
 }
 
-func TestUndoGoesBackToThePreviousTemplate(t *testing.T) {
-	s := openShop(t)
-	s.steer("undo").isRefused(spec.CauseNotFound, "no earlier ReplicaSet")
-	s.rollout("v2").isPromoted()
-
-	s.steer("undo").ends(spec.Promoted, spec.CauseUndone)
-
-	assert.Equal(t, s.before.Spec, s.stable().Spec)
-	s.assertNothingLeft()
-}
-
 func TestScheduledRolloutWritesNothingUntilItsTime(t *testing.T) {
 	s := openShop(t)
 	tap := s.tapAPI()

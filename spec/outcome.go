@@ -1,5 +1,10 @@
 package spec
 
+import (
+	"cmp"
+	"strings"
+)
+
 // Outcome is how a rollout ended. It is empty when Serin itself failed.
 type Outcome string
 
@@ -96,7 +101,9 @@ const (
 const (
 	CauseNoData Cause = "no-data"
 	// CauseInDoubt is a check that saw something bad, and could not tell whether the release had caused it.
-	CauseInDoubt       Cause = "in-doubt"
+	CauseInDoubt Cause = "in-doubt"
+	// CauseImageChanged is a tag that moved between the canary and the promotion.
+	CauseImageChanged  Cause = "image-changed"
 	CauseSourceError   Cause = "source-error"
 	CauseRouteRejected Cause = "route-rejected"
 	CauseNoRoom        Cause = "no-room"
@@ -132,3 +139,12 @@ const (
 	CauseUnreachable Cause = "unreachable"
 	CauseInternal    Cause = "internal"
 )
+
+// Word is how people are told of an outcome. An undo ends as promoted, which would read as its opposite.
+func (o Outcome) Word(cause Cause) string {
+	if o == Promoted && cause == CauseUndone {
+		return "Undone"
+	}
+	word := strings.ReplaceAll(string(cmp.Or(o, "error")), "-", " ")
+	return strings.ToUpper(word[:1]) + word[1:]
+}

@@ -82,6 +82,8 @@ type Membership struct {
 type Promotion struct {
 	From string `json:"from"`
 	To   string `json:"to"`
+	// SavedConfigs is set if the old content of the ConfigMaps that it wrote is kept for an undo.
+	SavedConfigs bool `json:"savedConfigs,omitempty"`
 }
 
 // TargetStatus is how one rollout of a release stands. One that has not been started is planned.

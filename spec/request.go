@@ -20,8 +20,9 @@ type Request struct {
 	Deployment string `json:"deployment"`
 	Rollout
 
-	// Undo goes back to the template of the previous ReplicaSet, with no canary.
-	Undo bool `json:"undo,omitempty"`
+	// Undo goes back to the last version that was not withdrawn, or to ToRevision, with no canary.
+	Undo       bool  `json:"undo,omitempty"`
+	ToRevision int64 `json:"toRevision,omitempty"`
 	// Origin is filled in by the serin command from the files that it was given.
 	Origin Origin `json:"origin,omitzero"`
 	// Connection is filled in by the serin command. Other starters leave it out.

@@ -99,6 +99,8 @@ func (r Request) checkChange(found *problems) {
 	switch found.at("spec"); {
 	case r.Undo && (changes || len(r.Steps) > 0 || r.Promote != PromoteAuto):
 		found.add("undo goes straight back to the previous template: leave out images, env, template, steps and promote")
+	case r.ToRevision < 0, r.ToRevision > 0 && !r.Undo:
+		found.add("toRevision is for an undo, and counts from 1")
 	case !r.Undo && !changes:
 		found.add("nothing to release: give --image or --env, or images, env or template in a file")
 	}

@@ -11,6 +11,8 @@ func (r *rollout) advice() string {
 		return "Give the last step more traffic or time (--steps, --hold, --evidence-timeout). For a quiet service, --checks health waits for no proof"
 	case spec.CauseInDoubt:
 		return "Look at the evidence. If the release is not the cause, run the rollout again with more --steps or canary pods, or make that check advisory"
+	case spec.CauseImageChanged:
+		return "Release the image by digest, as IMAGE@sha256:…"
 	case spec.CauseOutOfDisk:
 		return "Raise the pod's ephemeral-storage limit or the volume's sizeLimit, or fix what writes more, and run the rollout again"
 	case spec.CauseSourceError:
@@ -47,7 +49,7 @@ func (r *rollout) advice() string {
 	if r.request.Origin.Manifest {
 		next = "Apply the same manifests with your own tool, which restarts no pod"
 	}
-	if len(r.configEdits) > 0 {
+	if len(r.configEdits) > 0 && !r.status.Promotion.SavedConfigs {
 		back = "release the earlier manifests, as `serin undo` restores no ConfigMap"
 	}
 	return next + ". To go back: " + back

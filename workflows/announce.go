@@ -28,6 +28,9 @@ func (r *rollout) announce(ctx workflow.Context, occasion spec.Occasion) {
 
 func (r *rollout) announceVerdict(ctx workflow.Context, ending *verdict.Verdict) {
 	text := fmt.Sprintf("Rollout %s ended %s: %s", r.status.ID, cmp.Or(ending.Outcome, "in an error"), ending.Reason)
+	if r.plan.UndoesTo != 0 && ending.Outcome == spec.Promoted {
+		text = fmt.Sprintf("Undo %s is done: %s", r.status.ID, ending.Reason)
+	}
 	r.send(ctx, spec.Notice{Occasion: spec.OnVerdict, Outcome: ending.Outcome, Cause: ending.Cause, Text: text})
 }
 

@@ -6,9 +6,11 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/serin-rollouts/serin/activities"
+	"github.com/serin-rollouts/serin/internal/canary"
 	"github.com/serin-rollouts/serin/internal/lock"
 	"github.com/serin-rollouts/serin/internal/ownership"
 	"github.com/serin-rollouts/serin/internal/template"
+	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
 )
 
@@ -45,12 +47,39 @@ func (r *rollout) promoteConfigs(ctx workflow.Context) error {
 	}
 	r.configEdits = edits
 	for _, edit := range edits {
-		if err := call(writing(ctx, "Write ConfigMap "+edit.Name), do.PromoteConfig, r.subject.Lock, edit.Config, r.wantedConfig(edit.Name)); err != nil {
+		if err := r.writeConfig(ctx, edit.Config); err != nil {
 			return err
 		}
-		r.tell(ctx, "Gave ConfigMap %s the tested content", edit.Name)
 	}
 	return nil
+}
+
+func (r *rollout) writeConfig(ctx workflow.Context, config canary.Config) (err error) {
+	content, write := "the tested content", writing(ctx, "Write ConfigMap "+config.Name)
+	if r.request.Undo {
+		content, err = "its earlier content", call(write, do.UndoConfig, r.subject.Lock, config)
+	} else {
+		err = call(write, do.PromoteConfig, r.subject.Lock, config, r.wantedConfig(config.Name))
+	}
+	if err == nil {
+		r.tell(ctx, "Gave ConfigMap %s %s", config.Name, content)
+	}
+	return err
+}
+
+// saveConfigs keeps what an undo of the promotion needs. If that fails the backups stay, and `serin cleanup` tries again.
+func (r *rollout) saveConfigs(ctx workflow.Context, ending *verdict.Verdict) {
+	if ending.Outcome != spec.Promoted || r.promotion == nil || r.made.StableRevision == 0 {
+		return
+	}
+	for _, edit := range r.configEdits {
+		saving := activities.Saving{Lock: r.subject.Lock, Config: edit.Config, Revision: r.made.StableRevision, Templates: r.promotion.Templates}
+		if err := call(cleaning(ctx, "Save the old content of ConfigMap "+edit.Name), do.SaveConfig, saving); err != nil {
+			r.leave("the backup of ConfigMap "+edit.Name, err, "")
+			r.keepBackups = true
+		}
+	}
+	r.status.Promotion.SavedConfigs = !r.keepBackups
 }
 
 func (r *rollout) handBackConfigs(ctx workflow.Context) {
@@ -107,7 +136,10 @@ func (r *rollout) removeConfigCopies(ctx workflow.Context) {
 	var names []string
 	backedUp := r.promotion != nil || len(r.configEdits) > 0
 	for _, config := range r.made.Configs {
-		if names = append(names, config.Copy); config.Backup != "" && backedUp && !r.keepBackups {
+		if config.Copy != "" {
+			names = append(names, config.Copy)
+		}
+		if config.Backup != "" && backedUp && !r.keepBackups {
 			names = append(names, config.Backup)
 		}
 	}

@@ -9,7 +9,9 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/serin-rollouts/serin/activities"
+	"github.com/serin-rollouts/serin/internal/canary"
 	"github.com/serin-rollouts/serin/internal/verdict"
+	"github.com/serin-rollouts/serin/internal/words"
 	"github.com/serin-rollouts/serin/spec"
 )
 
@@ -32,6 +34,8 @@ func (r *rollout) conclude(err error) *verdict.Verdict {
 	switch {
 	case r.creating:
 		return verdict.New(spec.Promoted, spec.CauseCreated, "%s did not exist, and now runs %s, which no canary tested", name, r.memo.Change)
+	case r.plan.UndoesTo != 0:
+		return verdict.New(spec.Promoted, spec.CauseUndone, "%s runs revision %d again%s", name, r.plan.UndoesTo, withConfigs(r.plan.Configs))
 	case r.request.Undo:
 		return verdict.New(spec.Promoted, spec.CauseUndone, "%s runs its previous template again", name)
 	case r.request.Promote == spec.PromoteNever:
@@ -41,6 +45,17 @@ func (r *rollout) conclude(err error) *verdict.Verdict {
 	default:
 		return verdict.New(spec.Promoted, cause, "%s, and %s now runs %s", how, name, r.memo.Change)
 	}
+}
+
+func withConfigs(configs []canary.Config) string {
+	var names []string
+	for _, config := range configs {
+		names = append(names, config.Name)
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return ", with its content of ConfigMap " + words.List(names)
 }
 
 // vouches reports a check that has shown the canary to work. The others have only seen nothing wrong.

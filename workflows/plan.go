@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"cmp"
 	"time"
 
 	"go.temporal.io/sdk/workflow"
@@ -47,6 +48,21 @@ func (r *rollout) makeWayAndPlan(ctx workflow.Context) error {
 		if err = r.clearAbandoned(ctx, *abandoned); err == nil {
 			err = r.makePlan(ctx)
 		}
+	}
+	if r.plan.RollingOut {
+		return cmp.Or(r.awaitRolledOut(ctx), err)
+	}
+	return err
+}
+
+// awaitRolledOut keeps a request that changes nothing from succeeding while stable does not run its template.
+func (r *rollout) awaitRolledOut(ctx workflow.Context) error {
+	name := r.request.Deployment
+	r.status.Phase, r.status.Until = spec.PhaseAwaitingReady, workflow.Now(ctx).Add(time.Duration(r.subject.ReadyTimeout))
+	err := call(waitingToClean(ctx, "Wait until "+name+" is rolled out"), do.AwaitRolledOut, r.subject)
+	if found := activities.VerdictOf(err); found != nil {
+		found.Reason = name + " already had this template, and is left as it is: " + found.Reason
+		return found
 	}
 	return err
 }

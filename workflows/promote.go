@@ -41,7 +41,7 @@ func (r *rollout) promote(ctx workflow.Context) (err error) {
 	return r.awaitPromoted(ctx, generation)
 }
 
-// undo promotes the previous template, which needs no canary.
+// undo promotes an earlier version, which needs no canary.
 func (r *rollout) undo(ctx workflow.Context) error {
 	r.passed = true
 	r.watch(ctx)
@@ -93,8 +93,16 @@ func (r *rollout) awaitPromoted(ctx workflow.Context, generation int64) error {
 	r.status.Pods.Stable, r.status.Promotion = settled.Pods, settled.Promotion
 	r.tell(ctx, "%s has %s ready with the new template", r.request.Deployment, words.Count(settled.Pods.Ready, "pod"))
 	untested := slices.DeleteFunc(settled.ImageIDs, func(id string) bool { return slices.Contains(r.testedImages, id) })
-	if len(untested) > 0 && len(r.testedImages) > 0 {
+	switch {
+	case len(untested) == 0 || len(r.testedImages) == 0:
+		return nil
+	case r.plan.Revision == 0:
 		r.warn("the promoted pods run " + words.List(untested) + ", which the canary did not: a tag has moved, so release by digest")
+		return nil
 	}
+	if err := call(writing(ctx, "Confirm that the promoted images are the tested ones"), do.ConfirmImages, r.subject, r.testedImages); err != nil {
+		return err
+	}
+	r.warn("some promoted pods run " + words.List(untested) + ", which the canary did not. Serin takes that for another architecture's")
 	return nil
 }

@@ -25,7 +25,7 @@ func (l *release) rollBack(ctx workflow.Context, stoppedAt int) {
 
 func (l *release) undo(ctx workflow.Context, t *target) {
 	result := spec.Status{Reason: "an undo would not restore its ConfigMaps"}
-	if released := t.request; len(released.ConfigMaps) == 0 {
+	if released := t.request; len(released.ConfigMaps) == 0 || t.promotion.SavedConfigs {
 		released.Member.Undoes = t.promotion
 		child := t.start(ctx, protocol.RolloutWorkflow, spec.Request{
 			Namespace: released.Namespace, Deployment: released.Deployment, Undo: true, Connection: released.Connection, Member: released.Member,

@@ -59,7 +59,11 @@ func (r *rollout) cleanUp(ctx workflow.Context, ending *verdict.Verdict) *verdic
 		return needsAttention(spec.CauseCleanupFailed, ending, err.Error())
 	}
 	r.handBackConfigs(ctx)
+	r.saveConfigs(ctx, ending)
 	r.removeCanary(ctx, ending)
+	if isUndo := r.made.Canary == ""; isUndo {
+		r.removeConfigCopies(ctx)
+	}
 	r.checkStable(ctx, ending)
 	r.unlock(ctx)
 	if len(r.status.Leftovers) > 0 && ending.Outcome != spec.NeedsAttention {

@@ -1,6 +1,7 @@
 package lock
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"time"
@@ -39,6 +40,8 @@ type Inventory struct {
 	StableSelector string    `json:"stableSelector"`
 	StableHPA      string    `json:"stableHPA,omitempty"`
 	Recreates      bool      `json:"recreates,omitempty"`
+	// StableRevision is the one before the promotion. Where it is set, the ConfigMaps' old content is saved for an undo.
+	StableRevision int64 `json:"stableRevision,omitempty"`
 }
 
 // InventoryOf needs the request to have its defaults.
@@ -147,7 +150,7 @@ func (r Record) Remains() (changes []spec.Change) {
 	add("ReferenceGrant", made.Grants...)
 	add("Job", made.Jobs...)
 	for _, config := range made.Configs {
-		add("ConfigMap", config.Copy)
+		add("ConfigMap", cmp.Or(config.Copy, config.Backup)) // an undo has no canary to copy it for
 	}
 	add("Lease", r.LockName())
 	return changes

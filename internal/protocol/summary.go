@@ -50,7 +50,9 @@ func NewReleaseMemo(request spec.ReleaseRequest) (Memo, error) {
 // describeChange names env variables, and never gives their values.
 func describeChange(request spec.Request) string {
 	var parts []string
-	if request.Undo {
+	if request.ToRevision != 0 {
+		parts = append(parts, fmt.Sprint("revision ", request.ToRevision))
+	} else if request.Undo {
 		parts = append(parts, "the previous template")
 	}
 	if template := request.Template; template != nil && len(template.Spec.Containers) > 0 && request.Image == "" && len(request.Images) == 0 {

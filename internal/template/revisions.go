@@ -1,13 +1,19 @@
 package template
 
 import (
+	"cmp"
+	"slices"
 	"strconv"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
+
+// The Deployment controller numbers each template that it rolls out. A ReplicaSet that it comes back to keeps its earlier numbers too.
+const revisionKey, earlierRevisionsKey = "deployment.kubernetes.io/revision", "deployment.kubernetes.io/revision-history"
 
 // Of returns the template from which a ReplicaSet was made.
 func Of(set *appsv1.ReplicaSet) corev1.PodTemplateSpec {
@@ -21,15 +27,65 @@ func IsCurrent(deployment *appsv1.Deployment, set *appsv1.ReplicaSet) bool {
 	return metav1.IsControlledBy(set, deployment) && equality.Semantic.DeepEqual(Of(set), deployment.Spec.Template)
 }
 
-// Previous returns the template of the Deployment's latest revision but the present one.
-func Previous(deployment *appsv1.Deployment, sets []appsv1.ReplicaSet) (previous corev1.PodTemplateSpec, found bool) {
-	var latest int64
+// RevisionOf is 0 for a Deployment that its controller has not seen yet.
+func RevisionOf(deployment *appsv1.Deployment) int64 {
+	number, _ := strconv.ParseInt(deployment.Annotations[revisionKey], 10, 64)
+	return number
+}
+
+// Revision is one time that a Deployment was given a template. Set is nil if its ReplicaSet has been deleted.
+type Revision struct {
+	Number int64
+	Set    *appsv1.ReplicaSet
+}
+
+// Revisions lists those of a Deployment whose ReplicaSets are still there, oldest first.
+func Revisions(deployment *appsv1.Deployment, sets []appsv1.ReplicaSet) (all []Revision) {
 	for i := range sets {
 		set := &sets[i]
-		revision, err := strconv.ParseInt(set.Annotations["deployment.kubernetes.io/revision"], 10, 64)
-		if err == nil && revision > latest && metav1.IsControlledBy(set, deployment) && !IsCurrent(deployment, set) {
-			previous, latest = Of(set), revision
+		for text := range strings.SplitSeq(set.Annotations[earlierRevisionsKey]+","+set.Annotations[revisionKey], ",") {
+			if number, err := strconv.ParseInt(text, 10, 64); err == nil && metav1.IsControlledBy(set, deployment) {
+				all = append(all, Revision{number, set})
+			}
 		}
 	}
-	return previous, latest > 0
+	slices.SortFunc(all, func(a, b Revision) int { return cmp.Compare(a.Number, b.Number) })
+	return all
+}
+
+// Previous returns the last revision before the present one that was not withdrawn. Going back to a template withdraws all that
+// came after it, whoever does so: a rollback, an undo or kubectl. It reports false if there is none, or its ReplicaSet is gone.
+func Previous(deployment *appsv1.Deployment, sets []appsv1.ReplicaSet) (Revision, bool) {
+	var standing []Revision
+	for _, revision := range Revisions(deployment, sets) {
+		if i := slices.IndexFunc(standing, func(earlier Revision) bool { return earlier.Set == revision.Set }); i >= 0 {
+			standing = standing[:i]
+		} else if last := len(standing) - 1; last >= 0 && standing[last].Number < revision.Number-1 {
+			standing = append(standing, Revision{Number: revision.Number - 1}) // it may have withdrawn the one before it
+		}
+		standing = append(standing, revision)
+	}
+	// The controller may not have numbered the present template yet.
+	if i := slices.IndexFunc(standing, func(r Revision) bool { return r.Set != nil && IsCurrent(deployment, r.Set) }); i >= 0 {
+		standing = standing[:i]
+	}
+	if len(standing) == 0 {
+		return Revision{}, false
+	}
+	previous := standing[len(standing)-1]
+	return previous, previous.Set != nil
+}
+
+// Checksums are the annotations by which a chart has pods restart when their configuration changes.
+func Checksums(template corev1.PodTemplateSpec) map[string]string {
+	checksums := map[string]string{}
+	for key, value := range template.Annotations {
+		has := func(words ...string) bool {
+			return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(strings.ToLower(key), word) })
+		}
+		if has("checksum") || has("hash", "sha", "digest") && has("config", "secret") {
+			checksums[key] = value
+		}
+	}
+	return checksums
 }

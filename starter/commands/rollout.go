@@ -72,31 +72,6 @@ Ctrl-C rolls back. The same command again attaches to the running rollout, so CI
 	return command
 }
 
-func (a *app) undoCommand() *cobra.Command {
-	var what requestFlags
-	var how runFlags
-	command := &cobra.Command{
-		Use:               "undo DEPLOYMENT",
-		Short:             "Go straight back to the previous pod template",
-		Long:              "Go straight back to the template of the previous ReplicaSet, with no canary. A second undo returns to this one.",
-		Example:           "  serin undo shop --dry-run\n  serin undo shop",
-		Args:              oneDeployment(false),
-		ValidArgsFunction: a.completeDeployment,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			request, err := what.request(a, args, nil)
-			if err != nil {
-				return err
-			}
-			request.Undo = true
-			return a.runRollout(cmd.Context(), request, &what, how)
-		},
-	}
-	what.defineShared(command)
-	how.define(command)
-	command.PreRun = a.reportToJob
-	return command
-}
-
 func (a *app) runRollout(ctx context.Context, request spec.Request, what *requestFlags, how runFlags) error {
 	a.subject.Namespace, a.subject.Deployment = request.Namespace, request.Deployment
 	if err := what.apply(&request); err != nil {

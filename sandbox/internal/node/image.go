@@ -9,13 +9,13 @@ import (
 	"github.com/serin-rollouts/serin/sandbox/internal/shop"
 )
 
-// imageID makes up a digest from the name and tag alone: a mirror serves the same content.
-func imageID(image string) string {
+// imageID makes up a digest from the name, the tag and the build: a mirror serves the same content.
+func imageID(image, build string) string {
 	reference, digest, pinned := strings.Cut(image, "@")
 	registry, nameAndTag := path.Split(reference)
 	name, _, _ := strings.Cut(nameAndTag, ":")
 	if !pinned {
-		digest = fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(nameAndTag)))
+		digest = fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(nameAndTag+build)))
 	}
 	return registry + name + "@" + digest
 }

@@ -109,7 +109,7 @@ func containerStatuses(containers []*container, now time.Time) (statuses []corev
 			Ready: c.ready(now), Started: new(c.state.Running != nil),
 		}
 		if !c.neverStarted() {
-			status.ImageID = imageID(c.spec.Image)
+			status.ImageID = imageID(c.spec.Image, c.behaviour.Build)
 		}
 		statuses = append(statuses, status)
 	}

@@ -28,6 +28,8 @@ const (
 type Behaviour struct {
 	Version string
 	Pull    Pull
+	// Build tells apart the contents that one tag has had.
+	Build string
 
 	Crash      bool          // exits at start
 	CrashAfter time.Duration // 0 is never
@@ -99,6 +101,8 @@ func (b *Behaviour) override(name, value string) {
 	switch name {
 	case "ERROR_RATE":
 		b.errorRate = number
+	case "BUILD":
+		b.Build = value
 	case "ERROR_CODE":
 		b.errorCode = int(number)
 	case "PANIC_RATE":

@@ -2,12 +2,10 @@
 package report
 
 import (
-	"cmp"
 	_ "embed" // for the page
 	"fmt"
 	"html/template"
 	"io"
-	"strings"
 	"time"
 
 	"github.com/serin-rollouts/serin/spec"
@@ -29,10 +27,7 @@ func summarize(status spec.Status, now time.Time) summary {
 	return summary{status, now}
 }
 
-func (s summary) Verdict() string {
-	word := strings.ReplaceAll(string(cmp.Or(s.Outcome, "error")), "-", " ")
-	return strings.ToUpper(word[:1]) + word[1:]
-}
+func (s summary) Verdict() string { return s.Outcome.Word(s.Cause) }
 
 // Tone is good, bad, or neither.
 func (s summary) Tone() string {

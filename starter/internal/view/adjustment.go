@@ -32,7 +32,7 @@ func Adjustment(out io.Writer, report spec.Adjustment) error {
 	for _, target := range report.Skipped {
 		p.add("%s %s: not tried", p.dim.Render("–"), target)
 	}
-	word := outcomeWord(report.Outcome)
+	word := report.Outcome.Word(report.Cause)
 	if took := time.Duration(report.Duration); report.Outcome == spec.Changed && took >= time.Second {
 		word += " in " + span(took)
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"io"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/serin-rollouts/serin/spec"
@@ -50,7 +49,7 @@ func Verdict(out io.Writer, status spec.Status) error {
 
 func (p *page) verdict(status spec.Status) {
 	p.targets(status.Targets, len(status.Targets))
-	word := outcomeWord(status.Outcome)
+	word := status.Outcome.Word(status.Cause)
 	switch status.Outcome {
 	case spec.Failed, spec.Inconclusive, spec.Aborted:
 		if len(status.Events) > 0 && status.Release == "" {
@@ -71,11 +70,6 @@ func (p *page) verdict(status spec.Status) {
 	for _, next := range status.Next {
 		p.add("%s %s", p.dim.Render("Next:"), next)
 	}
-}
-
-func outcomeWord(outcome spec.Outcome) string {
-	word := strings.ReplaceAll(string(cmp.Or(outcome, "error")), "-", " ")
-	return strings.ToUpper(word[:1]) + word[1:]
 }
 
 func (p *page) details(outcome spec.Outcome, details []string) {

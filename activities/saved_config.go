@@ -1,0 +1,88 @@
+package activities
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/serin-rollouts/serin/internal/canary"
+	"github.com/serin-rollouts/serin/internal/kube"
+	"github.com/serin-rollouts/serin/internal/lock"
+	"github.com/serin-rollouts/serin/internal/ownership"
+	"github.com/serin-rollouts/serin/internal/template"
+	"github.com/serin-rollouts/serin/internal/verdict"
+	"github.com/serin-rollouts/serin/spec"
+)
+
+// Saving is a ConfigMap that a promotion has written, with stable's revision and templates from before that.
+type Saving struct {
+	Lock      lock.Lock     `json:"lock"`
+	Config    canary.Config `json:"config"`
+	Revision  int64         `json:"revision"`
+	Templates template.Pair `json:"templates"`
+}
+
+// SaveConfig keeps the ConfigMap's old content for an undo. The copy outlives the rollout, and goes with stable.
+func (a *Activities) SaveConfig(ctx context.Context, saving Saving) error {
+	held, config := saving.Lock, saving.Config
+	client, err := a.Connections.Client(held.Connection)
+	if err != nil {
+		return err
+	}
+	configs := client.CoreV1().ConfigMaps(held.Namespace)
+	replaced := canary.Replaced{Config: config, Content: &corev1.ConfigMap{}, Revision: saving.Revision, Template: saving.Templates.Old}
+	if config.Backup != "" {
+		// A clean-up may find it deleted, by the run that has saved it.
+		if replaced.Content, err = configIfThere(ctx, configs, config.Backup); err != nil || replaced.Content == nil {
+			return failedTo("read the old content of ConfigMap "+config.Name, err)
+		}
+	} else if !template.Uses(saving.Templates.Old.Spec, config.Name) {
+		return nil
+	}
+	stable, err := client.AppsV1().Deployments(held.Namespace).Get(ctx, held.Deployment, metav1.GetOptions{})
+	if err != nil {
+		return failedTo("read "+held.Deployment, err)
+	}
+	return failedTo("save the old content of ConfigMap "+config.Name, kube.OnFreshRead(func() error {
+		earlier, err := configIfThere(ctx, configs, held.SavedName(config.Name))
+		if err != nil {
+			return err
+		}
+		saved := held.SavedCopy(stable, replaced, earlier)
+		switch {
+		case earlier == nil:
+			_, err = configs.Create(ctx, saved, metav1.CreateOptions{FieldManager: ownership.Manager})
+		case earlier.Annotations[canary.HistoryKey] == "":
+			err = verdict.New(spec.NeedsAttention, spec.CauseCleanupFailed, "ConfigMap %s is not Serin's: rename it", saved.Name)
+		default:
+			_, err = kube.Patch(ctx, configs, saved.Name, kube.Unchanged(earlier), kube.Set(saved.Data, "data"), kube.Set(saved.BinaryData, "binaryData"),
+				kube.Set(saved.Annotations[canary.HistoryKey], "metadata", "annotations", canary.HistoryKey),
+				kube.Set(saved.OwnerReferences, "metadata", "ownerReferences"))
+		}
+		return err
+	}))
+}
+
+// UndoConfig gives the user's ConfigMap the content of its saved copy, which so passes through no history.
+func (a *Activities) UndoConfig(ctx context.Context, held lock.Lock, planned canary.Config) error {
+	client, err := a.holding(ctx, held)
+	if err != nil {
+		return err
+	}
+	configs := client.CoreV1().ConfigMaps(held.Namespace)
+	return failedTo("write ConfigMap "+planned.Name, kube.OnFreshRead(func() error {
+		live, done, err := readConfig(ctx, configs, planned)
+		if err != nil || done {
+			return err
+		}
+		saved, err := configIfThere(ctx, configs, held.SavedName(planned.Name))
+		if err != nil {
+			return err
+		}
+		if saved == nil || canary.Digest(saved) != planned.New {
+			return verdict.New(spec.Aborted, spec.CauseStableChanged, "someone changed the saved copy of ConfigMap %s during the undo", planned.Name)
+		}
+		return setContent(ctx, configs, live, saved)
+	}))
+}
