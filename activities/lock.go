@@ -44,7 +44,7 @@ func (a *Activities) Lock(ctx context.Context, target canary.Target, labels map[
 	if lock.Holder(lease) != target.ID {
 		return lock.Lock{}, lock.Occupied(lease)
 	}
-	return lock.Lock{Target: target, UID: lease.UID, Taken: lease.CreationTimestamp.Time}, nil
+	return lock.Lock{Target: target, UID: lease.UID, Taken: lease.CreationTimestamp.Time, Expiry: inventory.Expiry}, nil
 }
 
 // KeepLock renews the Lease until it is cancelled. It fails when the Lease is lost, or has gone unrenewed for so long that others
@@ -92,7 +92,11 @@ func (a *Activities) renew(ctx context.Context, held lock.Lock) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, renewTimeout)
 	defer cancel()
-	return writeLock(ctx, client, held, kube.Set(metav1.NowMicro(), "spec", "renewTime"))
+	if err := writeLock(ctx, client, held, kube.Set(metav1.NowMicro(), "spec", "renewTime")); err != nil {
+		return err
+	}
+	// Only a holder of the Lease may keep the canary alive.
+	return postponeExpiry(ctx, client, held)
 }
 
 // Unlock deletes the Lease, if this lock is still held.

@@ -2,6 +2,8 @@ package activities
 
 import (
 	"context"
+	"errors"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
@@ -95,9 +97,11 @@ func (a *Activities) DeletePolicy(ctx context.Context, target canary.Target, nam
 	return failedTo("delete NetworkPolicy "+name, err)
 }
 
-// create accepts what an earlier attempt made, and adopts nothing else.
+// create accepts what an earlier attempt made, and adopts nothing else. The Lease owns an object that has no other owner.
 func create[T metav1.Object](ctx context.Context, objects kube.Objects[T], held lock.Lock, object T) (T, error) {
-	object.SetOwnerReferences([]metav1.OwnerReference{held.Owner()})
+	if len(object.GetOwnerReferences()) == 0 {
+		object.SetOwnerReferences([]metav1.OwnerReference{held.Owner()})
+	}
 	created, err := objects.Create(ctx, object, metav1.CreateOptions{FieldManager: ownership.Manager})
 	if !apierrors.IsAlreadyExists(err) {
 		return created, err
@@ -105,6 +109,10 @@ func create[T metav1.Object](ctx context.Context, objects kube.Objects[T], held 
 	existing, err := objects.Get(ctx, object.GetName(), metav1.GetOptions{})
 	if err == nil && !held.Made(existing) {
 		err = verdict.New(spec.Aborted, spec.CauseCanaryChanged, "someone else has just created an object named %s, which this rollout needed", object.GetName())
+	}
+	isOfOwner := func(owner metav1.OwnerReference) bool { return owner.UID == object.GetOwnerReferences()[0].UID }
+	if err == nil && !slices.ContainsFunc(existing.GetOwnerReferences(), isOfOwner) {
+		err = errors.New("the one that expired is still there") // not wrapped, so that it is retried
 	}
 	return existing, err
 }

@@ -42,6 +42,8 @@ type Planned struct {
 	Labels map[string]string `json:"labels,omitempty"`
 	// Revision is stable's. Where it is set, a promotion saves what an undo needs, and is rolled back if a tag has moved.
 	Revision int64 `json:"revision,omitempty"`
+	// Expiry names the Job that removes the canary when no worker watches it. It is empty if there can be none.
+	Expiry string `json:"expiry,omitempty"`
 	// UndoesTo is the revision that an undo goes to.
 	UndoesTo int64 `json:"undoesTo,omitempty"`
 	// RollingOut is set if stable has the template, and not all of its pods run it yet. The Verdict holds once they do.
@@ -207,6 +209,11 @@ func (p *planning) complete(ctx context.Context, tested corev1.PodTemplateSpec) 
 	rejections, err := p.tryCreates(ctx, lease)
 	if err != nil {
 		return err
+	}
+	if len(rejections) == 0 {
+		if err := p.planExpiry(ctx); err != nil {
+			return err
+		}
 	}
 	p.result.Configs, p.result.Changes = append(p.result.Configs, p.undo.Configs...), append(p.result.Changes, p.undo.Changes...)
 	cause, problems := spec.CauseUnsafe, slices.Concat(p.result.Problems, p.undo.Problems, rejections)

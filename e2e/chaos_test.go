@@ -29,7 +29,7 @@ type release struct {
 	writes       int
 }
 
-var releases = []release{{"pods", "v2", 12}, {"pods", "bad", 7}, {"route", "v2", 24}, {"route", "bad", 18}}
+var releases = []release{{"pods", "v2", 15}, {"pods", "bad", 9}, {"route", "v2", 27}, {"route", "bad", 21}}
 
 // A fault strikes at a release's n-th write, or when it prints that it has reached a phase.
 type fault struct {
@@ -64,10 +64,12 @@ func allFaults() (faults []fault) {
 	return faults
 }
 
-// isOwnWrite leaves out renewals of the Lease, which come with time, and Events, on which nothing depends.
+// isOwnWrite leaves out renewals of the Lease and of the canary's expiry, which come with time, and Events, on which nothing depends.
 func isOwnWrite(r *http.Request) bool {
-	const longestRenewal = 160
-	return isWrite(r) && !strings.HasSuffix(r.URL.Path, "/events") && (r.Method != http.MethodPatch || !strings.Contains(r.URL.Path, "/leases/") || r.ContentLength > longestRenewal)
+	const longestRenewal, longestPostponement = 170, 80
+	renews := strings.Contains(r.URL.Path, "/leases/") && r.ContentLength <= longestRenewal ||
+		strings.Contains(r.URL.Path, "/jobs/") && r.ContentLength <= longestPostponement
+	return isWrite(r) && !strings.HasSuffix(r.URL.Path, "/events") && (r.Method != http.MethodPatch || !renews)
 }
 
 func TestChaos(t *testing.T) {

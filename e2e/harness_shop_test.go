@@ -194,6 +194,7 @@ func (s *shop) leftovers() (names []string) {
 	add(cluster.CoreV1().Services(s.namespace).List(ctx, ofSerin))
 	add(cluster.NetworkingV1().NetworkPolicies(s.namespace).List(ctx, ofSerin))
 	add(cluster.CoreV1().ConfigMaps(s.namespace).List(ctx, ofSerin))
+	add(cluster.BatchV1().Jobs(s.namespace).List(ctx, ofSerin))
 	for _, pod := range s.pods(ofSerin.LabelSelector) {
 		if pod.DeletionTimestamp == nil { // after a promotion, they are not waited for
 			names = append(names, pod.Name)

@@ -36,7 +36,8 @@ func TestUndoGoesBackToThePreviousTemplate(t *testing.T) {
 func TestUndoNeverInstallsAReleaseWhosePromotionWasAborted(t *testing.T) {
 	s := openShop(t)
 	s.rollout("v2").isPromoted()
-	s.admitOnlyPods(`"serin.dev/track" in object.metadata.labels || !object.spec.containers[0].image.endsWith("v3")`)
+	s.admitOnlyPods(`"serin.dev/track" in object.metadata.labels ||
+		!object.spec.containers[0].image.endsWith("v3") && object.metadata.labels.app == "shop"`)
 	stalling := s.rollout("v3").awaitOutput("Updating the pods")
 	s.eventually("v3 is a revision", func() bool { return template.RevisionOf(s.stable()) == 3 })
 	s.steer("abort").exits(0)

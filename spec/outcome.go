@@ -102,6 +102,8 @@ const (
 	CauseNoData Cause = "no-data"
 	// CauseInDoubt is a check that saw something bad, and could not tell whether the release had caused it.
 	CauseInDoubt Cause = "in-doubt"
+	// CauseExpired is a canary that Kubernetes kept removing, as no worker watched it.
+	CauseExpired Cause = "expired"
 	// CauseImageChanged is a tag that moved between the canary and the promotion.
 	CauseImageChanged  Cause = "image-changed"
 	CauseSourceError   Cause = "source-error"

@@ -11,6 +11,8 @@ func (r *rollout) advice() string {
 		return "Give the last step more traffic or time (--steps, --hold, --evidence-timeout). For a quiet service, --checks health waits for no proof"
 	case spec.CauseInDoubt:
 		return "Look at the evidence. If the release is not the cause, run the rollout again with more --steps or canary pods, or make that check advisory"
+	case spec.CauseExpired:
+		return "The release was not judged: run the rollout again on a machine that stays up, or on shared workers"
 	case spec.CauseImageChanged:
 		return "Release the image by digest, as IMAGE@sha256:…"
 	case spec.CauseOutOfDisk:

@@ -7,7 +7,7 @@ import (
 )
 
 // startCanary makes what protects the canary and stable before it makes a pod.
-func (r *rollout) startCanary(ctx workflow.Context) (err error) {
+func (r *rollout) startCanary(ctx workflow.Context) error {
 	plan, held := r.plan, r.subject.Lock
 	r.canaryStarted = workflow.Now(ctx)
 	if err := r.holdFloor(ctx); err != nil {
@@ -31,19 +31,32 @@ func (r *rollout) startCanary(ctx workflow.Context) (err error) {
 			return err
 		}
 	}
-	r.weight = r.request.Steps[0].Weight
-	r.size.Size = r.neededSize()
-	if r.subject.CanaryDigest, err = get[string](writing(ctx, "Create Deployment "+plan.Canary.Name), do.CreateCanary, held, plan.Canary); err != nil {
+	return r.createCanary(ctx)
+}
+
+// createCanary makes the Deployment and its HPA, at the first step's size.
+func (r *rollout) createCanary(ctx workflow.Context) error {
+	owners, err := r.createExpiry(ctx)
+	if err != nil {
 		return err
 	}
-	r.tell(ctx, "Created Deployment %s", plan.Canary.Name)
-	if plan.HPA == nil {
+	r.weight = r.request.Steps[0].Weight
+	r.size.Size = r.plan.Sizing.At(r.weight, r.plan.Stable.Replicas)
+	deployment, held := *r.plan.Canary, r.subject.Lock
+	deployment.OwnerReferences = owners
+	if r.subject.CanaryDigest, err = get[string](writing(ctx, "Create Deployment "+deployment.Name), do.CreateCanary, held, &deployment); err != nil {
+		return err
+	}
+	r.tell(ctx, "Created Deployment %s", deployment.Name)
+	if r.plan.HPA == nil {
 		return nil
 	}
-	if err := call(writing(ctx, "Create HPA "+plan.HPA.Name), do.CreateHPA, held, plan.HPA); err != nil {
+	hpa := *r.plan.HPA
+	hpa.OwnerReferences = owners
+	if err := call(writing(ctx, "Create HPA "+hpa.Name), do.CreateHPA, held, &hpa); err != nil {
 		return err
 	}
-	r.tell(ctx, "Created HPA %s", plan.HPA.Name)
+	r.tell(ctx, "Created HPA %s", hpa.Name)
 	return nil
 }
 

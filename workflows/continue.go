@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"time"
@@ -16,8 +17,11 @@ import (
 // longHistory leaves room for the rest of a rollout below 2,000 events. Waiting adds none, but each resizing of stable does.
 const longHistory = 1200
 
-// errContinue leaves a gate, to go on waiting there in a new run.
+// errContinue ends this run, to go on in a new one: at the same gate, or with a new canary after an expiry.
 var errContinue = errors.New("the history is long")
+
+// IsZero keeps the key out of what a rollout with no expiry carries.
+func (e *expiry) IsZero() bool { return e == nil || e.Count == 0 && !e.Suspended }
 
 // carried points at all that a rollout knows while it waits at a gate. It is stored in histories.
 type carried struct {
@@ -41,6 +45,7 @@ type carried struct {
 	Approved      *bool                `json:"approved"`
 	Skipping      *bool                `json:"skipping"`
 	Passed        *bool                `json:"passed"`
+	Expiry        *expiry              `json:"expiry,omitzero"`
 }
 
 func (r *rollout) carried() *carried {
@@ -48,6 +53,7 @@ func (r *rollout) carried() *carried {
 		Status: &r.status, Memo: &r.memo, Searchable: &r.searchable, Plan: &r.plan, Subject: &r.subject, Made: &r.made, CanaryStarted: &r.canaryStarted,
 		Floor: &r.floor, JobsStarted: &r.jobsStarted, Step: &r.step, GateEnds: &r.gateEnds, Stable: &r.stable, Peak: &r.peak, Weight: &r.weight,
 		Size: &r.size, Judging: &r.judging, Routing: &r.routing, Approved: &r.approved, Skipping: &r.skipping, Passed: &r.passed,
+		Expiry: &r.expiry,
 	}
 }
 
@@ -90,6 +96,14 @@ func (r *rollout) carryOn(ctx workflow.Context) error {
 		return err
 	}
 	r.keepLock(ctx, true)
+	if r.expiry.Repeating {
+		if err := cmp.Or(r.listen(ctx), r.repeatStep(ctx)); err != nil {
+			return err
+		}
+		r.watch(ctx)
+		r.keepJudging(ctx)
+		return r.stepAndPromote(ctx)
+	}
 	r.watch(ctx)
 	r.keepJudging(ctx)
 	if r.routing.Edits != nil {

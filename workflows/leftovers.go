@@ -27,6 +27,9 @@ func (r *rollout) leaveOwnership(object string, err error) {
 
 func (r *rollout) leaveCanary(ctx workflow.Context) {
 	r.handBackConfigs(ctx)
+	if err := r.suspendExpiry(ctx); err != nil {
+		r.warn("the canary may be gone, or may expire: " + activities.Message(err))
+	}
 	r.leave("Deployment "+r.subject.CanaryName()+", which still serves", nil, "")
 	for _, edit := range r.routing.Edits {
 		if !r.routing.Restored {

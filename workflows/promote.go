@@ -15,6 +15,9 @@ import (
 // promote gives stable the tested template. Its own strategy replaces the pods while the canary still serves.
 func (r *rollout) promote(ctx workflow.Context) (err error) {
 	name := r.request.Deployment
+	if err := r.suspendExpiry(ctx); err != nil { // if the promotion stalls, the canary's pods may be the only good ones
+		return err
+	}
 	if err := r.standInForStable(ctx); err != nil {
 		return err
 	}
@@ -57,6 +60,9 @@ func (r *rollout) standInForStable(ctx workflow.Context) error {
 	if !r.plan.Stable.Recreates || r.request.Undo || !r.request.Traffic.Mode.Live() {
 		return nil
 	}
+	if err := r.suspendExpiry(ctx); err != nil {
+		return err
+	}
 	r.fullLoad = true
 	if err := r.grow(ctx, "Before Recreate stops all of stable"); err != nil {
 		return err
@@ -74,6 +80,9 @@ func (r *rollout) awaitOtherTool(ctx workflow.Context) error {
 	}
 	r.enter(ctx, spec.PhaseAwaitingExternal, time.Duration(spec.MaxWait), "The canary has passed: waiting up to %s for another tool to apply it", spec.MaxWait)
 	if err := r.awaitPeople(ctx, "another tool to apply the tested template", spec.MaxWait, func() bool { return r.stable.Updated }); err != nil {
+		return err
+	}
+	if err := r.suspendExpiry(ctx); err != nil {
 		return err
 	}
 	r.judging.Goal.Promoting, r.judging.Goal.Due = true, time.Time{}

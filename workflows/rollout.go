@@ -16,7 +16,7 @@ func Rollout(ctx workflow.Context, request spec.Request) (spec.Status, error) {
 	err := r.run(r.stoppable(ctx))
 	// What follows must happen also when the workflow is cancelled.
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	if errors.Is(err, errContinue) {
+	if err = r.afterExpiry(ctx, err); errors.Is(err, errContinue) {
 		if next := r.continueAsNew(ctx); next != nil {
 			return spec.Status{}, next
 		}

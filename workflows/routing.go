@@ -77,6 +77,9 @@ func (r *rollout) withRoutes(ctx workflow.Context, edit func() error) error {
 
 // joinRoutes adds the canary with no weight first: a backend that the gateway cannot resolve answers its share with errors.
 func (r *rollout) joinRoutes(ctx workflow.Context) (err error) {
+	if err := r.suspendExpiry(ctx); err != nil {
+		return err
+	}
 	if r.routing.Edits, err = get[[]lock.RouteEdit](writing(ctx, "Record how to restore the routes"), do.RecordRoutes, r.subject.Lock, r.plan.Routes); err != nil {
 		return err
 	}

@@ -50,6 +50,7 @@ type rollout struct {
 	watching, judges, announcing workflow.WaitGroup
 	judging                      judging
 	routing                      routing
+	expiry                       expiry
 	// testedImages are the image IDs of the canary that passed.
 	testedImages []string
 
@@ -91,7 +92,9 @@ func (r *rollout) stoppable(ctx workflow.Context) workflow.Context {
 
 // stop interrupts the rollout. The first reason stands.
 func (r *rollout) stop(why *verdict.Verdict) {
-	if r.stopped == nil {
+	if r.mayHaveExpired(why) {
+		r.expiry.lost = why
+	} else if r.stopped == nil {
 		r.stopped = why
 	}
 	r.interrupt()

@@ -17,7 +17,12 @@ import (
 func (r *rollout) runStep(ctx workflow.Context, i int) error {
 	step, status := r.request.Steps[i], &r.status.Steps[i]
 	name := fmt.Sprintf("Step %d of %d", i+1, len(r.request.Steps))
-	if i > 0 && r.gateEnds.IsZero() {
+	if r.expiry.Repeating { // it had its clearance, and the checks have no canary to judge yet
+		if err := r.awaitResume(ctx); err != nil {
+			return err
+		}
+		r.expiry.Repeating = false
+	} else if i > 0 && r.gateEnds.IsZero() {
 		if err := r.awaitClearance(ctx); err != nil {
 			return err
 		}

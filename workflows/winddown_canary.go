@@ -46,6 +46,11 @@ func (r *rollout) removeCanary(ctx workflow.Context, ending *verdict.Verdict) {
 		r.delete(ctx, "HPA", name, call(cleaning(ctx, "Clear HPA "+name), do.ClearHPA, target))
 	}
 	canaryGone := r.delete(ctx, "Deployment", name, call(cleaning(ctx, "Delete Deployment "+name), do.DeleteCanary, target))
+	if job := r.made.Expiry; job != "" && canaryGone { // else it may yet remove the canary
+		if err := call(cleaning(ctx, "Delete Job "+job), do.DeleteJob, target, job); err != nil {
+			r.leave("Job "+job, err, "")
+		}
+	}
 	for _, job := range r.made.Jobs[:r.jobsStarted] {
 		r.delete(ctx, "Job", job, call(cleaning(ctx, "Delete Job "+job), do.DeleteJob, target, job))
 	}

@@ -28,6 +28,8 @@ const (
 	inventoryKey  = "serin.dev/inventory"
 	// AbortKey holds the name of someone who wants the rollout rolled back.
 	AbortKey = "serin.dev/abort"
+	// ExpiresKey holds when the canary expires, unless its Job is suspended.
+	ExpiresKey = "serin.dev/expires"
 	// TemplateKey holds a TemplateEdit as JSON.
 	TemplateKey = "serin.dev/template-edit"
 	// RoutesKey holds a list of RouteEdits as JSON.
@@ -55,6 +57,8 @@ type Lock struct {
 	Taken time.Time `json:"taken"`
 	// Holder is set if a clean-up has taken it over.
 	Holder string `json:"holder,omitempty"`
+	// Expiry is as in the Inventory. Each renewal of the Lease postpones it.
+	Expiry string `json:"expiry,omitempty"`
 }
 
 // Identity is what the Lease has for its holder while this lock is held.

@@ -27,6 +27,8 @@ type Inventory struct {
 	Grants   []string        `json:"grants,omitempty"`
 	Jobs     []string        `json:"jobs,omitempty"`
 	Configs  []canary.Config `json:"configs,omitempty"`
+	// Expiry names the Job that owns the canary, if there is one.
+	Expiry string `json:"expiry,omitempty"`
 	// Creates is set if the rollout makes the Deployment itself.
 	Creates bool `json:"creates,omitempty"`
 
@@ -111,6 +113,7 @@ func Read(lease *coordinationv1.Lease) (Record, error) {
 			return record, verdict.New(spec.Refused, spec.CauseUnsafe, "Lease %s names the Services of another namespace, which no rollout does: see who wrote it, then delete it", lease.Name)
 		}
 	}
+	record.Expiry = record.Inventory.Expiry
 	record.Canary, record.AbortAsked = record.Inventory.Canary, lease.Annotations[AbortKey] != ""
 	return record, nil
 }
@@ -149,6 +152,9 @@ func (r Record) Remains() (changes []spec.Change) {
 	add("NetworkPolicy", made.Policies...)
 	add("ReferenceGrant", made.Grants...)
 	add("Job", made.Jobs...)
+	if made.Expiry != "" {
+		add("Job", made.Expiry)
+	}
 	for _, config := range made.Configs {
 		add("ConfigMap", cmp.Or(config.Copy, config.Backup)) // an undo has no canary to copy it for
 	}

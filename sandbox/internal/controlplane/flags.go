@@ -67,6 +67,7 @@ func controllerManagerFlags() []string {
 		"resourcequota-controller",
 		"serviceaccount-controller",
 		"statefulset-controller",
+		"ttl-after-finished-controller",
 	}
 	return []string{
 		"--kubeconfig=" + kubeconfigFile,

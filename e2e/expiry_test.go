@@ -1,0 +1,128 @@
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	batchv1 "k8s.io/api/batch/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/serin-rollouts/serin/internal/lock"
+	"github.com/serin-rollouts/serin/spec"
+)
+
+func (s *shop) expiry() *batchv1.Job {
+	s.Helper()
+	job, err := cluster.BatchV1().Jobs(s.namespace).Get(s.Context(), s.deployment(s.canaryName()).OwnerReferences[0].Name, metav1.GetOptions{})
+	require.NoError(s, err)
+	return job
+}
+
+// bringExpiryForward stands for three minutes with no worker.
+func (s *shop) bringExpiryForward() {
+	s.Helper()
+	past := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: %q}}}`, lock.ExpiresKey, time.Now().Format(time.RFC3339))
+	_, err := cluster.CoordinationV1().Leases(s.namespace).Patch(s.Context(), "shop-serin", types.MergePatchType, past, metav1.PatchOptions{})
+	require.NoError(s, err)
+	due := []byte(`{"spec": {"activeDeadlineSeconds": 1}}`)
+	_, err = cluster.BatchV1().Jobs(s.namespace).Patch(s.Context(), s.expiry().Name, types.MergePatchType, due, metav1.PatchOptions{})
+	require.NoError(s, err)
+}
+
+// loseCanaryUnwatched kills the server in the second step's hold, and has the canary expire. It returns the command's flags.
+func (s *shop) loseCanaryUnwatched(letTimePass func()) []string {
+	s.Helper()
+	flags := []string{"--steps", "20,50", "--hold", "5s", "--warmup", "0s"}
+	s.ownHome()
+	s.rollout("v2", append(flags, "--detach")...).exits(0)
+	s.eventually("it holds its second step", func() bool {
+		status := s.steer("status").exits(0).status()
+		return status.Phase == spec.PhaseHolding && status.Steps[1].State == spec.StepRunning
+	})
+	s.killServer()
+	letTimePass()
+	s.eventually("the canary's pods are gone", func() bool { return len(s.pods(ofSerin.LabelSelector)) == 0 })
+	return flags
+}
+
+func (s *shop) assertUnwatchedCanaryGoesAndComesBack(letTimePass func()) {
+	s.Helper()
+	traffic := s.sendTraffic(usualLoad / 2)
+	flags := s.loseCanaryUnwatched(letTimePass)
+
+	status := s.rollout("v2", flags...).isPromoted()
+
+	assert.True(s, slices.ContainsFunc(status.Events, func(event spec.Event) bool {
+		return event.Text == "The canary expired while no worker watched it: making it again, and repeating step 2"
+	}))
+	assert.EqualValues(s, 4, status.Steps[1].CanaryPods)
+	s.assertNoneDropped(traffic(), "v1", "v2")
+	s.assertRuns("v2")
+}
+
+func TestUnwatchedCanaryExpiresAndTheSameCommandFinishes(t *testing.T) {
+	s := openShop(t)
+	s.assertUnwatchedCanaryGoesAndComesBack(s.bringExpiryForward)
+}
+
+// TestChaosOfAnUnwatchedCanary waits for the real deadline, so only `make chaos` runs it.
+func TestChaosOfAnUnwatchedCanary(t *testing.T) {
+	if *chaosRuns > 0 {
+		t.Skip("it takes over three minutes: run it with -chaos 0")
+	}
+	s := openShop(t)
+	s.assertUnwatchedCanaryGoesAndComesBack(func() {
+		s.eventually("its deadline is near", func() bool {
+			job := s.expiry()
+			return time.Until(job.Status.StartTime.Add(time.Duration(*job.Spec.ActiveDeadlineSeconds)*time.Second)) < time.Minute
+		})
+	})
+}
+
+func TestAbortAfterAnExpiryMakesNoNewCanary(t *testing.T) {
+	s := openShop(t)
+	s.loseCanaryUnwatched(s.bringExpiryForward)
+
+	assert.Equal(t, spec.CauseRequested, s.steer("abort").exits(0).status().Cause)
+
+	s.assertUntouched()
+}
+
+func TestWatchedCanaryIsKeptAliveAndItsDeletionStands(t *testing.T) {
+	s := openShop(t)
+	rollout := s.rolloutAtGate("v2")
+	first := s.expiry()
+
+	s.eventually("its deadline has moved", func() bool { return *s.expiry().Spec.ActiveDeadlineSeconds > *first.Spec.ActiveDeadlineSeconds })
+	assert.Empty(t, s.pods("job-name"))
+	background := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
+	require.NoError(t, cluster.BatchV1().Jobs(s.namespace).Delete(t.Context(), first.Name, background))
+
+	rollout.ends(spec.Aborted, spec.CauseCanaryChanged)
+	s.assertUntouched()
+}
+
+func TestCanaryThatHasWeightInARouteDoesNotExpire(t *testing.T) {
+	r := openRoutedShop(t)
+	rollout := r.rolloutAtGate("v2", "--route", "shop", "--drain", "0s")
+
+	assert.Equal(t, new(true), r.expiry().Spec.Suspend)
+
+	r.steer("abort").exits(0)
+	rollout.ends(spec.Aborted, spec.CauseRequested)
+}
+
+func TestPlanSaysWhatIsLostWithoutAJob(t *testing.T) {
+	s := openShop(t)
+	s.grant("jobless", slices.DeleteFunc(documentedRole(t).Rules, func(rule rbacv1.PolicyRule) bool { return rule.Resources[0] == "jobs" })...)
+
+	status := s.rollout("v2", "--as", s.account("jobless")).isPromoted()
+
+	assert.Contains(t, lines(status.Warnings), "serves on unwatched")
+}
