@@ -163,8 +163,9 @@ func lockLost(held lock.Lock) error {
 	return verdict.New(spec.Aborted, spec.CauseLockLost, "someone removed or took over this rollout's lock, Lease %s", held.LockName())
 }
 
-func writeLock(ctx context.Context, client *kube.Client, held lock.Lock, change kube.Operation) error {
-	_, err := kube.Patch(ctx, client.CoordinationV1().Leases(held.Namespace), held.LockName(), kube.Require(held.Identity(), "spec", "holderIdentity"), change)
+func writeLock(ctx context.Context, client *kube.Client, held lock.Lock, changes ...kube.Operation) error {
+	isHeld := kube.Require(held.Identity(), "spec", "holderIdentity")
+	_, err := kube.Patch(ctx, client.CoordinationV1().Leases(held.Namespace), held.LockName(), append([]kube.Operation{isHeld}, changes...)...)
 	if apierrors.IsNotFound(err) || apierrors.IsInvalid(err) {
 		if lost := checkLock(ctx, client, held); lost != nil {
 			return lost
@@ -179,5 +180,7 @@ func record[Edit lock.TemplateEdit | lock.FloorEdit | []lock.RouteEdit | []lock.
 	if err != nil {
 		return failedTo("encode "+key, err)
 	}
-	return writeLock(ctx, client, held, kube.Set(string(data), "metadata", "annotations", key))
+	// The rollout may have begun with an earlier Serin, which must not try to read this.
+	return writeLock(ctx, client, held,
+		kube.Set(string(data), "metadata", "annotations", key), kube.Set(lock.Format, "metadata", "annotations", lock.FormatKey))
 }

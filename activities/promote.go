@@ -55,7 +55,7 @@ func (a *Activities) RecordPromotion(ctx context.Context, subject Subject) (*loc
 		owners = append(owners, ownership.Restarter(template.RestartedAt))
 	}
 	edit := lock.TemplateEdit{UID: stable.UID, Templates: templates, Owners: owners}
-	return &edit, record(ctx, client, subject.Lock, lock.TemplateKey, edit)
+	return &edit, record(ctx, client, subject.Lock, lock.TemplateKey, edit.ForLease())
 }
 
 // RecordUndoing notes in the Lease that the promotion is not to stand.
@@ -65,7 +65,7 @@ func (a *Activities) RecordUndoing(ctx context.Context, held lock.Lock, edit loc
 		return err
 	}
 	edit.Undoing = true
-	return record(ctx, client, held, lock.TemplateKey, edit)
+	return record(ctx, client, held, lock.TemplateKey, edit.ForLease())
 }
 
 // Promote gives stable the tested template, and returns the generation that has it.

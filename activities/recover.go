@@ -115,21 +115,42 @@ func (r *Recovered) findPromotion(ctx context.Context, client *kube.Client) erro
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
-	if err != nil || stable.UID != edit.UID || edit.Templates.Which(stable.Spec.Template) != template.New {
+	if err != nil || stable.UID != edit.UID {
 		return err
 	}
-	if r.Promoted, r.Complete = stable.Generation, health.HasCompleted(stable, r.Taken); r.Complete && !edit.Undoing {
+	known, err := templatesOf(ctx, client, stable)
+	if err != nil {
+		return err
+	}
+	if edit.Digests != (template.Digests{}) {
+		edit.Templates = edit.Digests.Among(known)
+	}
+	if edit.Which(stable.Spec.Template) != template.New {
 		return nil
 	}
+	r.Promoted, r.Complete = stable.Generation, health.HasCompleted(stable, r.Taken)
 	// The right to write a Lease must not become the right to choose a template.
-	sets, err := client.AppsV1().ReplicaSets(r.Namespace).List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(stable.Spec.Selector)})
-	if err == nil && !slices.ContainsFunc(sets.Items, func(set appsv1.ReplicaSet) bool {
-		return metav1.IsControlledBy(&set, stable) && edit.Templates.Which(template.Of(&set)) == template.Old
-	}) {
-		return verdict.New(spec.Refused, spec.CauseUnsafe,
-			"Lease %s would give %s a template that none of its ReplicaSets has: set the one you want, and take the annotation %s off the Lease", r.LockName(), stable.Name, lock.TemplateKey)
+	hasOld := slices.ContainsFunc(known, func(pod corev1.PodTemplateSpec) bool { return edit.Which(pod) == template.Old })
+	if mayGoBack := !r.Complete || edit.Undoing; mayGoBack && !hasOld {
+		return verdict.New(spec.Refused, spec.CauseUnsafe, "Lease %s would give %s a template that none of its ReplicaSets has: "+
+			"set the one you want, and take the annotation %s off the Lease", r.LockName(), stable.Name, lock.TemplateKey)
 	}
-	return err
+	return nil
+}
+
+// templatesOf lists those of the Deployment's ReplicaSets, and last its own.
+func templatesOf(ctx context.Context, client *kube.Client, deployment *appsv1.Deployment) (all []corev1.PodTemplateSpec, _ error) {
+	ofIt := metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(deployment.Spec.Selector)}
+	sets, err := client.AppsV1().ReplicaSets(deployment.Namespace).List(ctx, ofIt)
+	if err != nil {
+		return nil, err
+	}
+	for _, set := range sets.Items {
+		if metav1.IsControlledBy(&set, deployment) {
+			all = append(all, template.Of(&set))
+		}
+	}
+	return append(all, deployment.Spec.Template), nil
 }
 
 // NamespaceIsGone reports whether it is deleted, or being so. A dry run tells that without the right to read namespaces.

@@ -4,16 +4,19 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/serin-rollouts/serin/internal/health"
+	"github.com/serin-rollouts/serin/internal/lock"
 	"github.com/serin-rollouts/serin/spec"
 )
 
@@ -170,4 +173,21 @@ func TestScheduledRolloutWritesNothingUntilItsTime(t *testing.T) {
 	assert.Equal(t, spec.PhaseScheduled, status.Phase)
 	assert.Equal(t, spec.Aborted, s.steer("abort").exits(0).status().Outcome)
 	assert.Empty(t, tap.seen(isWrite))
+}
+
+func TestLeaseHoldsNoValueOfATemplateHoweverLarge(t *testing.T) {
+	s := newShop(t)
+	s.setEnv("PASSWORD", "hunter2-of-shop")
+	s.setEnv("FIRST_HALF", strings.Repeat("a", 70<<10))
+	s.setEnv("SECOND_HALF", strings.Repeat("b", 70<<10))
+	s.open()
+	states := record[*coordinationv1.Lease](s, cluster.CoordinationV1().Leases(s.namespace))
+
+	s.rollout("v2").isPromoted()
+
+	promoting := slices.DeleteFunc(states(), func(lease *coordinationv1.Lease) bool { return lease.Annotations[lock.TemplateKey] == "" })
+	require.NotEmpty(t, promoting)
+	for _, lease := range promoting {
+		assert.NotContains(t, lease.String(), "hunter2")
+	}
 }

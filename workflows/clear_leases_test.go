@@ -88,6 +88,9 @@ func TestClearUndoesWhatEachSavedLeaseRecords(t *testing.T) {
 		"format-1/promoting-given-up": {
 			promoted: 2, outcome: spec.Promoted, calls: "AwaitPromoted HandBackTemplate StopCanary ClearHPA DeleteCanary AwaitPodsGone",
 		},
+		"format-2/promoting-with-expiry": {
+			outcome: spec.Aborted, calls: restore + removeCanary + "DeleteJob", deleted: []string{"shop-expiry-r32ilx3y"},
+		},
 		"format-1/configs-copied": {
 			outcome: spec.Aborted, calls: "AwaitCapacity " + removeCanary + "DeleteConfigCopy DeleteConfigCopy",
 			deleted: []string{"settings-rqcrxrae", "added-rqcrxrae"},

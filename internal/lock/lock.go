@@ -8,6 +8,7 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
@@ -22,7 +23,8 @@ import (
 
 // The Lease's annotations. They are a stored format: see docs/architecture.md.
 const (
-	formatKey     = "serin.dev/format"
+	// FormatKey holds the Format.
+	FormatKey     = "serin.dev/format"
 	deploymentKey = "serin.dev/deployment"
 	workflowKey   = "serin.dev/workflow"
 	inventoryKey  = "serin.dev/inventory"
@@ -40,7 +42,8 @@ const (
 	FloorKey = "serin.dev/floor-edit"
 )
 
-const format = "1"
+// Format is what this Serin writes. It reads all earlier ones too.
+const Format = "2"
 
 const (
 	// RenewEvery leaves room for three missed renewals.
@@ -66,11 +69,28 @@ func (l Lock) Identity() string { return cmp.Or(l.Holder, l.ID) }
 
 // TemplateEdit is how to undo a promotion.
 type TemplateEdit struct {
-	UID       types.UID        `json:"uid"`
-	Templates template.Pair    `json:"templates"`
+	UID types.UID `json:"uid"`
+	// A Lease of format 1 has Templates. Later ones have only Digests, by which a clean-up finds them in stable's ReplicaSets:
+	// more people may read Leases than pods, and annotations are too small for large templates.
+	Templates template.Pair    `json:"templates,omitzero"`
+	Digests   template.Digests `json:"digests,omitzero"`
 	Owners    ownership.Owners `json:"owners,omitempty"`
 	// Undoing is set once the promotion has failed or been aborted, so that no clean-up lets it stand.
 	Undoing bool `json:"undoing,omitempty"`
+}
+
+// ForLease has digests in place of the templates.
+func (e TemplateEdit) ForLease() TemplateEdit {
+	e.Digests, e.Templates = cmp.Or(e.Digests, e.Templates.Digests()), template.Pair{}
+	return e
+}
+
+// Which tells which of the two templates stable has.
+func (e TemplateEdit) Which(current corev1.PodTemplateSpec) template.Version {
+	if e.Digests != (template.Digests{}) {
+		return e.Digests.Which(current)
+	}
+	return e.Templates.Which(current)
 }
 
 // ConfigEdit is how to undo the writing of a ConfigMap.
@@ -110,7 +130,7 @@ func NewLease(target canary.Target, labels map[string]string, inventory Inventor
 		},
 	}
 	listed, _ := json.Marshal(inventory) // it has only plain values
-	lease.Annotations = map[string]string{formatKey: format, inventoryKey: string(listed), deploymentKey: target.Deployment, workflowKey: workflowID}
+	lease.Annotations = map[string]string{FormatKey: Format, inventoryKey: string(listed), deploymentKey: target.Deployment, workflowKey: workflowID}
 	return lease
 }
 

@@ -85,7 +85,7 @@ type Record struct {
 
 // IsSerins reports whether a rollout made the Lease.
 func IsSerins(lease *coordinationv1.Lease) bool {
-	return lease.Annotations[formatKey] != "" && lease.Labels[canary.RolloutLabel] != "" && lease.Name == TargetOf(lease).LockName()
+	return lease.Annotations[FormatKey] != "" && lease.Labels[canary.RolloutLabel] != "" && lease.Name == TargetOf(lease).LockName()
 }
 
 // TargetOf names the Lease's rollout.
@@ -96,7 +96,7 @@ func TargetOf(lease *coordinationv1.Lease) canary.Target {
 // Read refuses a Lease that it cannot read whole: clearing half of a rollout could do harm.
 func Read(lease *coordinationv1.Lease) (Record, error) {
 	record := Record{Lock: Lock{Target: TargetOf(lease), UID: lease.UID, Taken: lease.CreationTimestamp.Time}}
-	if written := lease.Annotations[formatKey]; written != format {
+	if written := lease.Annotations[FormatKey]; written != Format && written != "1" {
 		return record, verdict.New(spec.Refused, spec.CauseUnsafe, "Lease %s has format %s, which a newer Serin wrote: upgrade this one", lease.Name, written)
 	}
 	for _, part := range []struct {

@@ -46,3 +46,46 @@ func Digest[Pod corev1.PodSpec | corev1.PodTemplateSpec](pod Pod) string {
 	_ = json.NewEncoder(hash).Encode(pod) // a pod spec always encodes, and a hash takes any bytes
 	return hex.EncodeToString(hash.Sum(nil)[:12])
 }
+
+// Digests stand for a Pair where its values must not be stored. They tell templates apart as the Pair does.
+type Digests struct {
+	Old string `json:"old"`
+	New string `json:"new"`
+	// NewSpec is empty if the two differ only in their metadata.
+	NewSpec string `json:"newSpec,omitempty"`
+}
+
+// Digests needs both templates as the API server stores them.
+func (p Pair) Digests() Digests {
+	digests := Digests{Old: Digest(p.Old), New: Digest(p.New)}
+	if !equality.Semantic.DeepEqual(p.Old.Spec, p.New.Spec) {
+		digests.NewSpec = Digest(p.New.Spec)
+	}
+	return digests
+}
+
+// Which is as for a Pair.
+func (d Digests) Which(current corev1.PodTemplateSpec) Version {
+	switch digest := Digest(current); {
+	case digest == d.Old:
+		return Old
+	case digest == d.New, Digest(current.Spec) == d.NewSpec:
+		return New
+	default:
+		return Other
+	}
+}
+
+// Among finds the Pair in the templates, of which the later ones are preferred. One that is not there stays empty.
+func (d Digests) Among(templates []corev1.PodTemplateSpec) (pair Pair) {
+	for _, candidate := range templates {
+		switch d.Which(candidate) {
+		case Old:
+			pair.Old = candidate
+		case New:
+			pair.New = candidate
+		case Other:
+		}
+	}
+	return pair
+}

@@ -114,5 +114,5 @@ func (r *Rollout) WasPromoted(ctx context.Context) (bool, error) {
 	if apierrors.IsNotFound(err) {
 		return false, nil
 	}
-	return err == nil && record.Template.Templates.Which(stable.Spec.Template) == template.New, err
+	return err == nil && record.Template.Which(stable.Spec.Template) == template.New, err
 }
