@@ -13,10 +13,11 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// Hidden stands for a literal env value.
+// Hidden stands for a value that may be a password.
 const Hidden = "(hidden)"
 
-// Between compares the JSON of two values. List items go by name where they have one, and env values are hidden.
+// Between compares the JSON of two values. List items go by name where they have one.
+// The values of env, command lines and HTTP headers are hidden.
 func Between[T any](before, after T) (changes []spec.Change, _ error) {
 	from, err := flatten(before)
 	if err != nil {
@@ -37,10 +38,20 @@ func Between[T any](before, after T) (changes []spec.Change, _ error) {
 }
 
 func shown(field, value string) string {
-	if value != "" && strings.Contains(field, "].env[") && strings.HasSuffix(field, "].value") {
+	inNamedValues := strings.Contains(field, "].env[") || strings.Contains(field, ".httpHeaders[")
+	if value != "" && inNamedValues && strings.HasSuffix(field, "].value") {
 		return Hidden
 	}
-	return value
+	key := field[strings.LastIndex(field, ".")+1:]
+	if value == "" || !isCommandLine(key) {
+		return value
+	}
+	var words []any
+	if json.Unmarshal([]byte(value), &words) != nil {
+		return Hidden
+	}
+	text, _ := json.Marshal(hideArguments(key, words)) // strings always encode
+	return string(text)
 }
 
 func treeOf(object any) (tree any, _ error) {
@@ -111,28 +122,32 @@ func namedItems(path string, items []any) map[string]any {
 	return named
 }
 
-// WithoutEnvValues is an object's JSON with the values of every env list hidden, wherever its pod template is.
+// WithoutEnvValues is an object's JSON with the values of env, command lines and HTTP headers hidden, wherever its pod template is.
 func WithoutEnvValues(object any) (json.RawMessage, error) {
 	tree, err := treeOf(object)
 	if err != nil {
 		return nil, err
 	}
-	hideEnv(tree, false)
+	hideValues(tree, false)
 	return json.Marshal(tree)
 }
 
-func hideEnv(node any, inEnv bool) {
+func hideValues(node any, inNamedValues bool) {
 	switch node := node.(type) {
 	case map[string]any:
-		if _, has := node["value"]; has && inEnv {
+		if _, has := node["value"]; has && inNamedValues {
 			node["value"] = Hidden
 		}
 		for key, child := range node {
-			hideEnv(child, key == "env")
+			if isCommandLine(key) {
+				node[key] = hideArguments(key, child)
+				continue
+			}
+			hideValues(child, key == "env" || key == "httpHeaders")
 		}
 	case []any:
 		for _, child := range node {
-			hideEnv(child, inEnv)
+			hideValues(child, inNamedValues)
 		}
 	}
 }
