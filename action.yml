@@ -12,7 +12,7 @@ inputs:
   cluster:
     description: The cluster of the shared workers, with TEMPORAL_ADDRESS in the environment.
   args:
-    description: More flags of `serin rollout`, quoted as in a shell. Nothing in them is expanded or run.
+    description: More flags of `serin rollout`, such as `--hooks skip`, quoted as in a shell. Nothing in them is expanded or run.
 outputs:
   id:
     description: The rollout's ID.

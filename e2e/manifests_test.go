@@ -54,7 +54,7 @@ func TestIdenticalManifestIsUnchangedAndOtherDifferencesAreListed(t *testing.T) 
 		{Object: spec.Object{APIVersion: "v1", Kind: "Service", Namespace: s.namespace, Name: "added"}, State: "new"},
 		{Object: spec.Object{APIVersion: "apps/v1", Kind: "Deployment", Namespace: s.namespace, Name: "shop"}, State: "differs", Fields: []string{"spec.replicas"}},
 	}, status.NotApplied)
-	assert.Contains(t, lines(status.Warnings), "does not read Secrets")
+	assert.NotContains(t, lines(status.Warnings), "Secret", "the pods do not use it")
 	assert.Empty(t, s.release(s.file("export.json", `{"apiVersion": "apps/v1", "kind": "DeploymentList", "items": [`+string(export)+`]}`)).ends(spec.Unchanged, spec.CauseNoChange).NotApplied)
 	s.assertUntouched()
 	s.manifest.Name = "new"

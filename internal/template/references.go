@@ -43,3 +43,63 @@ func ConfigMaps(pod *corev1.PodSpec) (names []*string) {
 func Uses(pod corev1.PodSpec, configMap string) bool {
 	return slices.ContainsFunc(ConfigMaps(&pod), func(name *string) bool { return *name == configMap })
 }
+
+// Secrets lists those that a pod names, in order and each once.
+func Secrets(pod corev1.PodSpec) (names []string) {
+	for _, pull := range pod.ImagePullSecrets {
+		names = append(names, pull.Name)
+	}
+	for _, volume := range pod.Volumes {
+		names = append(names, secretsOf(volume.VolumeSource)...)
+	}
+	for _, container := range Containers(&pod) {
+		for _, source := range container.EnvFrom {
+			if source.SecretRef != nil {
+				names = append(names, source.SecretRef.Name)
+			}
+		}
+		for _, variable := range container.Env {
+			if variable.ValueFrom != nil && variable.ValueFrom.SecretKeyRef != nil {
+				names = append(names, variable.ValueFrom.SecretKeyRef.Name)
+			}
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func secretsOf(volume corev1.VolumeSource) (names []string) {
+	var login *corev1.LocalObjectReference
+	switch {
+	case volume.Secret != nil:
+		return []string{volume.Secret.SecretName}
+	case volume.AzureFile != nil:
+		return []string{volume.AzureFile.SecretName}
+	case volume.Projected != nil:
+		for _, source := range volume.Projected.Sources {
+			if source.Secret != nil {
+				names = append(names, source.Secret.Name)
+			}
+		}
+	case volume.CSI != nil:
+		login = volume.CSI.NodePublishSecretRef
+	case volume.CephFS != nil:
+		login = volume.CephFS.SecretRef
+	case volume.Cinder != nil:
+		login = volume.Cinder.SecretRef
+	case volume.FlexVolume != nil:
+		login = volume.FlexVolume.SecretRef
+	case volume.ISCSI != nil:
+		login = volume.ISCSI.SecretRef
+	case volume.RBD != nil:
+		login = volume.RBD.SecretRef
+	case volume.ScaleIO != nil:
+		login = volume.ScaleIO.SecretRef
+	case volume.StorageOS != nil:
+		login = volume.StorageOS.SecretRef
+	}
+	if login != nil {
+		names = append(names, login.Name)
+	}
+	return names
+}

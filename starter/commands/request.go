@@ -13,6 +13,7 @@ import (
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
 	"github.com/serin-rollouts/serin/starter/internal/input"
+	"github.com/serin-rollouts/serin/starter/internal/secrets"
 )
 
 var defaults = spec.Request{}.WithDefaults()
@@ -28,6 +29,8 @@ type requestFlags struct {
 	routes                     []string
 	images, env, notify        []string
 	traffic, promote           string
+	secrets                    secrets.Mode
+	hooks                      input.HookMode
 	judging                    judgingFlags
 	hold, readyTimeout         time.Duration
 	minPods, maxPods, replicas int32
@@ -60,7 +63,11 @@ func (f *requestFlags) define(command *cobra.Command) {
 	flags.Int32Var(&f.replicas, "canary-replicas", 0, "Fix the canary at so many `PODS`, with no HPA")
 	flags.StringArrayVar(&f.notify, "notify", nil, "Tell the webhook at this `URL`, or at the one in the variable of this name, as for Slack")
 	flags.StringVar(&f.at, "at", "", "Start at this `TIME`: 2026-03-01T22:00:00Z, or a local \"2026-03-01 22:00\"")
+	flags.StringVar((*string)(&f.secrets), "secrets", "", "`MODE` keep releases with the cluster's Secrets, though the files change them")
+	flags.StringVar((*string)(&f.hooks), "hooks", "", "`MODE` skip releases without the Helm pre-upgrade hooks that the files have")
 	f.defineShared(command)
+	completeWith(command, "secrets", string(secrets.Keep))
+	completeWith(command, "hooks", string(input.SkipHooks))
 	completeWith(command, "traffic", "pods", "route", "mirror", "none")
 	completeWith(command, "promote", "auto", "manual", "external", "never")
 }
@@ -118,6 +125,8 @@ func (f *requestFlags) apply(request *spec.Request) error {
 	when("canary-cpu", func() error { return f.setCPU(r) })
 	problems = append(problems, f.judging.apply(&r.Judging)...)
 	when("at", func() (err error) { r.At, err = parseTime(f.at); return err })
+	when("secrets", func() error { return readMode(&f.secrets, secrets.Keep) })
+	when("hooks", func() error { return readMode(&f.hooks, input.SkipHooks) })
 	f.applyPlain(r)
 	if changeIsKnown {
 		problems = append(problems, f.read.Problems(*request)...)

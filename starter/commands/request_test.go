@@ -59,6 +59,15 @@ func TestBadFlagsAreReportedTogether(t *testing.T) {
 	assert.Len(t, refusal.Details, 3)
 }
 
+func TestUnknownModesAreRefused(t *testing.T) {
+	_, err := requestOf(t, "-f - --secrets Keep --hooks skip")
+	require.NoError(t, err)
+	_, err = requestOf(t, "-f - --secrets release")
+	require.EqualError(t, err, `--secrets: "release" is not a mode: write keep, or leave the flag out`)
+	_, err = requestOf(t, "-f - --hooks run")
+	require.EqualError(t, err, `--hooks: "run" is not a mode: write skip, or leave the flag out`)
+}
+
 func TestMistypedEnvIsNotEchoed(t *testing.T) {
 	_, err := requestOf(t, "shop --env hunter2")
 	assert.EqualError(t, err, "--env: value 1 has no '=': write KEY=VALUE")

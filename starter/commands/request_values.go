@@ -90,6 +90,15 @@ func (f *requestFlags) setCPU(r *spec.Rollout) error {
 	return nil
 }
 
+// readMode gives the mode its usual spelling.
+func readMode[Mode ~string](given *Mode, known Mode) error {
+	if !strings.EqualFold(string(*given), string(known)) {
+		return fmt.Errorf("%q is not a mode: write %s, or leave the flag out", *given, known)
+	}
+	*given = known
+	return nil
+}
+
 // parseTime takes only whole moments. "In two hours" would be another request each time that CI retried it.
 func parseTime(text string) (time.Time, error) {
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", time.DateTime, "2006-01-02 15:04", "2006-01-02T15:04:05", "2006-01-02T15:04"} {

@@ -14,6 +14,7 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 	"github.com/serin-rollouts/serin/starter/internal/drift"
 	"github.com/serin-rollouts/serin/starter/internal/github"
+	"github.com/serin-rollouts/serin/starter/internal/secrets"
 	"github.com/serin-rollouts/serin/starter/internal/session"
 	"github.com/serin-rollouts/serin/starter/internal/view"
 )
@@ -90,6 +91,13 @@ func (a *app) runRollout(ctx context.Context, request spec.Request, what *reques
 	request.Origin.Warnings = append(request.Origin.Warnings, strandedWarning(s, request, how)...)
 	if others := what.read.Others; len(others) > 0 {
 		request.Origin.NotApplied = drift.Find(ctx, s.Reader(), request, others)
+	}
+	unsafe, err := secrets.Guard(ctx, s.Reader(), &request, what.read.Secrets, what.secrets)
+	if err != nil {
+		return err
+	}
+	if refusal := verdict.Refusal(spec.CauseUnsafe, append(unsafe, what.read.HookProblems(what.hooks)...)...); refusal != nil {
+		return refusal
 	}
 	return a.launch(ctx, s, how, func(ctx context.Context) (session.Run, bool, error) {
 		if how.dryRun {

@@ -30,10 +30,6 @@ func otherOf(deployment *appsv1.Deployment) Other {
 	return Other{Object: spec.Object{APIVersion: deployment.APIVersion, Kind: deployment.Kind, Name: deployment.Name}, JSON: data}
 }
 
-func isHook(document manifest.Document) bool {
-	return document.Has("metadata", "annotations", "helm.sh/hook")
-}
-
 func isDeployment(document manifest.Document) bool {
 	return document.Kind == "Deployment" && (document.Group() == "apps" || document.Group() == "extensions") && !isHook(document)
 }
@@ -55,22 +51,27 @@ func (r *Rollout) takeDeployment(document manifest.Document) {
 	request.Origin.Manifest, request.Origin.Merge = true, !exported
 }
 
-// takeOthers never reads what a Secret holds.
+// takeOthers keeps Secrets out of the request, and out of the Others, which are sent to the cluster as dry runs.
 func (r *Rollout) takeOthers(all Documents, namespace string) {
 	written := cmp.Or(r.Request.Namespace, namespace)
 	r.Request.Namespace = cmp.Or(namespace, written)
-	var secrets, hooks []string
+	var hooks []string
 	for _, document := range all {
 		object := spec.Object{APIVersion: document.APIVersion, Kind: document.Kind, Namespace: document.Namespace, Name: document.Name}
 		if object.Namespace == written {
 			object.Namespace = ""
+		}
+		if isUpgradedSecret(document) {
+			r.Secrets = append(r.Secrets, readSecret(document, object.Namespace))
+		}
+		if runsAt(document, "pre-upgrade") {
+			r.preUpgrade = append(r.preUpgrade, document.String())
 		}
 		switch core := document.Group() == ""; {
 		case isRollout(document), kanary.Is(document):
 		case isHook(document):
 			hooks = append(hooks, document.String())
 		case core && document.Kind == "Secret":
-			secrets = append(secrets, document.Name)
 		case core && document.Kind == "ConfigMap" && object.Namespace != "" && written == "" && r.uses(document):
 			r.problems = append(r.problems, document.Problem("metadata.namespace", "%s is in namespace %s, and the Deployment names none: give -n", document, document.Namespace))
 		case core && document.Kind == "ConfigMap" && object.Namespace == "" && r.uses(document):
@@ -79,9 +80,6 @@ func (r *Rollout) takeOthers(all Documents, namespace string) {
 		default:
 			r.Others = append(r.Others, Other{Object: object, JSON: document.JSON()})
 		}
-	}
-	if len(secrets) > 0 {
-		r.warn("Serin does not read Secrets, so the canary runs with the cluster's version of %s, and a change there is not tested", few(secrets))
 	}
 	if len(hooks) > 0 {
 		r.warn("Helm's hooks are not run, so the canary must work without %s", few(hooks))

@@ -27,8 +27,11 @@ type RolloutFile struct {
 type Rollout struct {
 	Request spec.Request
 	// Others are the objects that the rollout does not apply, or not whole.
-	Others []Other
+	Others  []Other
+	Secrets []Secret
 
+	// preUpgrade names Helm's hooks of that event.
+	preUpgrade []string
 	// source is the document that says how to release, or else the Deployment.
 	source   manifest.Document
 	problems manifest.Problems

@@ -1,0 +1,155 @@
+package secrets
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/serin-rollouts/serin/internal/words"
+	"github.com/serin-rollouts/serin/spec"
+)
+
+const longestList = 300
+
+// state is spelt as in the list of what a rollout does not apply.
+type state string
+
+const (
+	same    state = "same"
+	changed state = "differs"
+	missing state = "new"
+	unknown state = "not compared"
+)
+
+type comparison struct {
+	name  string
+	state state
+	// why is set if the state is unknown.
+	why string
+}
+
+func (c comparison) String() string {
+	switch name := words.Line(c.name, longestList); c.state {
+	case missing:
+		return "the pods use Secret " + name + ", which is in the input and not in the cluster"
+	case unknown:
+		return "Secret " + name + " cannot be compared with the cluster's (" + c.why + ")"
+	default:
+		return "the input changes Secret " + name + ", which the pods use"
+	}
+}
+
+// findings are what the caller can see of a rollout's Secrets.
+type findings struct {
+	// secrets are those of the input that the new template uses.
+	secrets []comparison
+	// live and next are the annotations of stable's template and of the new one.
+	live, next map[string]string
+	// unseen says why live is not known.
+	unseen string
+}
+
+// settle changes the request only if it finds no problem.
+func (f findings) settle(request *spec.Request, mode Mode) (problems []string) {
+	doubtful := slices.DeleteFunc(slices.Clone(f.secrets), func(c comparison) bool { return c.state == same })
+	if len(doubtful) == 0 {
+		return nil
+	}
+	var held []string
+	if mode == Keep {
+		held, problems = f.checksumsToHold(request.ConfigMaps)
+	} else {
+		problems = f.refusals(doubtful)
+	}
+	if len(problems) > 0 {
+		return problems
+	}
+	for _, secret := range doubtful {
+		report(request, secret)
+	}
+	f.holdBack(request, held)
+	return nil
+}
+
+// changedAnnotations has all of the new ones if stable's are not known.
+func (f findings) changedAnnotations() []string {
+	keys := slices.AppendSeq(slices.Collect(maps.Keys(f.live)), maps.Keys(f.next))
+	slices.Sort(keys)
+	return slices.DeleteFunc(slices.Compact(keys), func(key string) bool { return f.live[key] == f.next[key] })
+}
+
+func (f findings) refusals(doubtful []comparison) (problems []string) {
+	const orKeep = "or give --secrets keep to release without that change"
+	annotations := f.changedAnnotations()
+	for _, secret := range doubtful {
+		switch {
+		case secret.state == missing:
+			problems = append(problems, fmt.Sprintf("%s, and Serin writes no Secret: create it first, %s", secret, orKeep))
+		case secret.state == changed:
+			problems = append(problems, fmt.Sprintf("%s, and the canary would run with the old content: "+
+				"to test the new content, create it under a new name and use that in the template, %s", secret, orKeep))
+		case f.unseen != "":
+			problems = append(problems, fmt.Sprintf("%s, nor can the template's annotations, which may hold its checksum: "+
+				"give --context with credentials that may read both, leave the Secret out of the input if it is unchanged, "+
+				"or give --secrets keep if the template has no checksum", secret))
+		case len(annotations) > 0:
+			problems = append(problems, fmt.Sprintf("%s, and it may have changed, as the template's annotations do (%s): "+
+				"leave it out of the input if it is unchanged, %s", secret, listed(annotations), orKeep))
+		}
+	}
+	return problems
+}
+
+func (f findings) checksumsToHold(configMaps []spec.ConfigMap) (held, problems []string) {
+	for _, key := range f.changedAnnotations() {
+		switch meaning, name := f.meaningOf(key, configMaps), words.Line(key, longestList); {
+		case meaning == unrelated:
+		case f.unseen != "":
+			problems = append(problems, fmt.Sprintf("--secrets keep needs the live value of annotation %s, which may be a checksum, "+
+				"and cannot read it (%s): give --context with credentials that may read the Deployment, "+
+				"or leave the Secrets out of the input if they are unchanged", name, f.unseen))
+		case meaning == unclear:
+			problems = append(problems, fmt.Sprintf("annotation %s changes, and its key does not tell whether it is a Secret's checksum, "+
+				"which --secrets keep must hold back: put \"secret\" or \"configmap\" into the key, or give it its live value", name))
+		default:
+			held = append(held, key)
+		}
+	}
+	return held, problems
+}
+
+func report(request *spec.Request, secret comparison) {
+	origin, state := &request.Origin, string(secret.state)
+	if secret.why != "" {
+		state += ": " + secret.why
+	}
+	object := spec.Object{APIVersion: "v1", Kind: "Secret", Namespace: request.Namespace, Name: words.Line(secret.name, longestList)}
+	origin.NotApplied = append(origin.NotApplied, spec.Unapplied{Object: object, State: state})
+	origin.Warnings = append(origin.Warnings, secret.String()+": the canary runs with what the cluster has, so a change there is not tested")
+}
+
+// holdBack leaves the new checksums to the apply that brings their Secrets, so that this restarts the pods.
+func (f findings) holdBack(request *spec.Request, keys []string) {
+	if len(keys) == 0 {
+		return
+	}
+	templates := []*corev1.PodTemplateSpec{request.Template}
+	if create := request.Origin.Create; create != nil {
+		templates = append(templates, &create.Spec.Template)
+	}
+	for _, template := range templates {
+		for _, key := range keys {
+			delete(template.Annotations, key)
+			if value, found := f.live[key]; found {
+				metav1.SetMetaDataAnnotation(&template.ObjectMeta, key, value)
+			}
+		}
+	}
+	request.Origin.Warnings = append(request.Origin.Warnings,
+		"the template keeps its live "+listed(keys)+", so applying the manifests restarts the pods, with Secrets that were not tested")
+}
+
+func listed(keys []string) string { return words.Line(words.List(keys), longestList) }
