@@ -12,8 +12,6 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/client-go/tools/clientcmd"
-
 	"github.com/serin-rollouts/serin/internal/kube"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
@@ -98,7 +96,8 @@ func (c *Connections) Pin(wanted spec.Connection) (string, error) {
 	return own, errors.Join(c.Save(own, kubeconfig), c.copyVariables(key, own))
 }
 
-// Client reads the file each time, so that renewed credentials take effect.
+// Client takes on renewed credentials while it is in use.
+// After a renewal callers get a new one all the same, whose watches are not waiting to try again.
 func (c *Connections) Client(key string) (*kube.Client, error) {
 	kubeconfig, err := c.Read(key)
 	if err != nil {
@@ -109,13 +108,12 @@ func (c *Connections) Client(key string) (*kube.Client, error) {
 	if cached := c.clients[key]; bytes.Equal(cached.kubeconfig, kubeconfig) && cached.client != nil {
 		return cached.client, nil
 	}
-	config, err := clientcmd.RESTConfigFromKubeConfig(kubeconfig)
+	client, err := kube.NewRenewingClient(func() ([]byte, error) { return c.Read(key) })
 	if err != nil {
 		return nil, fmt.Errorf("read the saved connection: %w", err)
 	}
-	client, err := kube.NewClient(config)
 	c.clients[key] = cachedClient{kubeconfig, client}
-	return client, err
+	return client, nil
 }
 
 // Forget removes a connection.

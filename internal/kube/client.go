@@ -17,7 +17,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
-	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // as kubectl has it
 	"k8s.io/client-go/rest"
 )
 
@@ -26,9 +25,10 @@ const turnsAtOnce = 16
 // Client is one identity on one cluster.
 type Client struct {
 	kubernetes.Interface
+	// Config says where the cluster is. Its credentials are those that the client began with.
 	Config *rest.Config
 	// transport adds the credentials to whatever it is given.
-	transport http.RoundTripper
+	transport *renewable
 	dynamic   dynamic.Interface
 
 	turns chan struct{}
@@ -39,18 +39,17 @@ type Client struct {
 
 // NewClient makes no call.
 func NewClient(config *rest.Config) (*Client, error) {
-	config = rest.CopyConfig(config)
-	config.UserAgent = "serin"
-	// A rollback must not queue behind other rollouts here. The server's own fairness limits Serin.
-	config.QPS = -1
-	// A timeout for every request would cut watches short. Each activity has its own.
-	config.Timeout = 0
-	config.WarningHandlerWithContext = warningRouter{}
-	client := &Client{Config: config, feeds: map[feedKey]*sharedFeed{}, turns: make(chan struct{}, turnsAtOnce)}
-	var err error
-	if client.transport, err = rest.TransportFor(config); err == nil {
-		client.Interface, err = kubernetes.NewForConfigAndClient(config, &http.Client{Transport: client.transport})
+	fixed, err := newCredentials(config)
+	if err != nil {
+		return nil, err
 	}
+	return newClient(&renewable{current: fixed})
+}
+
+func newClient(transport *renewable) (_ *Client, err error) {
+	config := transport.current.config
+	client := &Client{Config: config, transport: transport, feeds: map[feedKey]*sharedFeed{}, turns: make(chan struct{}, turnsAtOnce)}
+	client.Interface, err = kubernetes.NewForConfigAndClient(config, &http.Client{Transport: client.transport})
 	if err == nil {
 		client.dynamic, err = dynamic.NewForConfigAndClient(config, &http.Client{Transport: client.transport})
 	}
