@@ -23,6 +23,7 @@ type Viewer interface {
 // Follow shows one run until it ends, enough says so, or ctx ends. It returns the last status in each case.
 func (s *Session) Follow(ctx context.Context, run Run, viewer Viewer, enough func(spec.Status) bool) (spec.Status, error) {
 	last, renewed := run.outline(), false
+	rescued, told := time.Now(), false
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	err := s.poll(ctx, s.closing(ctx, run), viewer.Trouble, func() (bool, time.Duration, error) {
@@ -33,7 +34,14 @@ func (s *Session) Follow(ctx context.Context, run Run, viewer Viewer, enough fun
 		last = status
 		viewer.Show(status)
 		done := status.Phase == spec.PhaseEnded || enough(status)
-		if !done && !renewed && status.User != "" {
+		if !done && s.aborted && time.Since(rescued) > rescueEvery {
+			if err := s.rescue(ctx, run); err != nil && !told && ctx.Err() == nil {
+				told = true
+				viewer.Trouble(err)
+			}
+			rescued = time.Now()
+		}
+		if !done && !s.aborted && !renewed && status.User != "" {
 			renewed = true
 			if err := s.Renew(ctx, run, status.User); err != nil && ctx.Err() == nil {
 				viewer.Trouble(errors.Join(errors.New("the rollout keeps the credentials that it has"), err))

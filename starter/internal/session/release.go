@@ -11,6 +11,7 @@ import (
 
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
+	"k8s.io/client-go/rest"
 
 	"github.com/serin-rollouts/serin/internal/connect"
 	"github.com/serin-rollouts/serin/internal/home"
@@ -49,9 +50,16 @@ func (s *Session) inContext(kubernetes *connect.Kubernetes, name string) (_ *Ses
 	if given := kubernetes.Given("server", "token", "user"); len(given) > 0 || *kubernetes.ClusterName != "" {
 		return nil, fmt.Errorf("%s would also apply to context %s: leave it out", cmp.Or(words.List(given), "--cluster"), name)
 	}
-	defer func(own *string) { kubernetes.Context = own }(kubernetes.Context)
-	kubernetes.Context = &name
-	there := &Session{home: s.home}
+	enter := func() (leave func()) {
+		own := kubernetes.Context
+		kubernetes.Context = &name
+		return func() { kubernetes.Context = own }
+	}
+	defer enter()()
+	there := &Session{home: s.home, readConfig: func() (*rest.Config, error) {
+		defer enter()()
+		return kubernetes.Config()
+	}}
 	if there.config, err = kubernetes.Config(); err != nil {
 		return nil, err
 	}

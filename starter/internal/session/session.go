@@ -2,12 +2,10 @@
 package session
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"time"
 
 	"go.temporal.io/sdk/client"
@@ -39,6 +37,8 @@ type Session struct {
 	home home.Home
 	// config is nil if shared workers serve a cluster that the caller has not named.
 	config *rest.Config
+	// readConfig gives what the kubeconfig says now. It is set with the embedded server.
+	readConfig func() (*rest.Config, error)
 	// meant is the cluster that the caller named to a shared worker.
 	meant spec.Connection
 
@@ -46,6 +46,8 @@ type Session struct {
 	contexts map[string]*Session
 
 	temporal client.Client
+	// aborted is set once the session has asked for a rollback.
+	aborted bool
 }
 
 // Open reads settings only. Without canEmbed, Temporal is always an external one.
@@ -80,6 +82,7 @@ func (s *Session) embed(kubernetes *connect.Kubernetes) (err error) {
 		return err
 	}
 	s.Cluster, s.options = kube.Address(s.config), client.Options{Namespace: home.TemporalNamespace}
+	s.readConfig = kubernetes.Config
 	s.home, err = home.Find()
 	return err
 }
@@ -179,26 +182,4 @@ func (s *Session) user(ctx context.Context) (string, error) {
 		return "", err
 	}
 	return cluster.User(ctx)
-}
-
-// Renew gives a running rollout the caller's credentials, if the caller is who started it: a token may have expired since.
-func (s *Session) Renew(ctx context.Context, run Run, startedBy string) error {
-	if !s.Embedded() || run.Memo.Connection == "" || startedBy == "" {
-		return nil
-	}
-	connections := s.home.Connections()
-	saved, err := connections.Read(run.Memo.Connection)
-	if errors.Is(err, os.ErrNotExist) {
-		return nil // it has just ended
-	}
-	fresh, freshErr := connect.Portable(s.config)
-	if err = errors.Join(err, freshErr); err != nil || bytes.Equal(saved, fresh) {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	if user, err := s.user(ctx); err != nil || user != startedBy {
-		return err
-	}
-	return connections.Save(run.Memo.Connection, fresh)
 }

@@ -166,6 +166,8 @@ func (s *Session) Control(ctx context.Context, run Run, name, by string) error {
 
 // Abort sends the signal, which Temporal keeps even while no worker runs. A run that has ended is left so.
 func (s *Session) Abort(ctx context.Context, run Run, by string) error {
+	s.aborted = true
+	_ = s.rescue(ctx, run) // the abort is sent in any case, and Follow tries again and tells
 	for {
 		current, err := s.describe(ctx, run.WorkflowID, run.RunID)
 		if run = runOf(current.GetWorkflowExecutionInfo()); err != nil || !run.Open {
