@@ -11,6 +11,7 @@ import (
 
 	"go.temporal.io/sdk/client"
 	"go.uber.org/zap"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/serin-rollouts/serin/activities"
 	"github.com/serin-rollouts/serin/internal/connect"
@@ -21,16 +22,24 @@ import (
 // stopPatience bounds Temporal's own shutdown, which waits for long polls. Its database needs no clean end.
 const stopPatience = 2 * time.Second
 
-// Serve runs the home's server until ctx ends or, if options say so, it has been idle for long enough.
+// Serve runs the home's server until ctx ends, its home is gone or, if options say so, it has been idle for long enough.
 func Serve(ctx context.Context, options home.ServeOptions) (err error) {
 	h, logger, build := options.Home, options.Logger, home.ThisBuild()
 	release, previous, err := h.Claim(ctx)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, release()) }()
+	var presence home.Presence
+	defer func() {
+		if !presence.Gone() { // else the folder may be another server's by now
+			err = errors.Join(err, release())
+		}
+	}()
 	database, err := openDatabase(h.Database())
 	if err != nil {
+		return err
+	}
+	if presence, err = h.Presence(); err != nil {
 		return err
 	}
 	at, err := freeAddresses(previous)
@@ -72,9 +81,25 @@ func Serve(ctx context.Context, options home.ServeOptions) (err error) {
 		return err
 	}
 	logger.Info("Serving", zap.String("temporal", info.Temporal), zap.String("ui", info.UI), zap.String("home", string(h)))
-	use.tend(ctx, temporal, connections, options.IdleFor, logger)
+	serving, stop := whilePresent(ctx, presence)
+	defer stop()
+	use.tend(serving, temporal, connections, options.IdleFor, logger)
+	if presence.Gone() {
+		return fmt.Errorf("%s was removed, so the server has ended: run `serin cleanup -A` for any rollout that was under way", h.Database())
+	}
 	info.Ready = false
 	return errors.Join(h.Announce(info), connections.Forget(home.DefaultKey))
+}
+
+// whilePresent ends a context when the home is gone: no command could then find the server, or stop it.
+func whilePresent(ctx context.Context, presence home.Presence) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	go wait.Until(func() {
+		if presence.Gone() {
+			cancel()
+		}
+	}, time.Second, ctx.Done())
+	return ctx, cancel
 }
 
 func stopInTime(stop func() error, logger *zap.Logger) {

@@ -60,6 +60,8 @@ func (s *Session) poll(ctx context.Context, wake <-chan error, trouble func(erro
 		switch {
 		case ctx.Err() != nil, err == nil && done:
 			return nil
+		case s.presence.Gone():
+			return s.homeGone()
 		case err == nil, errors.Is(err, ErrNoWorker) && !s.Embedded(): // one may yet come
 			answered = time.Now()
 		case time.Since(answered) > outagePatience:

@@ -35,6 +35,8 @@ type Session struct {
 	options client.Options
 	// home is set with the embedded server, which acts as the caller.
 	home home.Home
+	// presence is taken when the session first reaches the embedded server.
+	presence home.Presence
 	// config is nil if shared workers serve a cluster that the caller has not named.
 	config *rest.Config
 	// readConfig gives what the kubeconfig says now. It is set with the embedded server.
@@ -127,12 +129,18 @@ func (s *Session) Close() {
 
 // client starts the embedded server if it does not run.
 func (s *Session) client(ctx context.Context) (_ client.Client, err error) {
+	if s.presence.Gone() { // a new server would know nothing of the workflow
+		return nil, s.homeGone()
+	}
 	if s.temporal != nil {
 		return s.temporal, nil
 	}
 	if s.Embedded() {
 		server, err := s.home.Ensure(ctx)
 		if err != nil {
+			return nil, err
+		}
+		if s.presence, err = s.home.Presence(); err != nil {
 			return nil, err
 		}
 		s.options.HostPort = server.Temporal
@@ -146,6 +154,11 @@ func (s *Session) client(ctx context.Context) (_ client.Client, err error) {
 		return nil, verdict.New("", spec.CauseUnreachable, "%v", err)
 	}
 	return s.temporal, nil
+}
+
+func (s *Session) homeGone() error {
+	return verdict.New("", spec.CauseUnreachable,
+		"%s was removed, and the workflow with it: run `serin cleanup -A` to clear what it has left in the cluster", s.home.Database())
 }
 
 func (s *Session) taskQueue() string {
