@@ -27,9 +27,9 @@ func (h Home) Ensure(ctx context.Context) (_ Server, err error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	turn := flock.New(h.path("start.lock"))
-	if _, err := turn.TryLockContext(ctx, pollEvery); err != nil {
-		return Server{}, fmt.Errorf("wait for another command to start the server: %w", err)
+	turn, err := h.takeTurn(ctx)
+	if err != nil {
+		return Server{}, err
 	}
 	defer func() { err = errors.Join(err, turn.Unlock()) }()
 
@@ -61,6 +61,30 @@ func (h Home) Ensure(ctx context.Context) (_ Server, err error) {
 		case <-time.After(pollEvery):
 		}
 	}
+}
+
+// takeTurn keeps other commands from starting a server.
+func (h Home) takeTurn(ctx context.Context) (*flock.Flock, error) {
+	turn := flock.New(h.path("start.lock"))
+	if _, err := turn.TryLockContext(ctx, pollEvery); err != nil {
+		return nil, fmt.Errorf("wait for another command to start the server: %w", err)
+	}
+	return turn, nil
+}
+
+// WhileStopped does the work while no command can start a server. It does nothing if one runs, or there is no home.
+func (h Home) WhileStopped(ctx context.Context, work func() error) (err error) {
+	turn, err := h.takeTurn(ctx)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, turn.Unlock()) }()
+	if server, err := h.Running(); err != nil || server != nil {
+		return err
+	}
+	return work()
 }
 
 func (h Home) spawn() (<-chan error, error) {

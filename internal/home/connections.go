@@ -2,6 +2,7 @@ package home
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -137,4 +138,22 @@ func (c *Connections) Sweep(savedBefore time.Time) error {
 		}
 	}
 	return err
+}
+
+// KeepOnly removes the default connection, half-written files, and each connection that is known not to be in use.
+func (c *Connections) KeepOnly(isInUse func(key string) (bool, error)) error {
+	entries, failure := os.ReadDir(c.home.connectionsDir())
+	if errors.Is(failure, os.ErrNotExist) {
+		return nil
+	}
+	for _, entry := range entries {
+		if key := strings.TrimSuffix(entry.Name(), variablesSuffix); key != DefaultKey && validKey.MatchString(key) {
+			if used, err := isInUse(key); used || err != nil {
+				failure = cmp.Or(failure, err)
+				continue
+			}
+		}
+		failure = errors.Join(failure, removeIfThere(filepath.Join(c.home.connectionsDir(), entry.Name())))
+	}
+	return failure
 }

@@ -39,6 +39,8 @@ type ServeOptions struct {
 	Logger *zap.Logger
 	// IdleFor is how long the server outlives its last use. 0 is for ever.
 	IdleFor time.Duration
+	// OnlyTidy starts no server, and removes the saved connections that no running workflow has.
+	OnlyTidy bool
 }
 
 // Claim makes the caller the home's one server until its process ends. It returns what the last one was.

@@ -108,6 +108,9 @@ func (a *app) stopServer(cmd *cobra.Command, _ []string) error {
 	ctx, cancel := context.WithTimeout(cmd.Context(), stopTimeout)
 	defer cancel()
 	stopped, err := h.Stop(ctx)
+	if err == nil {
+		err = a.embedded.Serve(ctx, home.ServeOptions{Home: h, OnlyTidy: true})
+	}
 	if err != nil {
 		return err
 	}

@@ -24,6 +24,9 @@ const stopPatience = 2 * time.Second
 
 // Serve runs the home's server until ctx ends, its home is gone or, if options say so, it has been idle for long enough.
 func Serve(ctx context.Context, options home.ServeOptions) (err error) {
+	if options.OnlyTidy {
+		return tidy(ctx, options.Home)
+	}
 	h, logger, build := options.Home, options.Logger, home.ThisBuild()
 	release, previous, err := h.Claim(ctx)
 	if err != nil {
