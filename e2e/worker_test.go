@@ -107,3 +107,16 @@ func TestSharedWorkerStaysWithinItsLimits(t *testing.T) {
 	assert.Len(t, allowed.bodies(), 2)
 	assert.Empty(t, other.bodies())
 }
+
+func TestSharedWorkerEntersKubeNamespacesOnlyWhenTheyAreNamed(t *testing.T) {
+	s := newShop(t)
+	s.useSharedTemporal()
+	s.namespace = "kube-system"
+	unlimited := s.startWorker()
+
+	s.rollout("v2", "--dry-run").isRefused(spec.CauseForbidden, "kube-system", "--namespaces")
+
+	unlimited.signal(syscall.SIGTERM).exits(0)
+	s.startWorker("--namespaces", "kube-system")
+	s.rollout("v2", "--dry-run").isRefused(spec.CauseNotFound)
+}

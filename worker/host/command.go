@@ -61,7 +61,7 @@ It polls the task queue serin, or serin-NAME with --cluster NAME, at ` + client.
 	}
 	flags := command.Flags()
 	flags.SortFlags = false
-	flags.StringSliceVar(&s.namespaces, "namespaces", nil, "Touch only these `NAMESPACES`")
+	flags.StringSliceVar(&s.namespaces, "namespaces", nil, "Touch only these `NAMESPACES`; by default, all but kube-*")
 	flags.StringSliceVar(&s.except, "except-namespaces", nil, "Never touch these `NAMESPACES`, such as the one that has the worker's secrets")
 	flags.StringArrayVar(&s.urls, "allow-url", nil, "Let checks and notifications call addresses that start with this `URL`; by default, none")
 	flags.StringArrayVar(&s.secrets, "secret", nil, "Let a variable or file be sent to a Prometheus, as `NAME=URL`; a NAME alone holds an address to notify")
@@ -134,13 +134,11 @@ func (s *settings) credentials() (*shared, error) {
 	if err != nil {
 		return nil, verdict.Refusal(spec.CauseInvalid, err.Error())
 	}
-	if server, err := url.Parse(config.Host); len(s.namespaces)+len(s.except) > 0 {
-		prefix := ""
-		if err == nil {
-			prefix = strings.TrimSuffix(server.Path, "/")
-		}
-		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return fence{s.namespaces, s.except, next, prefix} })
+	prefix := ""
+	if server, err := url.Parse(config.Host); err == nil {
+		prefix = strings.TrimSuffix(server.Path, "/")
 	}
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return fence{s.namespaces, s.except, next, prefix} })
 	own.client, err = kube.NewClient(config)
 	return own, err
 }

@@ -15,9 +15,12 @@ import (
 	"github.com/serin-rollouts/serin/internal/words"
 )
 
+// systemPrefix is reserved for Kubernetes' own namespaces, whose pods can often take over the cluster.
+const systemPrefix = "kube-"
+
 // fence keeps every call within the namespaces, whichever activity makes it.
 type fence struct {
-	// only is empty for all.
+	// only is empty for all but Kubernetes' own.
 	only, except []string
 	next         http.RoundTripper
 	// prefix is the path under which a proxy serves the API, if any.
@@ -25,12 +28,13 @@ type fence struct {
 }
 
 func (f fence) RoundTrip(request *http.Request) (*http.Response, error) {
-	if f.allows(request.Method, strings.TrimPrefix(path.Clean(request.URL.Path), f.prefix)) {
+	called := strings.TrimPrefix(path.Clean(request.URL.Path), f.prefix)
+	if f.allows(request.Method, called) {
 		return f.next.RoundTrip(request)
 	}
 	body, err := json.Marshal(metav1.Status{
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}, Status: metav1.StatusFailure, Code: http.StatusForbidden, Reason: metav1.StatusReasonForbidden,
-		Message: f.objection(), Details: &metav1.StatusDetails{Causes: []metav1.StatusCause{{Type: kube.Fenced}}},
+		Message: f.objection(called), Details: &metav1.StatusDetails{Causes: []metav1.StatusCause{{Type: kube.Fenced}}},
 	})
 	return &http.Response{
 		StatusCode: http.StatusForbidden, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(bytes.NewReader(body)), Request: request,
@@ -49,16 +53,28 @@ func (f fence) allows(method, path string) bool {
 	switch parts = parts[groupVersion:]; {
 	case parts[0] != "namespaces" || len(parts) < 3:
 		return strings.HasPrefix(parts[0], "selfsubject") || method == http.MethodGet && (parts[0] == "gatewayclasses" || len(f.only) == 0)
-	case (len(f.only) == 0 || slices.Contains(f.only, parts[1])) && !slices.Contains(f.except, parts[1]):
+	case f.serves(parts[1]):
 		return true
 	default: // a route's Gateway, and the Service behind a URL that is allowed, are often elsewhere
 		return method == http.MethodGet && len(parts) > 3 && (parts[2] == "gateways" || parts[2] == "services")
 	}
 }
 
-func (f fence) objection() string {
-	if len(f.only) == 0 {
+func (f fence) serves(namespace string) bool {
+	byDefault := len(f.only) == 0 && !strings.HasPrefix(namespace, systemPrefix)
+	return (byDefault || slices.Contains(f.only, namespace)) && !slices.Contains(f.except, namespace)
+}
+
+func (f fence) objection(path string) string {
+	_, rest, _ := strings.Cut(path, "/namespaces/")
+	switch namespace, _, _ := strings.Cut(rest, "/"); {
+	case len(f.only) > 0:
+		return "this worker serves only --namespaces " + words.List(f.only)
+	case slices.Contains(f.except, namespace):
 		return "this worker was started with --except-namespaces " + words.List(f.except)
+	case strings.HasPrefix(namespace, systemPrefix):
+		return "this worker stays out of " + systemPrefix + "* namespaces, and serves " + namespace + " only if its --namespaces names it"
+	default:
+		return "this worker changes nothing outside a namespace"
 	}
-	return "this worker serves only --namespaces " + words.List(f.only)
 }

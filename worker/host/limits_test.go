@@ -67,6 +67,17 @@ func TestFenceKeepsCallsInTheNamespaces(t *testing.T) {
 	assert.True(t, notOwn.allows(http.MethodPatch, "/apis/apps/v1/namespaces/shop/deployments/shop"))
 }
 
+func TestKubeNamespacesAreServedOnlyByName(t *testing.T) {
+	const deployment = "/apis/apps/v1/namespaces/kube-system/deployments/coredns"
+	for _, unnamed := range []fence{{}, {except: []string{"serin"}}} {
+		assert.False(t, unnamed.allows(http.MethodPatch, deployment))
+		assert.Contains(t, unnamed.objection(deployment), "serves kube-system only if its --namespaces names it")
+		assert.True(t, unnamed.allows(http.MethodPatch, "/apis/apps/v1/namespaces/kubeflow/deployments/a"))
+		assert.True(t, unnamed.allows(http.MethodGet, "/api/v1/namespaces/kube-system/services/prometheus"))
+	}
+	assert.True(t, fence{only: []string{"kube-system"}}.allows(http.MethodPatch, deployment))
+}
+
 func TestLimitsThatWouldNotHoldAreRefused(t *testing.T) {
 	command := Command(connect.NewKubernetes(), connect.NewTemporal())
 	command.SetArgs([]string{"--namespaces", ""})
