@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
 	"github.com/serin-rollouts/serin/starter/internal/github"
 	"github.com/serin-rollouts/serin/starter/internal/session"
@@ -19,6 +20,31 @@ func caller() string {
 		name = account.Username
 	}
 	return cmp.Or(os.Getenv("GITHUB_TRIGGERING_ACTOR"), os.Getenv("GITLAB_USER_LOGIN"), name)
+}
+
+// refuseStrandedRoute is for a worker that is about to vanish with its CI job. Nothing in the cluster would take a route's edit back.
+func refuseStrandedRoute(embedded bool, request spec.Request, how runFlags) error {
+	editsRoute := request.WithDefaults().Traffic.Mode.Routed() && !request.Undo && !how.dryRun
+	vanishes := embedded && os.Getenv("CI") != "" && (how.detach || how.timeout > 0)
+	if !editsRoute || !vanishes || request.Force {
+		return nil
+	}
+	return verdict.New(spec.Refused, spec.CauseUnsafe,
+		"the rollout of %s would lose its worker when this CI job ends, and its route would keep sending requests to an unwatched canary: "+
+			"leave out --detach and --timeout, use shared workers, or give --force and end the job with `serin watch`", request.Deployment)
+}
+
+// refuseStrandedRoutes does the same for each target of a release.
+func refuseStrandedRoutes(embedded bool, release spec.Release, how runFlags) error {
+	for _, wave := range release.Waves {
+		for _, target := range wave.Targets {
+			request, err := release.Request(target)
+			if err = cmp.Or(err, refuseStrandedRoute(embedded, request, how)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // strandedWarning is for a command that returns while its rollout goes on.
