@@ -3,6 +3,7 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -11,20 +12,27 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/serin-rollouts/serin/internal/home"
+	"github.com/serin-rollouts/serin/internal/kube"
 	"github.com/serin-rollouts/serin/spec"
 )
 
 // holdWithRevokedToken returns a rollout in its hold, once the cluster rejects the token that it was started with.
 func (s *shop) holdWithRevokedToken() (releaser *shop, rollout *command) {
 	s.Helper()
-	s.grant("releaser", documentedRole(s.TB.(*testing.T)).Rules...)
 	releaser, token := s.actAs("releaser")
 	rollout = releaser.rollout("v2", "--hold", "1h").awaitOutput("holding for 1h")
+	s.revoke(token)
+	return releaser, rollout
+}
+
+func (s *shop) revoke(token string) {
+	s.Helper()
 	require.NoError(s, cluster.CoreV1().ServiceAccounts(s.namespace).Delete(s.Context(), "releaser", metav1.DeleteOptions{}))
 	revoked, err := clientOf(s.kubeconfigWith(token))
 	require.NoError(s, err)
@@ -32,7 +40,6 @@ func (s *shop) holdWithRevokedToken() (releaser *shop, rollout *command) {
 		_, err := revoked.User(s.Context())
 		return apierrors.IsUnauthorized(err)
 	})
-	return releaser, rollout
 }
 
 func (s *shop) kubeconfigWith(token string) string {
@@ -44,6 +51,7 @@ func (s *shop) kubeconfigWith(token string) string {
 
 func TestAbortUsesItsCallersCredentialsWhenTheSavedOnesAreRevoked(t *testing.T) {
 	s := openShop(t)
+	s.grant("releaser", documentedRole(t).Rules...)
 	_, rollout := s.holdWithRevokedToken()
 
 	s.steer("abort", "--timeout", "45s").exits(0)
@@ -54,6 +62,7 @@ func TestAbortUsesItsCallersCredentialsWhenTheSavedOnesAreRevoked(t *testing.T) 
 
 func TestInterruptUsesTheKubeconfigAsItIsNow(t *testing.T) {
 	s := openShop(t)
+	s.grant("releaser", documentedRole(t).Rules...)
 	releaser, rollout := s.holdWithRevokedToken()
 	require.NoError(t, os.WriteFile(releaser.kubeconfig, []byte(s.read(deployed.kubeconfig)), 0o600))
 
@@ -109,4 +118,62 @@ func TestStopAfterAKillKeepsOnlyTheConnectionsOfRunningRollouts(t *testing.T) {
 func isZombie(pid int) bool {
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	return err == nil && strings.Contains(string(stat), ") Z ")
+}
+
+func TestRenewedTokenReachesEveryCallOfAClientInUse(t *testing.T) {
+	s := openShop(t)
+	connections := home.Home(t.TempDir()).Connections()
+	require.NoError(t, connections.Save("key", []byte(s.read(s.kubeconfigWith("expired")))))
+	client, err := connections.Client("key")
+	require.NoError(t, err)
+	caller, pods, pod := client.PodCaller(s.namespace), client.CoreV1().Pods(s.namespace), s.pods("")[0]
+	defer caller.Close()
+	get := func(forward bool) error {
+		at := kube.Endpoint{Port: pod.Spec.Containers[0].Ports[0].ContainerPort, Path: "/metrics", Forward: forward}
+		response, err := caller.Get(t.Context(), pod.Name, at, "text/plain")
+		if err != nil {
+			return err
+		}
+		assert.NoError(t, response.Body.Close())
+		if response.StatusCode != http.StatusOK {
+			return errors.New(response.Status)
+		}
+		return nil
+	}
+	calls := map[string]func() error{
+		"proxy": func() error { return get(false) },
+		"logs":  func() error { return pods.GetLogs(pod.Name, &corev1.PodLogOptions{}).Do(t.Context()).Error() },
+		"watch": func() error {
+			stream, err := pods.Watch(t.Context(), metav1.ListOptions{})
+			if err == nil {
+				stream.Stop()
+			}
+			return err
+		},
+	}
+	for name, call := range calls {
+		require.Error(t, call(), name)
+	}
+
+	require.NoError(t, connections.Save("key", []byte(s.read(deployed.kubeconfig))))
+
+	for name, call := range calls {
+		assert.NoError(t, call(), name)
+	}
+}
+
+func TestAbortOfAReleaseUsesItsCallersCredentialsToo(t *testing.T) {
+	s := openShop(t)
+	file := s.file("release.yaml", `{apiVersion: serin.dev/v1, kind: Release, metadata: {name: `+s.namespace+`}, spec: {
+  rollout: {image: "`+image("v2")+`", hold: 1h, checkMode: health}, waves: [{targets: [{deployment: shop}]}]}}`)
+	s.grant("releaser", documentedRole(t).Rules...)
+	releaser, token := s.actAs("releaser")
+	release := releaser.serin("rollout", "-f", file, "-o", "json").awaitOutput("starting")
+	s.eventually("the canary runs", func() bool { return len(s.pods(ofSerin.LabelSelector)) > 0 })
+	s.revoke(token)
+
+	s.serin("abort", "release/"+s.namespace, "--timeout", "60s").exits(0)
+
+	release.ends(spec.Aborted, spec.CauseRequested)
+	s.assertUntouched()
 }

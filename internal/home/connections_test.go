@@ -20,7 +20,8 @@ func TestClientInUseTakesRenewedCredentialsOfItsOwnCluster(t *testing.T) {
 	defer server.Close()
 	connections := home.Home(t.TempDir()).Connections()
 	save := func(host, token string) {
-		kubeconfig, err := connect.Portable(&rest.Config{Host: host, BearerToken: token, TLSClientConfig: rest.TLSClientConfig{Insecure: true}})
+		config := &rest.Config{Host: host, BearerToken: token, TLSClientConfig: rest.TLSClientConfig{Insecure: true}}
+		kubeconfig, err := connect.Portable(config)
 		require.NoError(t, err)
 		require.NoError(t, connections.Save("key", kubeconfig))
 	}
