@@ -141,8 +141,9 @@ func TestRenewedTokenReachesEveryCallOfAClientInUse(t *testing.T) {
 		return nil
 	}
 	calls := map[string]func() error{
-		"proxy": func() error { return get(false) },
-		"logs":  func() error { return pods.GetLogs(pod.Name, &corev1.PodLogOptions{}).Do(t.Context()).Error() },
+		"proxy":        func() error { return get(false) },
+		"port-forward": func() error { return get(true) },
+		"logs":         func() error { return pods.GetLogs(pod.Name, &corev1.PodLogOptions{}).Do(t.Context()).Error() },
 		"watch": func() error {
 			stream, err := pods.Watch(t.Context(), metav1.ListOptions{})
 			if err == nil {
@@ -160,6 +161,13 @@ func TestRenewedTokenReachesEveryCallOfAClientInUse(t *testing.T) {
 	for name, call := range calls {
 		assert.NoError(t, call(), name)
 	}
+}
+
+func TestRouteIsRefusedInAJobThatWillNotStay(t *testing.T) {
+	s := newShop(t)
+	s.env = []string{"CI=true"}
+
+	s.rollout("v2", "--route", "shop", "--detach").isRefused(spec.CauseUnsafe, "--force")
 }
 
 func TestAbortOfAReleaseUsesItsCallersCredentialsToo(t *testing.T) {

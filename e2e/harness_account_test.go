@@ -67,7 +67,8 @@ func deployAccount(ctx context.Context) error {
 }
 
 func logIn(ctx context.Context) error {
-	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(3 * time.Hour / time.Second))}}
+	const lifetime = 24 * time.Hour // a rollout whose holds outlast it is refused
+	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(lifetime.Seconds()))}}
 	issued, err := cluster.CoreV1().ServiceAccounts("serin").CreateToken(ctx, "serin", request, metav1.CreateOptions{})
 	if err != nil {
 		return err

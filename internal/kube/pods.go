@@ -132,11 +132,12 @@ func (p *PodCaller) openForward(address string) (net.Conn, error) {
 // dialer tries WebSockets first, as kubectl does: many proxies in front of API servers do not pass SPDY.
 func (p *PodCaller) dialer(pod string) (httpstream.Dialer, error) {
 	address := p.client.CoreV1().RESTClient().Post().Namespace(p.namespace).Resource("pods").Name(pod).SubResource("portforward").URL()
-	transport, upgrader, err := spdy.RoundTripperFor(p.client.Config)
+	config := p.client.LatestConfig()
+	transport, upgrader, err := spdy.RoundTripperFor(config)
 	if err != nil {
 		return nil, err
 	}
-	websocket, err := portforward.NewSPDYOverWebsocketDialerForStreaming(address, p.client.Config)
+	websocket, err := portforward.NewSPDYOverWebsocketDialerForStreaming(address, config)
 	if err != nil {
 		return nil, err
 	}

@@ -88,6 +88,9 @@ func (a *app) runRollout(ctx context.Context, request spec.Request, what *reques
 	if err := s.Locate(request.Prometheus, request.Notify...); err != nil {
 		return err
 	}
+	if err := refuseStrandedRoute(s.Embedded(), request, how); err != nil {
+		return err
+	}
 	request.Origin.Warnings = append(request.Origin.Warnings, strandedWarning(s, request, how)...)
 	if others := what.read.Others; len(others) > 0 {
 		request.Origin.NotApplied = drift.Find(ctx, s.Reader(), request, others)

@@ -77,6 +77,13 @@ func (s *Session) StartRelease(ctx context.Context, request spec.ReleaseRequest)
 	if err != nil {
 		return Run{}, false, err
 	}
+	if outlasting := s.refuseIfAnyOutlasting(request.Release); outlasting != nil {
+		// One that runs is only attached to, and has less left than all of its holds.
+		running, err := s.describe(ctx, protocol.ReleaseID(request.Name), "")
+		if err != nil || request.DryRun || !runOf(running.GetWorkflowExecutionInfo()).Open {
+			return Run{}, false, outlasting
+		}
+	}
 	if request.Connections, err = s.lendAll(ctx, request); err != nil {
 		return Run{}, false, errors.Join(err, s.forgetAll(request))
 	}

@@ -82,6 +82,9 @@ func (s *Session) Plan(ctx context.Context, request spec.Request) (Run, error) {
 }
 
 func (s *Session) execute(ctx context.Context, workflow, id string, request spec.Request) (Run, error) {
+	if err := s.refuseIfOutlasting(request, time.Now()); err != nil {
+		return Run{}, err
+	}
 	memo, err := protocol.NewMemo(request)
 	if err != nil {
 		return Run{}, err
