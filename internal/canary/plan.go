@@ -138,6 +138,7 @@ func NewPlan(target Target, request spec.Request, around Surroundings, tested co
 	p.checkMeshPolicies()
 	p.checkVPAs()
 	p.checkServices()
+	p.checkPorts()
 	p.checkBudgets()
 	p.checkQuotas()
 	return p.plan

@@ -34,7 +34,7 @@ func withHPA(t *testing.T, around canary.Surroundings) canary.Surroundings {
 	around.HPAs = fixture.Parse[[]autoscalingv2.HorizontalPodAutoscaler](t, `[{metadata: {name: production}, spec: {
 		scaleTargetRef: {kind: Deployment, name: shop}, maxReplicas: 9, behavior: {scaleDown: {stabilizationWindowSeconds: 60}}, metrics: [
 		{type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 60}}},
-		{type: External, external: {metric: {name: queue}, target: {type: Value, value: 5}}}]}}]`)
+		{type: External, external: {metric: {name: queue}, target: {type: AverageValue, averageValue: 5}}}]}}]`)
 	return around
 }
 
@@ -49,6 +49,16 @@ func plan(t *testing.T, around canary.Surroundings, rollout string) canary.Plan 
 }
 
 func all(lines []string) string { return strings.Join(lines, "\n") }
+
+// assertRefusal expects no refusal if the phrase is empty.
+func assertRefusal(t *testing.T, phrase string, planned canary.Plan, name string) {
+	t.Helper()
+	if phrase == "" {
+		assert.Empty(t, planned.Problems, name)
+	} else {
+		assert.Contains(t, all(planned.Problems), phrase, name)
+	}
+}
 
 func TestCanaryHPAFollowsTheTable(t *testing.T) {
 	const oneLabel, twoLabels = "{app: shop}", "{app: shop, tier: web}"
