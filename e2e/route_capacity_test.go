@@ -9,6 +9,7 @@ import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/serin-rollouts/serin/internal/canary"
 	"github.com/serin-rollouts/serin/internal/health"
@@ -114,6 +115,21 @@ func TestRecreateBehindARouteMovesAllTrafficToTheCanaryFirst(t *testing.T) {
 	traffic := r.sendThroughGateway(usualLoad)
 
 	r.routed("v2", "--force", "--env", "WARMUP_MS=2000").isPromoted()
+
+	r.assertNoneDropped(traffic(), "v1", "v2")
+	r.assertAsItBegan()
+}
+
+func TestUpdateThatStopsTheOnlyPodLosesNoRequestBehindARoute(t *testing.T) {
+	s := newShop(t)
+	s.manifest.Spec.Replicas = new(int32(1))
+	s.manifest.Spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{
+		MaxSurge: new(intstr.FromInt32(0)), MaxUnavailable: new(intstr.FromInt32(1)),
+	}
+	r := s.openRouted()
+	traffic := r.sendThroughGateway(usualLoad)
+
+	r.routed("v2", "--steps", "50", "--env", "WARMUP_MS=4000").isPromoted()
 
 	r.assertNoneDropped(traffic(), "v1", "v2")
 	r.assertAsItBegan()

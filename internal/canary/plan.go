@@ -83,7 +83,7 @@ type Stable struct {
 	Replicas  int32         `json:"replicas"`
 	Ready     int32         `json:"ready"`
 	HPA       string        `json:"hpa,omitempty"`
-	// Recreates is set when its strategy stops every pod before it starts a new one.
+	// Recreates is set when its strategy may stop every pod before a new one is ready: Recreate, or a maxUnavailable that covers them all.
 	Recreates bool `json:"recreates,omitempty"`
 	// Restarts is set when only configuration changes, and the new template is the old one with a stamp.
 	Restarts bool `json:"restarts,omitempty"`
@@ -113,7 +113,7 @@ func NewPlan(target Target, request spec.Request, around Surroundings, tested co
 		Templates: template.Pair{Old: stable.Spec.Template, New: tested},
 		Replicas:  health.Desired(stable),
 		Ready:     stable.Status.ReadyReplicas,
-		Recreates: stable.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType,
+		Recreates: stopsAllPods(stable),
 	}
 	p.checkTarget()
 	p.checkOtherWriters()
@@ -121,6 +121,7 @@ func NewPlan(target Target, request spec.Request, around Surroundings, tested co
 		return p.plan
 	}
 	p.checkStableHealth()
+	p.checkStrategy()
 	p.checkSideBySide()
 
 	p.findStableHPA()

@@ -45,12 +45,6 @@ func (p *planner) checkStableHealth() {
 
 // checkSideBySide looks for signs that two versions must not run at once.
 func (p *planner) checkSideBySide() {
-	if p.plan.Stable.Recreates {
-		p.refuseUnlessForced(p.Stable.Name+" has the Recreate strategy, a sign that two versions must not run side by side", "use RollingUpdate")
-		if p.request.Traffic.Mode.Live() {
-			p.note("Recreate stops all of stable at promotion, so the canary first grows to carry the full load")
-		}
-	}
 	for _, claim := range p.Claims {
 		shared := slices.ContainsFunc(claim.Spec.AccessModes, func(mode corev1.PersistentVolumeAccessMode) bool {
 			return mode == corev1.ReadWriteMany || mode == corev1.ReadOnlyMany
