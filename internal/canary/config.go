@@ -122,6 +122,7 @@ func (p *planner) deriveConfigs() {
 		if live := config.Live; live != nil {
 			planned.Backup, planned.UID, planned.Old = derive(name, p.target.ID+"-old"), live.UID, Digest(live)
 			p.checkLiveConfig(live)
+			p.checkReloader(live)
 		}
 		p.checkConfigUsers(name)
 		for _, reference := range template.ConfigMaps(&p.plan.Canary.Spec.Template.Spec) {
