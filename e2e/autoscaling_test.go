@@ -10,6 +10,7 @@ import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/serin-rollouts/serin/internal/autoscale"
 	"github.com/serin-rollouts/serin/spec"
@@ -64,6 +65,24 @@ func TestOverlappingSelectorsShareStablesHPA(t *testing.T) {
 	assertNeverAmbiguous(t, states())
 	assert.False(t, slices.ContainsFunc(states(), func(state *hpa) bool { return state.Name != "production" }))
 	assert.Equal(t, before.Spec, s.hpa("production").Spec)
+}
+
+func TestCanaryNeverDrivesAnHPAOnMemory(t *testing.T) {
+	s := openShop(t)
+	onMemory := s.hpaFor(4, 12, 100000, 300)
+	onMemory.Spec.Metrics[0].Resource.Name = corev1.ResourceMemory
+	hpas := cluster.AutoscalingV2().HorizontalPodAutoscalers(s.namespace)
+	create(s, hpas, onMemory)
+	s.awaitScalingActive("production")
+	s.rollout("v2", "--steps", "50", "--dry-run").exits(0)
+
+	used := *s.hpa("production").Status.CurrentMetrics[0].Resource.Current.AverageUtilization
+	patch := fmt.Appendf(nil, `[{"op": "replace", "path": "/spec/metrics/0/resource/target/averageUtilization", "value": %d}]`, used*4/3)
+	_, err := hpas.Patch(t.Context(), "production", types.JSONPatchType, patch, metav1.PatchOptions{})
+	require.NoError(t, err)
+
+	s.rollout("v2", "--steps", "50").isRefused(spec.CauseUnsafe, "HPA production", "memory", "--route", "--force")
+	s.assertUntouched()
 }
 
 func TestSelectorsArePartedSoThatBothHPAsWork(t *testing.T) {

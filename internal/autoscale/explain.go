@@ -85,6 +85,9 @@ func Explain(in Input) Explanation {
 		e.limit(in)
 	}
 	e.summarize()
+	if foreign := foreignPods(in); foreign != nil && len(e.Metrics) > 0 {
+		e.add(foreign)
+	}
 	return e
 }
 

@@ -3,6 +3,7 @@ package autoscale
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -34,6 +35,7 @@ const (
 	BadTarget    Cause = "bad-target"
 	ScaledToZero Cause = "scaled-to-zero"
 	Overlap      Cause = "overlapping-selectors"
+	ForeignPods  Cause = "foreign-pods"
 	NoPods       Cause = "no-pods"
 	NoRequests   Cause = "no-requests"
 	NoMetricsAPI Cause = "no-metrics-api"
@@ -47,7 +49,7 @@ const (
 
 // Broken tells an HPA that cannot work from one that keeps to its settings.
 func (o Obstacle) Broken() bool {
-	return o.Cause != AtMaximum && o.Cause != AtMinimum && o.Cause != Stabilizing && o.Cause != RateLimited
+	return !slices.Contains([]Cause{AtMaximum, AtMinimum, Stabilizing, RateLimited, ForeignPods}, o.Cause)
 }
 
 func obstacle(cause Cause, format string, args ...any) *Obstacle {

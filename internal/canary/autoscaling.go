@@ -11,6 +11,7 @@ import (
 
 	"github.com/serin-rollouts/serin/internal/autoscale"
 	"github.com/serin-rollouts/serin/internal/ownership"
+	"github.com/serin-rollouts/serin/internal/words"
 	"github.com/serin-rollouts/serin/internal/workload"
 	"github.com/serin-rollouts/serin/spec"
 )
@@ -84,6 +85,26 @@ func (p *planner) shareHPA() {
 	}
 	if lack := p.missingRequest(p.sharedHPA.Spec.Metrics); lack != "" {
 		p.refuse("%s, so canary pods would stop HPA %s from scaling production: add the request to the template", lack, name)
+	}
+}
+
+// checkRunaway looks for an HPA that the canary's pods would drive up. The canary follows stable's size, so that would not stop.
+func (p *planner) checkRunaway() {
+	hpa, sizing, stable := p.sharedHPA, p.plan.Sizing, p.plan.Stable.Replicas
+	if hpa == nil || sizing.Traffic != spec.TrafficPods {
+		return
+	}
+	size, others := stable, p.plan.Steps[len(p.plan.Steps)-1].CanaryPods
+	if p.plan.Stable.Recreates {
+		others = max(others, sizing.FullLoad(stable).Min)
+	}
+	if hpa != p.stableHPA { // a neighbour's, which counts stable's pods too
+		size, others = hpa.Status.CurrentReplicas, others+stable
+	}
+	if metric := autoscale.GrowsOn(hpa, size, others); metric != "" {
+		risk := fmt.Sprintf("HPA %s would count the canary's pods, and its metric %s may not fall as pods are added, "+
+			"so it could grow %s up to %s", hpa.Name, metric, hpa.Spec.ScaleTargetRef.Name, words.Count(hpa.Spec.MaxReplicas, "pod"))
+		p.refuseUnlessForced(risk, "use --route")
 	}
 }
 

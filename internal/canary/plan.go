@@ -135,6 +135,7 @@ func NewPlan(target Target, request spec.Request, around Surroundings, tested co
 	p.deriveRoutes()
 	p.deriveJobs()
 
+	p.checkRunaway()
 	p.checkRouteCapacity()
 	p.checkMeshPolicies()
 	p.checkVPAs()
