@@ -15,7 +15,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 	strictjson "sigs.k8s.io/json"
 
 	"github.com/serin-rollouts/serin/internal/autoscale"
@@ -32,9 +31,8 @@ import (
 const namesSuggested, podsSampled = 10, 30
 
 var (
-	meshPolicies    = schema.GroupVersionResource{Group: "security.istio.io", Version: "v1beta1", Resource: "authorizationpolicies"}
-	vpas            = schema.GroupVersionResource{Group: "autoscaling.k8s.io", Version: "v1", Resource: "verticalpodautoscalers"}
-	backendPolicies = schema.GroupVersionResource{Group: gatewayv1.GroupName, Version: "v1", Resource: "backendtlspolicies"}
+	vpas          = schema.GroupVersionResource{Group: "autoscaling.k8s.io", Version: "v1", Resource: "verticalpodautoscalers"}
+	scaledObjects = schema.GroupVersionResource{Group: "keda.sh", Version: "v1alpha1", Resource: "scaledobjects"}
 )
 
 // readStable refuses a template with fields from a newer Kubernetes: the canary and the promotion would drop them.
@@ -120,18 +118,8 @@ func (p *planning) readSurroundings(ctx context.Context, next corev1.PodTemplate
 			around.Policies, around.PoliciesHidden = list.Items, apierrors.IsForbidden(err)
 			return err
 		}},
-		{"AuthorizationPolicies", "", func() (err error) {
-			around.MeshPolicies, err = kube.CustomObjects[*canary.MeshPolicy](p.client, meshPolicies, namespace).List(ctx)
-			return err
-		}},
 		{"VerticalPodAutoscalers", "", func() (err error) {
 			around.VPAs, err = kube.CustomObjects[*canary.VPA](p.client, vpas, namespace).List(ctx)
-			return err
-		}},
-		{"BackendTLSPolicies", "", func() (err error) {
-			if p.request.Traffic.Mode.Routed() {
-				around.BackendPolicies, err = kube.CustomObjects[*gatewayv1.BackendTLSPolicy](p.client, backendPolicies, namespace).List(ctx)
-			}
 			return err
 		}},
 		{"PersistentVolumeClaims", "", func() error { return p.readClaims(ctx, next) }},
@@ -156,10 +144,39 @@ func (p *planning) readSurroundings(ctx context.Context, next corev1.PodTemplate
 	if err != nil {
 		return err
 	}
-	if err = p.readRoutes(ctx); err == nil && p.request.Traffic.Mode == spec.TrafficMirror {
+	if err := p.readRoutes(ctx); err != nil {
+		return err
+	}
+	if p.request.Traffic.Mode == spec.TrafficMirror {
 		p.readMirroring(ctx)
 	}
-	return err
+	if err := p.readScaledObject(ctx); err != nil {
+		return err
+	}
+	return p.readPolicies(ctx)
+}
+
+// stableHPA is nil if it has none.
+func (p *planning) stableHPA() *autoscale.HPA {
+	for i := range p.around.HPAs {
+		if hpa := &p.around.HPAs[i]; autoscale.Scales(hpa, workload.Deployment, p.target.Deployment) {
+			return hpa
+		}
+	}
+	return nil
+}
+
+func (p *planning) readScaledObject(ctx context.Context) (err error) {
+	hpa := p.stableHPA()
+	if p.request.Traffic.Mode != spec.TrafficRoute || hpa == nil || canary.ScaledObjectOf(hpa) == "" {
+		return nil
+	}
+	objects := kube.CustomObjects[*canary.ScaledObject](p.client, scaledObjects, p.target.Namespace)
+	p.around.ScaledObject, err = objects.Get(ctx, canary.ScaledObjectOf(hpa), metav1.GetOptions{})
+	if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
+		return nil
+	}
+	return failedTo("read the ScaledObject", err)
 }
 
 func (p *planning) readAutoscalers(ctx context.Context) error {

@@ -8,7 +8,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/serin-rollouts/serin/internal/canary"
@@ -89,9 +88,7 @@ func TestHeldMinimumFollowsStablesGrowthAndIsThenRestored(t *testing.T) {
 
 func TestHPAOfKEDAIsNeverEdited(t *testing.T) {
 	r := openRoutedShop(t)
-	owned := r.hpaFor(2, 8, 500, 300)
-	owned.OwnerReferences = []metav1.OwnerReference{{APIVersion: "keda.sh/v1alpha1", Kind: "ScaledObject", Name: "shop", UID: "1", Controller: new(true)}}
-	create(r.shop, cluster.AutoscalingV2().HorizontalPodAutoscalers(r.namespace), owned)
+	r.scaleByKEDA(2, "{minReplicaCount: 2}")
 
 	r.routed("v2", "--force").isRefused(spec.CauseUnsafe, "ScaledObject shop", "spec.minReplicaCount to 4")
 }

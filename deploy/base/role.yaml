@@ -38,7 +38,17 @@ rules:
   - {apiGroups: [""], resources: [resourcequotas], verbs: [list]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   - {apiGroups: [monitoring.coreos.com], resources: [podmonitors, servicemonitors], verbs: [list]}
-  - {apiGroups: [security.istio.io], resources: [authorizationpolicies], verbs: [list]}
+  - {apiGroups: [security.istio.io], resources: [authorizationpolicies, peerauthentications, requestauthentications], verbs: [list]}
+  - {apiGroups: [networking.istio.io], resources: [destinationrules], verbs: [list]}
+  - {apiGroups: [policy.linkerd.io], resources: [servers], verbs: [list]}
+  - {apiGroups: [cilium.io], resources: [ciliumnetworkpolicies, ciliumclusterwidenetworkpolicies], verbs: [list]}
+  - {apiGroups: [projectcalico.org, crd.projectcalico.org], resources: [networkpolicies, globalnetworkpolicies], verbs: [list]}
+  - {apiGroups: [networking.gke.io], resources: [gcpbackendpolicies, healthcheckpolicies], verbs: [list]}
+  - {apiGroups: [gateway.k8s.aws], resources: [targetgroupconfigurations], verbs: [list]}
+  - apiGroups: [gateway.envoyproxy.io]
+    resources: [securitypolicies, backendtrafficpolicies, clienttrafficpolicies, envoyextensionpolicies, envoypatchpolicies]
+    verbs: [list]
+  - {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [get]}
   - {apiGroups: [gateway.networking.k8s.io], resources: [backendtlspolicies], verbs: [list]}
   - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [list]}
   - {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list]}

@@ -32,6 +32,22 @@ func withoutTracking(metadata map[string]string) map[string]string {
 	return ordinary
 }
 
+// routerAnnotations begin the keys by which a Service tells a router how to call its pods. Others, such as a DNS name or GKE's
+// named endpoint groups, claim something that only one Service can have.
+var routerAnnotations = []string{
+	"alb.ingress.kubernetes.io/", "traefik.ingress.kubernetes.io/service.", "konghq.com/", "projectcontour.io/", "haproxy.org/",
+	"cloud.google.com/backend-config", "beta.cloud.google.com/backend-config", "cloud.google.com/app-protocols", "networking.istio.io/",
+	"config.linkerd.io/", "balancer.linkerd.io/", "retry.linkerd.io/", "timeout.linkerd.io/",
+}
+
+func forRouters(annotations map[string]string) map[string]string {
+	kept := maps.Clone(annotations)
+	maps.DeleteFunc(kept, func(key, _ string) bool {
+		return !slices.ContainsFunc(routerAnnotations, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
+	})
+	return kept
+}
+
 // Metadata is that of an object which Serin makes. It keeps the original's
 // ordinary labels, because admission policies often demand some.
 func (t Target) Metadata(name string, original map[string]string) metav1.ObjectMeta {
@@ -86,6 +102,7 @@ func (p *planner) deriveServices() {
 				PublishNotReadyAddresses: original.Spec.PublishNotReadyAddresses,
 			},
 		}
+		service.Annotations = forRouters(original.Annotations)
 		if original.Spec.ClusterIP == corev1.ClusterIPNone {
 			service.Spec.ClusterIP = corev1.ClusterIPNone
 		}

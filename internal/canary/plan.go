@@ -35,7 +35,9 @@ type Surroundings struct {
 	Policies    []networkingv1.NetworkPolicy
 	// PoliciesHidden is set when the caller may not list NetworkPolicies.
 	PoliciesHidden bool
-	MeshPolicies   []*MeshPolicy
+	// OtherPolicies are those of other kinds and other namespaces. They are read only if the canary's labels or Services may differ.
+	OtherPolicies  []*Policy
+	UnreadPolicies []UnreadPolicies
 	VPAs           []*VPA
 	// Configs are those that the release adds or changes. Users are read only if there are any, and UsersHidden has the kinds that could not be.
 	Configs     []LiveConfig
@@ -46,9 +48,10 @@ type Surroundings struct {
 	// Mirroring says for each route whether its gateways can mirror requests. It has no entry where that is not known.
 	Mirroring map[route.Ref]bool
 	// These are read for route traffic only.
-	Routes          []*route.Route
-	Grants          []*gatewayv1.ReferenceGrant
-	BackendPolicies []*gatewayv1.BackendTLSPolicy
+	Routes []*route.Route
+	Grants []*gatewayv1.ReferenceGrant
+	// ScaledObject owns stable's HPA. It is nil if there is none, or it could not be read.
+	ScaledObject *ScaledObject
 }
 
 // Plan is everything that a rollout will do.
@@ -137,7 +140,7 @@ func NewPlan(target Target, request spec.Request, around Surroundings, tested co
 
 	p.checkRunaway()
 	p.checkRouteCapacity()
-	p.checkMeshPolicies()
+	p.checkOtherPolicies()
 	p.checkVPAs()
 	p.checkServices()
 	p.checkPorts()

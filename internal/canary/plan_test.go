@@ -141,10 +141,12 @@ func TestCanaryServiceKeepsPortsAndStaysInternal(t *testing.T) {
 	around.Services = fixture.Parse[[]corev1.Service](t, `[{metadata: {name: shop, annotations: {dns: shop.example}}, spec: {type: LoadBalancer, clusterIP: 10.0.0.1,
 		selector: {app: shop}, ports: [{name: grpc, port: 90, targetPort: api, appProtocol: h2c, nodePort: 30090}, {name: dns, port: 53, protocol: UDP}]}}]`)
 
+	around.Services[0].Annotations["konghq.com/protocol"] = "https"
+
 	services := plan(t, around, "traffic: {mode: none}").Services
 
 	require.Len(t, services, 1)
-	assert.Empty(t, services[0].Annotations)
+	assert.Equal(t, map[string]string{"konghq.com/protocol": "https"}, services[0].Annotations)
 	assert.Equal(t, fixture.Parse[corev1.ServiceSpec](t, `{type: ClusterIP, selector: {serin.dev/track: canary, serin.dev/rollout: r1},
 		ports: [{name: grpc, port: 90, targetPort: api, appProtocol: h2c}, {name: dns, port: 53, protocol: UDP}]}`), services[0].Spec)
 }
@@ -194,13 +196,6 @@ func TestOtherServiceThatWouldSendToTheCanaryIsWarnedOf(t *testing.T) {
 	around := shop(t, "{app: shop}")
 	around.Services = append(around.Services, fixture.Parse[corev1.Service](t, `{metadata: {name: preview}, spec: {selector: {app: shop-canary}}}`))
 	assert.Contains(t, all(plan(t, around, "traffic: {mode: route}").Warnings), "Service preview selects the canary's pods but not stable's")
-}
-
-func TestMeshPolicyThatTheCanaryWouldLeaveNeedsForce(t *testing.T) {
-	around := shop(t, "{app: shop}")
-	around.MeshPolicies = fixture.Parse[[]*canary.MeshPolicy](t, `[{metadata: {name: staff-only}, spec: {selector: {matchLabels: {app: shop}}}}]`)
-	assert.Contains(t, all(plan(t, around, "traffic: {mode: route}").Problems), "AuthorizationPolicy staff-only")
-	assert.Empty(t, plan(t, around, "").Problems)
 }
 
 func TestVPAIsWarnedOfAndKEDAsMarkersAreNotCopied(t *testing.T) {

@@ -2,24 +2,30 @@ package canary
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/serin-rollouts/serin/internal/words"
 )
+
+func peersOf(policy networkingv1.NetworkPolicySpec) (peers []networkingv1.NetworkPolicyPeer) {
+	for _, rule := range policy.Ingress {
+		peers = append(peers, rule.From...)
+	}
+	for _, rule := range policy.Egress {
+		peers = append(peers, rule.To...)
+	}
+	return peers
+}
 
 // peerSelectors select the pods that a policy lets in or out.
 func peerSelectors(policy networkingv1.NetworkPolicy) []labels.Selector {
-	var peers []networkingv1.NetworkPolicyPeer
-	for _, rule := range policy.Spec.Ingress {
-		peers = append(peers, rule.From...)
-	}
-	for _, rule := range policy.Spec.Egress {
-		peers = append(peers, rule.To...)
-	}
 	var selectors []labels.Selector
-	for _, peer := range peers {
+	for _, peer := range peersOf(policy.Spec) {
 		if peer.PodSelector != nil {
 			selectors = append(selectors, selectorOf(peer.PodSelector))
 		}
@@ -33,8 +39,9 @@ func (p *planner) policyKeys() []string {
 	for _, policy := range p.Policies {
 		selectors = append(append(selectors, selectorOf(&policy.Spec.PodSelector)), peerSelectors(policy)...)
 	}
-	for _, policy := range p.MeshPolicies {
-		selectors = append(selectors, selectorOf(&policy.Spec.Selector))
+	for _, policy := range p.OtherPolicies {
+		found := p.selectorsOf(policy)
+		selectors = slices.Concat(selectors, found.subjects, found.peers)
 	}
 	return selectorKeys(slices.DeleteFunc(selectors, func(selector labels.Selector) bool { return !selector.Matches(p.newLabels) })...)
 }
@@ -45,19 +52,12 @@ func (p *planner) derivePolicies() {
 		p.refuseUnlessForced("the canary's labels differ from stable's, and without the right to list NetworkPolicies Serin cannot keep it covered",
 			"grant list on networkpolicies")
 	}
-	drops := func(selector labels.Selector) bool {
-		return selector.Matches(p.newLabels) && !selector.Matches(p.podLabels)
-	}
 	for _, policy := range p.Policies {
-		peers := peerSelectors(policy)
-		allowsCanary := slices.ContainsFunc(peers, func(peer labels.Selector) bool {
-			return peer.Matches(p.podLabels) && !peer.Matches(p.newLabels)
-		})
-		if slices.ContainsFunc(peers, drops) && !allowsCanary {
+		if p.losesAccess(peerSelectors(policy)) {
 			p.refuseUnlessForced(fmt.Sprintf("NetworkPolicy %s allows stable's pods by a label that the canary must change, so the canary would lose that access", policy.Name),
 				"allow "+TrackLabel+"=canary there too, use --traffic pods")
 		}
-		if drops(selectorOf(&policy.Spec.PodSelector)) {
+		if p.drops(selectorOf(&policy.Spec.PodSelector)) {
 			copied := networkingv1.NetworkPolicy{ObjectMeta: p.target.Metadata(derive(p.Stable.Name+"-"+policy.Name, track), policy.Labels), Spec: *policy.Spec.DeepCopy()}
 			copied.Spec.PodSelector = metav1.LabelSelector{MatchLabels: p.target.Labels()}
 			p.plan.Policies = append(p.plan.Policies, copied)
@@ -66,19 +66,47 @@ func (p *planner) derivePolicies() {
 	}
 }
 
-// MeshPolicy is the part of an Istio AuthorizationPolicy that says which pods it covers.
-type MeshPolicy struct {
-	metav1.ObjectMeta `json:"metadata"`
-	Spec              struct {
-		Selector metav1.LabelSelector `json:"selector"`
-	} `json:"spec"`
+// drops reports whether the selector matches stable's pods and not the canary's.
+func (p *planner) drops(selector labels.Selector) bool {
+	return selector.Matches(p.newLabels) && !selector.Matches(p.podLabels)
 }
 
-func (p *planner) checkMeshPolicies() {
-	for _, policy := range p.MeshPolicies {
-		if selector := selectorOf(&policy.Spec.Selector); selector.Matches(p.newLabels) && !selector.Matches(p.podLabels) {
-			p.refuseUnlessForced(fmt.Sprintf("AuthorizationPolicy %s covers stable's pods by a label that the canary must change, so the canary would lose its protection or access", policy.Name),
-				"select on a label that the Service does not use, use --traffic pods")
+func (p *planner) losesAccess(peers []labels.Selector) bool {
+	allowsCanary := slices.ContainsFunc(peers, func(peer labels.Selector) bool {
+		return peer.Matches(p.podLabels) && !peer.Matches(p.newLabels)
+	})
+	return slices.ContainsFunc(peers, p.drops) && !allowsCanary
+}
+
+func (p *planner) checkOtherPolicies() {
+	var changed []string
+	for _, key := range slices.Sorted(maps.Keys(p.newLabels)) {
+		if p.podLabels[key] != p.newLabels[key] {
+			changed = append(changed, key)
 		}
+	}
+	if len(changed) == 0 {
+		return
+	}
+	var losing []string
+	for _, policy := range p.OtherPolicies {
+		if found := p.selectorsOf(policy); slices.ContainsFunc(found.subjects, p.drops) || p.losesAccess(found.peers) {
+			losing = append(losing, policy.String())
+		}
+	}
+	for _, policy := range slices.Compact(slices.Sorted(slices.Values(losing))) { // Calico serves each in two groups
+		risk := fmt.Sprintf("%s knows stable's pods by the label %s, which the canary must change, losing that protection or access",
+			policy, words.List(changed))
+		p.refuseUnlessForced(risk, "select on a label that the Service does not use, use --traffic pods")
+	}
+	unread := p.unread(func(unread UnreadPolicies) bool { return unread.Kind.SelectsPods() })
+	// No Role of one namespace shows the others' NetworkPolicies, and those can cost the canary only access, never protection.
+	mayProtect := p.unread(func(unread UnreadPolicies) bool { return unread.Kind.SelectsPods() && unread.Kind != networkPolicy })
+	const unchecked = "the right to list %s, Serin did not check whether one selects on the label %s, which the canary changes"
+	switch {
+	case len(mayProtect) > 0:
+		p.warn("without "+unchecked, words.List(unread), words.List(changed))
+	case len(unread) > 0:
+		p.note("Without "+unchecked, words.List(unread), words.List(changed))
 	}
 }

@@ -14,7 +14,7 @@ func TestTemplateThatLosesAPortOfItsServiceNeedsForce(t *testing.T) {
 	for name, c := range map[string]struct{ servicePort, ports, sidecars, refusal string }{
 		"renamed":               {"port: 80, targetPort: web", "{name: api, containerPort: 8080}", "", "Service shop sends to the port web"},
 		"another protocol":      {"port: 80, targetPort: web", "{name: web, containerPort: 8080, protocol: UDP}", "", "the port web"},
-		"renumbered":            {"port: 80, targetPort: 8080", "{name: web, containerPort: 9090}", "", "Service shop sends to the port 8080"},
+		"renumbered":            {"port: 80, targetPort: 8080", "{name: web, containerPort: 9090}", "", "the port 8080"},
 		"no targetPort":         {"port: 8080", "{name: web, containerPort: 9090}", "", "the port 8080"},
 		"renumbered under name": {"port: 80, targetPort: web", "{name: web, containerPort: 9090}", "", ""},
 		"renamed over a number": {"port: 80, targetPort: 8080", "{name: api, containerPort: 8080}", "", ""},

@@ -39,7 +39,8 @@ func (p *planner) checkReloader(live *corev1.ConfigMap) {
 	if slices.ContainsFunc(sources, func(annotations map[string]string) bool { return reloads(annotations, live) }) {
 		names := strings.TrimPrefix(own[reloaderExclude]+","+live.Name, ",")
 		p.refuse("Reloader watches ConfigMap %s, and would change the template of %s in the middle of the promotion: "+
-			"give the new content a new name, or leave the restart to Serin with `kubectl -n %s annotate --overwrite deployment/%[2]s %[4]s=%[5]s`",
+			"give the new content a new name, or leave the restart to Serin with "+
+			"`kubectl -n %s annotate --overwrite deployment/%[2]s %[4]s=%[5]s`",
 			live.Name, p.Stable.Name, p.target.Namespace, reloaderExclude, names)
 	}
 }

@@ -36,6 +36,7 @@ func (p *planner) deriveRoutes() {
 	if len(p.Routes) == 0 {
 		p.refuse("no HTTPRoute or GRPCRoute in namespace %s sends to %s: name one elsewhere with --route NAMESPACE/NAME, or use --traffic pods", p.target.Namespace, p.Stable.Name)
 	}
+	p.checkServicePolicies()
 	var names []string
 	for _, r := range p.Routes {
 		routed := Routed{r.Ref(), p.Backends(r.Namespace)}
@@ -77,16 +78,7 @@ func (p *planner) checkRoute(r *route.Route, backends route.Backends) {
 	if writer := ownership.OtherWriter(r); writer != "" {
 		p.warn("%s manages %s, and the rollout aborts if it keeps resetting the weights: see Serin's docs/routes.md", writer, r.Ref())
 	}
-	for _, policy := range p.BackendPolicies {
-		if slices.ContainsFunc(policy.Spec.TargetRefs, func(target gatewayv1.LocalPolicyTargetReferenceWithSectionName) bool {
-			return target.Kind == "Service" && slices.Contains(services, string(target.Name))
-		}) && !slices.ContainsFunc(policy.Spec.TargetRefs, func(target gatewayv1.LocalPolicyTargetReferenceWithSectionName) bool {
-			return string(target.Name) == backends.Canaries[services[0]]
-		}) {
-			p.refuseUnlessForced(fmt.Sprintf("BackendTLSPolicy %s covers stable's Service and not the canary's, which the gateway would call without TLS", policy.Name),
-				"add Service "+backends.Canaries[services[0]]+" to its targetRefs")
-		}
-	}
+	p.checkNamedRules(r, backends)
 }
 
 // checkSharedServices looks for other pods behind the Services, whose traffic the weight would move to the canary too.
@@ -125,7 +117,11 @@ func (p *planner) deriveGrant(routed Routed, services []string) {
 // holdStable keeps stable's HPA from shrinking it as the route takes its traffic away.
 func (p *planner) holdStable() {
 	hpa, pods := p.stableHPA, p.plan.Stable.Replicas
-	if hpa == nil || metav1.GetControllerOf(hpa) != nil && ptr.Deref(hpa.Spec.MinReplicas, 1) >= pods {
+	if hpa == nil {
+		return
+	}
+	if metav1.GetControllerOf(hpa) != nil && ptr.Deref(hpa.Spec.MinReplicas, 1) >= pods {
+		p.checkScaleToZero()
 		return
 	}
 	if owner := metav1.GetControllerOf(hpa); owner != nil {

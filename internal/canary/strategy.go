@@ -26,7 +26,8 @@ func (p *planner) checkStrategy() {
 	cause := "maxUnavailable lets Kubernetes stop"
 	if p.Stable.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType {
 		cause = "Recreate stops"
-		p.refuseUnlessForced(p.Stable.Name+" has the Recreate strategy, a sign that two versions must not run side by side", "use RollingUpdate")
+		p.refuseUnlessForced(p.Stable.Name+" has the Recreate strategy, a sign that two versions must not run side by side",
+			"use RollingUpdate")
 	}
 	if p.plan.Stable.Recreates && p.request.Traffic.Mode.Live() {
 		p.note("%s all of stable at promotion, so the canary first grows to carry the full load", cause)

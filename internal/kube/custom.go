@@ -3,13 +3,19 @@ package kube
 import (
 	"context"
 	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
+
+	"github.com/serin-rollouts/serin/internal/workload"
 )
 
 // Custom is the Objects of a custom resource, read into a type that has only the fields that Serin needs.
@@ -18,6 +24,27 @@ type Custom[T metav1.Object] struct{ api dynamic.ResourceInterface }
 // CustomObjects are those of a namespace, or of all if it is empty.
 func CustomObjects[T metav1.Object](c *Client, resource schema.GroupVersionResource, namespace string) Custom[T] {
 	return Custom[T]{c.dynamic.Resource(resource).Namespace(namespace)}
+}
+
+// Kinds are all that the cluster can list, each in one of its versions, in a fixed order.
+func (c *Client) Kinds() (kinds []workload.Kind, _ error) {
+	lists, err := c.Discovery().ServerPreferredResources()
+	if err != nil && !discovery.IsGroupDiscoveryFailedError(err) { // one broken aggregated API must not hide all the others
+		return nil, fmt.Errorf("list the cluster's kinds: %w", err)
+	}
+	for _, list := range lists {
+		version := schema.FromAPIVersionAndKind(list.GroupVersion, "")
+		for _, resource := range list.APIResources {
+			if slices.Contains(resource.Verbs, "list") {
+				kinds = append(kinds, workload.Kind{
+					Group: version.Group, Version: version.Version, Kind: resource.Kind,
+					Resource: resource.Name, ClusterWide: !resource.Namespaced,
+				})
+			}
+		}
+	}
+	slices.SortFunc(kinds, func(a, b workload.Kind) int { return strings.Compare(a.Group+"/"+a.Resource, b.Group+"/"+b.Resource) })
+	return kinds, nil
 }
 
 // Decode converts the outcome of a call to the dynamic client.

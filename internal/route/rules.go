@@ -104,6 +104,16 @@ func (b Backends) Stable(rules Rules) (services []string) {
 	return slices.Compact(slices.Sorted(slices.Values(services)))
 }
 
+// NamedRules lists the names of those rules that have one, and send requests to stable.
+func (b Backends) NamedRules(rules Rules) (names []string) {
+	for _, rule := range rules {
+		if name := read[string](rule, "name"); name != "" && len(b.Stable(Rules{rule})) > 0 {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 // HasCanary reports whether any rule names a Service of the canary.
 func (b Backends) HasCanary(rules Rules) bool {
 	return slices.ContainsFunc(rules, func(rule fields) bool { return slices.ContainsFunc(backendsOf(rule), b.isCanary) || b.hasMirror(rule) })

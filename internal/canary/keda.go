@@ -1,0 +1,45 @@
+package canary
+
+import (
+	"fmt"
+
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/serin-rollouts/serin/internal/autoscale"
+)
+
+// ScaledObject is the part of KEDA's that says how far it shrinks an idle target.
+type ScaledObject struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		MinReplicaCount  int32  `json:"minReplicaCount"`
+		IdleReplicaCount *int32 `json:"idleReplicaCount"`
+	} `json:"spec"`
+}
+
+// ScaledObjectOf names the one that owns the HPA, if any does.
+func ScaledObjectOf(hpa *autoscalingv2.HorizontalPodAutoscaler) string {
+	if owner := metav1.GetControllerOf(hpa); owner != nil && owner.Kind == "ScaledObject" {
+		return owner.Name
+	}
+	return ""
+}
+
+// checkScaleToZero looks behind the HPA: KEDA itself stops an idle target, while its HPA shows a minimum of 1 or more.
+func (p *planner) checkScaleToZero() {
+	name, scaled := ScaledObjectOf(p.stableHPA), p.ScaledObject
+	const stops = "ScaledObject %s lets KEDA stop stable once the route has taken its traffic: %s for the rollout, or use --traffic pods"
+	switch {
+	case name == "":
+	case scaled == nil && autoscale.Min(p.stableHPA) == 1:
+		risk := fmt.Sprintf("Serin could not read ScaledObject %s, which may let KEDA stop stable once its traffic has left", name)
+		p.refuseUnlessForced(risk, "grant get on scaledobjects.keda.sh, use --traffic pods")
+	case scaled == nil:
+		p.warn("Serin could not read ScaledObject %s, so it did not check that this has no idleReplicaCount, which would stop stable", name)
+	case scaled.Spec.IdleReplicaCount != nil:
+		p.refuse(stops, name, "remove its spec.idleReplicaCount")
+	case scaled.Spec.MinReplicaCount == 0:
+		p.refuse(stops, name, fmt.Sprintf("raise its spec.minReplicaCount to %d", p.plan.Stable.Replicas))
+	}
+}
