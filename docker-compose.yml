@@ -1,4 +1,5 @@
 # Temporal on PostgreSQL, its web UI and a Serin worker, for one machine. See docs/workers.md.
+# The worker needs a key, which you keep: export SERIN_DATA_KEY=$(openssl rand -base64 32)
 name: serin
 
 services:
@@ -67,7 +68,7 @@ services:
     user: ${SERIN_UID:-1000}
     read_only: true
     stop_grace_period: 30s
-    environment: {TEMPORAL_ADDRESS: "temporal:7233", KUBECONFIG: /kubeconfig}
+    environment: {TEMPORAL_ADDRESS: "temporal:7233", KUBECONFIG: /kubeconfig, SERIN_DATA_KEY: "${SERIN_DATA_KEY:-}"}
     volumes:
       - {type: bind, source: "${SERIN_KUBECONFIG:-~/.kube/config}", target: /kubeconfig, read_only: true}
     ports: ["127.0.0.1:9090:9090"]

@@ -17,7 +17,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	commonpb "go.temporal.io/api/common/v1"
 	historypb "go.temporal.io/api/history/v1"
+	"go.temporal.io/api/proxy"
 	"go.temporal.io/api/workflowservice/v1"
 
 	"github.com/serin-rollouts/serin/internal/home"
@@ -61,12 +63,21 @@ func saveHistoriesOfEachKind(ctx context.Context, dir string) error {
 			seen[kind+trait] = true
 		}
 		if len(seen) > known {
-			if err := saveHistory(dir, kind, all); err != nil {
+			if err := errors.Join(unseal(ctx, all), saveHistory(dir, kind, all)); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// unseal lets a history replay without the key of the home that it came from.
+func unseal(ctx context.Context, all *historypb.History) error {
+	codec, err := home.Home(sharedHome()).Codec()
+	decode := func(_ *proxy.VisitPayloadsContext, payloads []*commonpb.Payload) ([]*commonpb.Payload, error) {
+		return codec.Decode(payloads)
+	}
+	return errors.Join(err, proxy.VisitPayloads(ctx, all, proxy.VisitPayloadsOptions{Visitor: decode}))
 }
 
 func saveHistory(dir, kind string, all *historypb.History) error {

@@ -1,6 +1,8 @@
 package workflows
 
 import (
+	"slices"
+
 	"github.com/serin-rollouts/serin/spec"
 )
 
@@ -49,7 +51,11 @@ func (r *rollout) advice() string {
 	}
 	next, back := "Make the same change in your manifests, or their next apply reverts it", "serin undo "+r.commandTarget()
 	if r.request.Origin.Manifest {
-		next = "Apply the same manifests with your own tool, which restarts no pod"
+		next = "Apply the same manifests with your own tool"
+		keptSecret := slices.ContainsFunc(r.request.Origin.NotApplied, func(other spec.Unapplied) bool { return other.Kind == "Secret" })
+		if !keptSecret { // else its checksum was held back, and the apply restarts the pods
+			next += ", which restarts no pod"
+		}
 	}
 	if len(r.configEdits) > 0 && !r.status.Promotion.SavedConfigs {
 		back = "release the earlier manifests, as `serin undo` restores no ConfigMap"

@@ -64,7 +64,7 @@ func (r *rollout) standInForStable(ctx workflow.Context) error {
 		return err
 	}
 	r.fullLoad = true
-	if err := r.grow(ctx, "Before Recreate stops all of stable"); err != nil {
+	if err := r.grow(ctx, "Before the update stops all of stable"); err != nil {
 		return err
 	}
 	if len(r.plan.Routes) > 0 {

@@ -4,7 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/netip"
+	"net"
+	"os"
 
 	"github.com/spf13/pflag"
 	"go.temporal.io/sdk/client"
@@ -12,11 +13,13 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/serin-rollouts/serin/internal/logs"
+	"github.com/serin-rollouts/serin/internal/seal"
 )
 
 // Temporal is the flags that choose an external Temporal.
 type Temporal struct {
 	address, namespace, profile string
+	plaintext                   bool
 	Flags                       *pflag.FlagSet
 }
 
@@ -26,6 +29,7 @@ func NewTemporal() *Temporal {
 	t.Flags.StringVar(&t.address, "temporal-address", "", "HOST:PORT of an external Temporal (or TEMPORAL_ADDRESS)")
 	t.Flags.StringVar(&t.namespace, "temporal-namespace", "", "Its namespace (or TEMPORAL_NAMESPACE)")
 	t.Flags.StringVar(&t.profile, "temporal-profile", "", "A profile in Temporal's own configuration file (or TEMPORAL_PROFILE)")
+	t.Flags.BoolVar(&t.plaintext, "plaintext-history", false, "Without "+seal.KeyVariable+", let it store env values, arguments and ConfigMaps in clear")
 	return t
 }
 
@@ -37,13 +41,29 @@ func (t *Temporal) Options() (client.Options, error) {
 	}
 	options.HostPort = cmp.Or(t.address, options.HostPort)
 	options.Namespace = cmp.Or(t.namespace, options.Namespace, client.DefaultNamespace)
-	return options, nil
+	codec, err := t.Codec(options.HostPort)
+	options.DataConverter = codec.Converter()
+	return options, err
+}
+
+// Codec is the one for an external Temporal at that address. One on this machine may hold values in clear.
+func (t *Temporal) Codec(hostPort string) (seal.Codec, error) {
+	keys, err := seal.ParseKeys(os.Getenv(seal.KeyVariable))
+	if err != nil {
+		return seal.Codec{}, fmt.Errorf("%s: %w", seal.KeyVariable, err)
+	}
+	return seal.Codec{Keys: keys, AllowClear: t.plaintext || isLoopback(cmp.Or(hostPort, client.DefaultHostPort))}, nil
+}
+
+func isLoopback(hostPort string) bool {
+	host, _, _ := net.SplitHostPort(hostPort) // an address with no port has no host, and is not loopback
+	return host == "localhost" || net.ParseIP(host).IsLoopback()
 }
 
 // Dial connects, at Temporal's usual local address if the options name none.
 func Dial(ctx context.Context, options client.Options, logger *zap.Logger) (client.Client, error) {
 	options.HostPort = cmp.Or(options.HostPort, client.DefaultHostPort)
-	if address, err := netip.ParseAddrPort(options.HostPort); err == nil && address.Addr().IsLoopback() {
+	if isLoopback(options.HostPort) {
 		options.ConnectionOptions.GrpcCompression = &client.GrpcCompressionNone{} // it would only cost time
 	}
 	options.Logger = logs.ForTemporal(logger)

@@ -59,7 +59,7 @@ func (h Home) Claim(ctx context.Context) (release func() error, previous Server,
 	previous = h.LastServer()
 	release = func() error { return errors.Join(removeIfThere(h.path("server.pid")), lock.Unlock()) }
 	starting := Server{PID: os.Getpid(), Temporal: previous.Temporal}
-	if err := errors.Join(h.createKey(), h.Announce(starting), writeWhole(h.path("server.pid"), fmt.Appendln(nil, starting.PID))); err != nil {
+	if err := errors.Join(h.createKey(), h.createDataKey(), h.Announce(starting), writeWhole(h.path("server.pid"), fmt.Appendln(nil, starting.PID))); err != nil {
 		return nil, previous, errors.Join(err, release())
 	}
 	return release, previous, nil

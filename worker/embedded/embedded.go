@@ -63,7 +63,14 @@ func Serve(ctx context.Context, options home.ServeOptions) (err error) {
 	}
 	defer stopInTime(server.Stop, logger)
 
-	temporal, err := connect.Dial(ctx, client.Options{HostPort: at.frontend.String(), Namespace: home.TemporalNamespace, ConnectionOptions: client.ConnectionOptions{TLS: secured}}, logger)
+	sealing, err := h.Converter()
+	if err != nil {
+		return err
+	}
+	temporal, err := connect.Dial(ctx, client.Options{
+		HostPort: at.frontend.String(), Namespace: home.TemporalNamespace, DataConverter: sealing,
+		ConnectionOptions: client.ConnectionOptions{TLS: secured},
+	}, logger)
 	if err != nil {
 		return err
 	}

@@ -23,6 +23,7 @@ import (
 	"github.com/serin-rollouts/serin/internal/kube"
 	"github.com/serin-rollouts/serin/internal/logs"
 	"github.com/serin-rollouts/serin/internal/protocol"
+	"github.com/serin-rollouts/serin/internal/seal"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
 )
@@ -89,6 +90,10 @@ func (s *settings) run(ctx context.Context, logger *zap.Logger) error {
 	if os.Getenv("GOGC") == "" { // a worker mostly waits, so memory is dearer to it than CPU
 		debug.SetGCPercent(50)
 	}
+	options, err := s.temporalOptions()
+	if err != nil {
+		return err
+	}
 	name := cmp.Or(s.kubernetes.TakeCluster(), protocol.DefaultCluster)
 	own, err := s.credentials()
 	if err != nil {
@@ -97,10 +102,6 @@ func (s *settings) run(ctx context.Context, logger *zap.Logger) error {
 	user, err := own.client.User(ctx)
 	if err != nil {
 		return fmt.Errorf("cannot use the cluster at %s: %w", own.client.Config.Host, err)
-	}
-	options, err := s.temporal.Options()
-	if err != nil {
-		return err
 	}
 	connection, err := connect.Dial(ctx, options, logger)
 	if err != nil {
@@ -123,6 +124,19 @@ func (s *settings) run(ctx context.Context, logger *zap.Logger) error {
 	stopped := make(chan any)
 	defer context.AfterFunc(ctx, func() { close(stopped) })()
 	return w.Run(stopped)
+}
+
+func (s *settings) temporalOptions() (client.Options, error) {
+	options, err := s.temporal.Options()
+	if err != nil {
+		return options, verdict.Refusal(spec.CauseInvalid, err.Error())
+	}
+	codec, err := s.temporal.Codec(options.HostPort)
+	if err == nil && len(codec.Keys) == 0 && !codec.AllowClear {
+		err = verdict.Refusal(spec.CauseUnsafe, "the env values, arguments and ConfigMaps of each rollout would be stored in Temporal in clear: "+
+			"set "+seal.KeyVariable+" to the output of `openssl rand -base64 32`, or accept that with --plaintext-history")
+	}
+	return options, err
 }
 
 func (s *settings) credentials() (*shared, error) {

@@ -144,6 +144,9 @@ func (s *Session) client(ctx context.Context) (_ client.Client, err error) {
 			return nil, err
 		}
 		s.options.HostPort = server.Temporal
+		if s.options.DataConverter, err = s.home.Converter(); err != nil {
+			return nil, err
+		}
 		if s.options.ConnectionOptions.TLS, err = s.home.TLS(); err != nil {
 			return nil, err
 		}

@@ -1,0 +1,123 @@
+package seal
+
+import (
+	"strings"
+
+	"github.com/tidwall/gjson"
+	commonpb "go.temporal.io/api/common/v1"
+	"go.temporal.io/sdk/converter"
+
+	"github.com/serin-rollouts/serin/internal/verdict"
+	"github.com/serin-rollouts/serin/spec"
+)
+
+// Codec seals literal env values, args, command, HTTP headers and the values of ConfigMaps, each in its place in a payload's JSON.
+type Codec struct {
+	Keys Keys
+	// AllowClear lets it send such values as they are if it has no key.
+	AllowClear bool
+}
+
+// Converter is Temporal's default one, with the codec.
+func (c Codec) Converter() converter.DataConverter {
+	return converter.NewCodecDataConverter(converter.GetDefaultDataConverter(), c)
+}
+
+// Encode refuses a value that it can neither seal nor send in clear.
+func (c Codec) Encode(payloads []*commonpb.Payload) ([]*commonpb.Payload, error) {
+	switch {
+	case len(c.Keys) > 0:
+		return rewriteAll(payloads, c.Keys.seal)
+	case c.AllowClear:
+		return payloads, nil
+	default:
+		return rewriteAll(payloads, func(string) (string, error) {
+			return "", verdict.Refusal(spec.CauseUnsafe, "env values, arguments or ConfigMaps would be stored in Temporal in clear: "+
+				"set "+KeyVariable+" as the workers have it, or accept that with --plaintext-history")
+		})
+	}
+}
+
+// Decode goes by the values, and not by a mark on the payload: Temporal's UI can start a workflow with a copy of another's input.
+func (c Codec) Decode(payloads []*commonpb.Payload) ([]*commonpb.Payload, error) {
+	return rewriteAll(payloads, c.Keys.unseal)
+}
+
+func rewriteAll(payloads []*commonpb.Payload, change func(string) (string, error)) ([]*commonpb.Payload, error) {
+	rewritten := make([]*commonpb.Payload, len(payloads))
+	for i, payload := range payloads {
+		rewritten[i] = payload
+		if string(payload.GetMetadata()[converter.MetadataEncoding]) != converter.MetadataEncodingJSON || !gjson.ValidBytes(payload.GetData()) {
+			continue
+		}
+		r := rewriter{change: change}
+		if r.write(gjson.ParseBytes(payload.GetData()), nothing); r.failure != nil {
+			return nil, r.failure
+		}
+		rewritten[i] = &commonpb.Payload{Metadata: payload.GetMetadata(), Data: []byte(r.out.String())}
+	}
+	return rewritten, nil
+}
+
+// A secrecy says which strings in a JSON value may be passwords.
+type secrecy int
+
+const (
+	nothing secrecy = iota
+	itself
+	itsItems
+	// itsValue is for an object with a name and a value, and theirValues for a list of those.
+	itsValue
+	theirValues
+)
+
+func secrecyOf(key string, value gjson.Result, parent secrecy) secrecy {
+	switch {
+	case parent == itsItems, parent == itsValue && key == "value", key == "kubectl.kubernetes.io/last-applied-configuration":
+		return itself
+	case parent == theirValues:
+		return itsValue
+	case value.IsArray() && (key == "env" || key == "httpHeaders"):
+		return theirValues
+	case value.IsArray() && (key == "args" || key == "command"), value.IsObject() && (key == "env" || key == "data" || key == "binaryData"):
+		return itsItems
+	default:
+		return nothing
+	}
+}
+
+// A rewriter copies JSON with its order and its numbers as they are.
+type rewriter struct {
+	change  func(string) (string, error)
+	out     strings.Builder
+	failure error
+}
+
+func (r *rewriter) write(value gjson.Result, secret secrecy) {
+	if !value.IsObject() && !value.IsArray() {
+		text := value.Raw
+		if secret == itself && value.Type == gjson.String && r.failure == nil {
+			text, r.failure = r.change(text)
+		}
+		r.out.WriteString(text)
+		return
+	}
+	brackets, separator := "[]", ""
+	if value.IsObject() {
+		brackets = "{}"
+	}
+	r.out.WriteByte(brackets[0])
+	value.ForEach(func(key, item gjson.Result) bool {
+		r.out.WriteString(separator)
+		if separator = ","; value.IsObject() {
+			r.out.WriteString(key.Raw + ":")
+		}
+		if key.Str == "connections" && item.IsObject() { // they are named by users, and the server looks for their keys in its database
+			r.out.WriteString(item.Raw)
+		} else {
+			r.write(item, secrecyOf(key.Str, item, secret))
+		}
+		return true
+	})
+	r.out.WriteByte(brackets[1])
+}
