@@ -22,14 +22,13 @@ rules:
   # For releasing ConfigMaps. The two lists tell who else uses one.
   - {apiGroups: [""], resources: [configmaps], verbs: [get, create, patch, delete]}
   - {apiGroups: [apps, batch], resources: [statefulsets, cronjobs], verbs: [list]}
-  # For job checks.
-  - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, delete]}
+  # For the Job by which an unwatched canary expires, for job checks, and for scaling a Job.
+  - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, patch, delete]}
   # For `serin scale` and `serin hpa`. A custom resource needs the same.
   - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [replicationcontrollers], verbs: [get, list, watch]}
   - {apiGroups: [apps], resources: [deployments/scale, replicasets/scale, statefulsets/scale], verbs: [get, patch]}
   - {apiGroups: [""], resources: [replicationcontrollers/scale], verbs: [get, patch]}
-  - {apiGroups: [batch], resources: [jobs], verbs: [patch]}
   # Optional: docs/permissions.md says what is lost without each.
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}

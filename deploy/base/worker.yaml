@@ -27,6 +27,7 @@ spec:
             - {name: OWN_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
           envFrom:
             - configMapRef: {name: serin}
+            # Give it a key: kubectl create secret generic serin --from-literal=SERIN_DATA_KEY="$(openssl rand -base64 32)"
             - secretRef: {name: serin, optional: true}
           ports:
             - {name: monitor, containerPort: 9090}

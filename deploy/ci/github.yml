@@ -12,6 +12,7 @@ jobs:
       TEMPORAL_ADDRESS: ${{ vars.TEMPORAL_ADDRESS }}
       TEMPORAL_NAMESPACE: ${{ vars.TEMPORAL_NAMESPACE }}
       TEMPORAL_API_KEY: ${{ secrets.TEMPORAL_API_KEY }}
+      SERIN_DATA_KEY: ${{ secrets.SERIN_DATA_KEY }}
     steps:
       - id: serin
         uses: serin-rollouts/serin@main
