@@ -43,6 +43,16 @@ func (c Codec) Decode(payloads []*commonpb.Payload) ([]*commonpb.Payload, error)
 	return rewriteAll(payloads, c.Keys.unseal)
 }
 
+// Values lists what would be sealed in the arguments of a call.
+func Values(arguments []any) (values []string) {
+	payloads, _ := converter.GetDefaultDataConverter().ToPayloads(arguments...) // they came from payloads
+	_, _ = rewriteAll(payloads.GetPayloads(), func(quoted string) (string, error) {
+		values = append(values, gjson.Parse(quoted).Str)
+		return quoted, nil
+	})
+	return values
+}
+
 func rewriteAll(payloads []*commonpb.Payload, change func(string) (string, error)) ([]*commonpb.Payload, error) {
 	rewritten := make([]*commonpb.Payload, len(payloads))
 	for i, payload := range payloads {

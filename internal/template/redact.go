@@ -34,6 +34,15 @@ func (p Pair) Redact(text string) string {
 	return found.hideIn(text)
 }
 
+// RedactValues hides values that come with no template, such as a ConfigMap's.
+func RedactValues(text string, values []string) string {
+	found := literals{anywhere: map[string]string{}, words: map[string]bool{}}
+	for _, value := range values {
+		found.addValue(value)
+	}
+	return found.hideIn(text)
+}
+
 // literals are the parts of a template that may be passwords.
 type literals struct {
 	// anywhere has what is shown in the place of each.

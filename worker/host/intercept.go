@@ -8,6 +8,8 @@ import (
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/serin-rollouts/serin/activities"
+	"github.com/serin-rollouts/serin/internal/seal"
+	"github.com/serin-rollouts/serin/internal/template"
 )
 
 // intercepting tells Temporal which errors to retry, and stops a reset run.
@@ -32,5 +34,17 @@ func (c *classifier) ExecuteActivity(ctx context.Context, in *interceptor.Execut
 	if err == nil || ctx.Err() != nil && (errors.Is(err, context.Canceled) || temporal.IsCanceledError(err)) {
 		return result, err
 	}
-	return nil, activities.Classify(err)
+	return nil, activities.Classify(redactedError{err, in.Args})
 }
+
+// redactedError hides the values that the cluster may quote, since Temporal stores a failure's message with no codec.
+type redactedError struct {
+	cause     error
+	arguments []any
+}
+
+func (e redactedError) Error() string {
+	return template.RedactValues(e.cause.Error(), seal.Values(e.arguments))
+}
+
+func (e redactedError) Unwrap() error { return e.cause }
