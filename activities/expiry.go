@@ -49,7 +49,10 @@ func (a *Activities) CreateExpiry(ctx context.Context, held lock.Lock, deploymen
 	if err != nil {
 		return metav1.OwnerReference{}, err
 	}
-	job, err := create(ctx, client.BatchV1().Jobs(held.Namespace), held, held.Target.Expiry(deployment))
+	job, err := liveExpiry(ctx, client, held) // so that a retry has only one write left to get through
+	if err == nil && job == nil {
+		job, err = create(ctx, client.BatchV1().Jobs(held.Namespace), held, held.Target.Expiry(deployment))
+	}
 	if err == nil && hasExpired(job) {
 		err = errors.New("the one that expired is still there") // not wrapped, so that it is retried
 	}

@@ -27,7 +27,7 @@ func TestCanaryKeepsOrdinaryLabelsAndDropsTrackingOnes(t *testing.T) {
 	s.manifest.Labels = map[string]string{"team": "checkout", "app.kubernetes.io/managed-by": "Helm", "app.kubernetes.io/instance": "shop", "helm.sh/chart": "shop-1"}
 	s.manifest.Annotations = map[string]string{"runbook": "wiki", "meta.helm.sh/release-name": "shop", "kubectl.kubernetes.io/last-applied-configuration": "{}"}
 	s.open()
-	s.admitOnly([]string{"deployments", "horizontalpodautoscalers", "leases"}, `has(object.metadata.labels) && 'team' in object.metadata.labels`,
+	s.admitOnly([]string{"deployments", "horizontalpodautoscalers", "leases", "jobs"}, `has(object.metadata.labels) && 'team' in object.metadata.labels`,
 		func(dryRun metav1.CreateOptions) error {
 			_, err := cluster.CoordinationV1().Leases(s.namespace).Create(t.Context(), &coordinationv1.Lease{ObjectMeta: named("offender")}, dryRun)
 			return err
@@ -39,7 +39,8 @@ func TestCanaryKeepsOrdinaryLabelsAndDropsTrackingOnes(t *testing.T) {
 	assert.Equal(t, map[string]string{"team": "checkout", "serin.dev/track": "canary", "serin.dev/rollout": s.steer("status").status().ID}, made.Labels)
 	assert.Equal(t, map[string]string{"runbook": "wiki", "deployment.kubernetes.io/revision": "1"}, made.Annotations)
 	require.Len(t, made.OwnerReferences, 1)
-	assert.Equal(t, "Lease", made.OwnerReferences[0].Kind)
+	assert.Equal(t, "Job", made.OwnerReferences[0].Kind)
+	assert.Equal(t, "Lease", s.expiry().OwnerReferences[0].Kind)
 	s.steer("abort").exits(0)
 }
 
@@ -82,7 +83,7 @@ func TestForbiddenCleanUpIsReportedAndNotRetried(t *testing.T) {
 	assert.Len(t, tap.seen(clearsHPA), 1)
 	assert.Contains(t, lines(status.Leftovers), "HPA shop-canary")
 	assert.Contains(t, lines(status.Details), "before that it was promoted")
-	assert.ElementsMatch(t, []string{"shop-canary", "shop-serin"}, s.leftovers())
+	assert.ElementsMatch(t, []string{"shop-canary", "shop-expiry-" + status.ID, "shop-serin"}, s.leftovers())
 	s.rollout("v3").isRefused(spec.CauseBusy, "could not be cleared")
 	tap.spoilWith(nil)
 	s.adjusts(spec.Changed, "cleanup")

@@ -44,6 +44,20 @@ func (r *rollout) suspendExpiry(ctx workflow.Context) error {
 	return err
 }
 
+// removeExpiry keeps a Job that still owns something, so that what the result lists as left is there.
+func (r *rollout) removeExpiry(ctx workflow.Context, ownsNothing bool) {
+	job := r.made.Expiry
+	switch {
+	case job == "":
+	case !ownsNothing:
+		r.leave("Job "+job, nil, "")
+	default:
+		if err := call(cleaning(ctx, "Delete Job "+job), do.DeleteJob, r.subject.Target, job); err != nil {
+			r.leave("Job "+job, err, "")
+		}
+	}
+}
+
 func (r *rollout) mayHaveExpired(why *verdict.Verdict) bool {
 	return why != nil && why.Cause == spec.CauseCanaryChanged && r.made.Expiry != "" && !r.expiry.Suspended
 }

@@ -42,15 +42,9 @@ func (r *rollout) removeCanary(ctx workflow.Context, ending *verdict.Verdict) {
 	if stopErr == nil && untilExit {
 		r.awaitPodsGone(ctx, true)
 	}
-	if r.made.HPA {
-		r.delete(ctx, "HPA", name, call(cleaning(ctx, "Clear HPA "+name), do.ClearHPA, target))
-	}
+	hpaGone := !r.made.HPA || r.delete(ctx, "HPA", name, call(cleaning(ctx, "Clear HPA "+name), do.ClearHPA, target))
 	canaryGone := r.delete(ctx, "Deployment", name, call(cleaning(ctx, "Delete Deployment "+name), do.DeleteCanary, target))
-	if job := r.made.Expiry; job != "" && canaryGone { // else it may yet remove the canary
-		if err := call(cleaning(ctx, "Delete Job "+job), do.DeleteJob, target, job); err != nil {
-			r.leave("Job "+job, err, "")
-		}
-	}
+	r.removeExpiry(ctx, canaryGone && hpaGone)
 	for _, job := range r.made.Jobs[:r.jobsStarted] {
 		r.delete(ctx, "Job", job, call(cleaning(ctx, "Delete Job "+job), do.DeleteJob, target, job))
 	}
