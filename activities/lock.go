@@ -7,10 +7,12 @@ import (
 	"time"
 
 	"go.temporal.io/sdk/activity"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/serin-rollouts/serin/internal/canary"
+	"github.com/serin-rollouts/serin/internal/connect"
 	"github.com/serin-rollouts/serin/internal/kube"
 	"github.com/serin-rollouts/serin/internal/lock"
 	"github.com/serin-rollouts/serin/internal/ownership"
@@ -48,7 +50,7 @@ func (a *Activities) Lock(ctx context.Context, target canary.Target, labels map[
 }
 
 // KeepLock renews the Lease until it is cancelled. It fails when the Lease is lost, or has gone unrenewed for so long that others
-// take it for abandoned; that bounds every wait on a cluster that is down. With heedAbort, a request on the Lease ends it too.
+// take it for abandoned; that bounds every wait on a cluster that is down. With heedAbort, it also ends with a reason to roll back.
 func (a *Activities) KeepLock(ctx context.Context, held lock.Lock, heedAbort bool) error {
 	client, err := a.Connections.Client(held.Connection)
 	if err != nil {
@@ -63,8 +65,10 @@ func (a *Activities) KeepLock(ctx context.Context, held lock.Lock, heedAbort boo
 		}
 		lease := feed.One()
 		ours := lease != nil && lease.UID == held.UID && lock.Holder(lease) == held.Identity()
-		if ours && heedAbort && lease.Annotations[lock.AbortKey] != "" {
-			return verdict.New(spec.Aborted, spec.CauseRequested, "stopped by %s, through the Lease", words.Line(lease.Annotations[lock.AbortKey], longestName))
+		if ours && heedAbort {
+			if err := reasonToRollBack(lease, connect.Expiry(client.LatestConfig())); err != nil {
+				return err
+			}
 		}
 		if seen = seen || ours; seen && lease == nil {
 			return lockLost(held)
@@ -85,6 +89,21 @@ func (a *Activities) KeepLock(ctx context.Context, held lock.Lock, heedAbort boo
 	}
 }
 
+func reasonToRollBack(lease *coordinationv1.Lease, credentialsEnd time.Time) error {
+	if by := lease.Annotations[lock.AbortKey]; by != "" {
+		return verdict.New(spec.Aborted, spec.CauseRequested, "stopped by %s, through the Lease", words.Line(by, longestName))
+	}
+	if credentialsEnd.IsZero() || time.Until(credentialsEnd) > connect.TimeToRollBack {
+		return nil
+	}
+	// A promotion or an undo goes on: Kubernetes finishes it with no credentials.
+	if record, err := lock.Read(lease); err != nil || record.Template != nil || record.Inventory.Canary == "" {
+		return nil //nolint:nilerr // a damaged Lease is for the clean-up to report
+	}
+	return verdict.New(spec.Inconclusive, spec.CauseCredentialsExpiring,
+		"the rollout's credentials expire at %s, and could not remove the canary after that", credentialsEnd.UTC().Format(time.RFC3339))
+}
+
 func (a *Activities) renew(ctx context.Context, held lock.Lock) error {
 	client, err := a.Connections.Client(held.Connection)
 	if err != nil {
@@ -95,8 +114,11 @@ func (a *Activities) renew(ctx context.Context, held lock.Lock) error {
 	if err := writeLock(ctx, client, held, kube.Set(metav1.NowMicro(), "spec", "renewTime")); err != nil {
 		return err
 	}
-	// Only a holder of the Lease may keep the canary alive.
-	return postponeExpiry(ctx, client, held)
+	// Only a holder of the Lease may keep the canary alive. Five more renewals come before the deadline.
+	if err := postponeExpiry(ctx, client, held); VerdictOf(err) != nil || kube.Permanent(err) {
+		return err
+	}
+	return nil
 }
 
 // Unlock deletes the Lease, if this lock is still held.

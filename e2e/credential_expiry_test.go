@@ -1,8 +1,15 @@
 package e2e
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
+	"time"
 
+	"github.com/stretchr/testify/require"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/serin-rollouts/serin/internal/connect"
 	"github.com/serin-rollouts/serin/spec"
 )
 
@@ -18,6 +25,26 @@ func TestHoldsThatOutlastTheTokenAreRefused(t *testing.T) {
 	s.serin("rollout", "-f", release, "-o", "json").isRefused(spec.CauseUnsafe, "credentials expire in")
 	s.rollout("v2", "--hold", "40m", "--dry-run").exits(0)
 	s.rollout("v2", "--hold", "2h", "--dry-run", "--force").exits(0)
+
+	s.assertUntouched()
+}
+
+func TestCanaryIsRolledBackWhileTheSessionStillAllowsIt(t *testing.T) {
+	s := openShop(t)
+	s.grant("releaser", documentedRole(t).Rules...)
+	_, token := s.actAs("releaser")
+	plugin := s.file("aws", `#!/bin/sh
+echo '{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": "'"$AWS_SESSION_TOKEN"'"}}'`)
+	require.NoError(t, os.Chmod(plugin, 0o700)) //nolint:gosec // it must run
+	s.kubeconfig = filepath.Join(t.TempDir(), "kubeconfig")
+	require.NoError(t, writeKubeconfig(s.kubeconfig, &clientcmdapi.AuthInfo{Exec: &clientcmdapi.ExecConfig{
+		Command: plugin, APIVersion: "client.authentication.k8s.io/v1", InteractiveMode: clientcmdapi.NeverExecInteractiveMode,
+	}}))
+	end := time.Now().Add(connect.TimeToRollBack + 15*time.Second)
+	s.env = append(s.env, "AWS_SESSION_TOKEN="+token, "AWS_CREDENTIAL_EXPIRATION="+end.Format(time.RFC3339))
+
+	s.rollout("v2", "--hold", "1m").isRefused(spec.CauseUnsafe, "credentials expire in")
+	s.rollout("v2", "--hold", "1h", "--force").ends(spec.Inconclusive, spec.CauseCredentialsExpiring)
 
 	s.assertUntouched()
 }

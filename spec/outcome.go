@@ -104,6 +104,8 @@ const (
 	CauseInDoubt Cause = "in-doubt"
 	// CauseExpired is a canary that Kubernetes kept removing, as no worker watched it.
 	CauseExpired Cause = "expired"
+	// CauseCredentialsExpiring is a rollback that was made while the credentials still allowed it.
+	CauseCredentialsExpiring Cause = "credentials-expiring"
 	// CauseImageChanged is a tag that moved between the canary and the promotion.
 	CauseImageChanged  Cause = "image-changed"
 	CauseSourceError   Cause = "source-error"

@@ -15,6 +15,8 @@ func (r *rollout) advice() string {
 		return "Look at the evidence. If the release is not the cause, run the rollout again with more --steps or canary pods, or make that check advisory"
 	case spec.CauseExpired:
 		return "The release was not judged: run the rollout again on a machine that stays up, or on shared workers"
+	case spec.CauseCredentialsExpiring:
+		return "Log in for longer, and run the rollout again. While it runs, any command such as `serin status` passes on a new login"
 	case spec.CauseImageChanged:
 		return "Release the image by digest, as IMAGE@sha256:…"
 	case spec.CauseOutOfDisk:

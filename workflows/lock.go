@@ -24,7 +24,7 @@ func (r *rollout) lock(ctx workflow.Context) error {
 	return nil
 }
 
-// keepLock goes on renewing through the rollback that someone has asked for on the Lease.
+// keepLock goes on renewing through a rollback that KeepLock has asked for.
 func (r *rollout) keepLock(ctx workflow.Context, heedAbort bool) {
 	ctx, r.stopRenewing = workflow.NewDisconnectedContext(ctx)
 	workflow.Go(ctx, func(ctx workflow.Context) {
@@ -33,7 +33,7 @@ func (r *rollout) keepLock(ctx workflow.Context, heedAbort bool) {
 			return
 		}
 		why := r.verdictFor(err)
-		if r.stop(why); why.Cause == spec.CauseRequested {
+		if r.stop(why); why.Cause == spec.CauseRequested || why.Cause == spec.CauseCredentialsExpiring {
 			r.keepLock(ctx, false)
 		}
 	})

@@ -16,6 +16,9 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
 
+// TimeToRollBack is how long before its credentials expire a rollout gives up. It covers a drain and the usual grace period.
+const TimeToRollBack = 2 * time.Minute
+
 // Expiry is when a saved copy of the credentials stops working. It is zero if that is not known, or if they renew themselves.
 func Expiry(config *rest.Config) time.Time {
 	var ends []time.Time
@@ -79,10 +82,20 @@ func loginExpiry(oidc map[string]string) time.Time {
 func sessionExpiry(plugin *clientcmdapi.ExecConfig) time.Time {
 	hasProfile := slices.ContainsFunc(plugin.Args, func(arg string) bool { return strings.HasPrefix(arg, "--profile") })
 	isAWS := slices.Contains([]string{"aws", "aws-iam-authenticator"}, strings.TrimSuffix(filepath.Base(plugin.Command), ".exe"))
-	if !isAWS || hasProfile || os.Getenv("AWS_SESSION_TOKEN") == "" {
+	if !isAWS || hasProfile || variableOf(plugin, "AWS_SESSION_TOKEN") == "" {
 		return time.Time{}
 	}
 	// It is zero if neither is set.
-	end, _ := time.Parse(time.RFC3339, cmp.Or(os.Getenv("AWS_CREDENTIAL_EXPIRATION"), os.Getenv("AWS_SESSION_EXPIRATION")))
+	end, _ := time.Parse(time.RFC3339, cmp.Or(variableOf(plugin, "AWS_CREDENTIAL_EXPIRATION"), variableOf(plugin, "AWS_SESSION_EXPIRATION")))
 	return end
+}
+
+// variableOf is the value that the plugin gets when it runs.
+func variableOf(plugin *clientcmdapi.ExecConfig, name string) string {
+	for _, variable := range slices.Backward(plugin.Env) {
+		if variable.Name == name {
+			return variable.Value
+		}
+	}
+	return os.Getenv(name)
 }

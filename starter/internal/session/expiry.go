@@ -10,14 +10,14 @@ import (
 
 // refuseIfOutlasting keeps a rollout from starting that would be left with no credentials to end with. It starts no sooner than from.
 func (s *Session) refuseIfOutlasting(request spec.Request, from time.Time) error {
-	if !s.Embedded() || request.Force {
+	if !s.Embedded() || request.Force || request.Undo {
 		return nil
 	}
 	// Those that have expired already get the cluster's own refusal.
-	if expiry, end := connect.Expiry(s.config), holdsEnd(request, from); expiry.After(time.Now()) && end.After(expiry) {
+	if expiry, end := connect.Expiry(s.config), holdsEnd(request, from); expiry.After(time.Now()) && end.Add(connect.TimeToRollBack).After(expiry) {
 		return verdict.New(spec.Refused, spec.CauseUnsafe,
 			"your credentials expire in %s, and the holds of %s end in %s at the earliest, "+
-				"so it could be neither promoted nor rolled back: "+
+				"so it would be rolled back before its promotion: "+
 				"log in for longer, shorten the holds, or give --force and renew them in time with `serin status`",
 			fromNow(expiry), request.Deployment, fromNow(end))
 	}
