@@ -103,9 +103,6 @@ func (l *release) plan(ctx workflow.Context, t *target) {
 	result := resultOf(ctx, t.start(ctx, protocol.PlanWorkflow, t.request))
 	if t.Cluster = cmp.Or(result.Cluster, t.Cluster); result.Outcome == spec.Planned {
 		result.Reason, result.Next = "not started", nil
-		if len(t.request.ConfigMaps) > 0 {
-			result.Warnings = append(result.Warnings, "once promoted it cannot be undone, as an undo restores no ConfigMap")
-		}
 	}
 	l.note(t, result)
 }
