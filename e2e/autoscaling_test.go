@@ -10,7 +10,6 @@ import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/serin-rollouts/serin/internal/autoscale"
 	"github.com/serin-rollouts/serin/spec"
@@ -71,16 +70,10 @@ func TestCanaryNeverDrivesAnHPAOnMemory(t *testing.T) {
 	s := openShop(t)
 	onMemory := s.hpaFor(4, 12, 100000, 300)
 	onMemory.Spec.Metrics[0].Resource.Name = corev1.ResourceMemory
-	hpas := cluster.AutoscalingV2().HorizontalPodAutoscalers(s.namespace)
-	create(s, hpas, onMemory)
+	create(s, cluster.AutoscalingV2().HorizontalPodAutoscalers(s.namespace), onMemory)
 	s.awaitScalingActive("production")
-	s.rollout("v2", "--steps", "50", "--dry-run").exits(0)
 
-	used := *s.hpa("production").Status.CurrentMetrics[0].Resource.Current.AverageUtilization
-	patch := fmt.Appendf(nil, `[{"op": "replace", "path": "/spec/metrics/0/resource/target/averageUtilization", "value": %d}]`, used*4/3)
-	_, err := hpas.Patch(t.Context(), "production", types.JSONPatchType, patch, metav1.PatchOptions{})
-	require.NoError(t, err)
-
+	// It has room for many more pods like stable's, and not for one that leaks.
 	s.rollout("v2", "--steps", "50").isRefused(spec.CauseUnsafe, "HPA production", "memory", "--route", "--force")
 	s.assertUntouched()
 }

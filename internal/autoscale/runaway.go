@@ -1,12 +1,10 @@
 package autoscale
 
 import (
-	"cmp"
 	"regexp"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 )
 
 // Only its name tells whether a Pods metric measures work, which pods share, or a state that each has for itself.
@@ -38,25 +36,19 @@ func GrowsOn(hpa *HPA, size, others int32) string {
 		if !known || s.thinsOut() {
 			continue
 		}
-		if ratio, known := s.ratio(reported(hpa, i)); !known || ratio*float64(size+others) > float64(size) {
+		// Room is no protection where the other pods add to the value themselves, as one that leaks memory does.
+		ofPods := s.resource != "" || s.field == "pods"
+		if ratio, known := s.ratio(reported(hpa, i)); ofPods || !known || ratio*float64(size+others) > float64(size) {
 			return s.name
 		}
 	}
 	return ""
 }
 
-// ratio is the reported value over the target.
+// ratio is the reported value over a Value target.
 func (s source) ratio(now autoscalingv2.MetricValueStatus) (_ float64, known bool) {
-	value, goal := now.Value, cmp.Or(s.target.AverageValue, s.target.Value)
-	switch {
-	case s.byUtilization() && now.AverageUtilization != nil:
-		value = resource.NewQuantity(int64(*now.AverageUtilization), resource.DecimalSI)
-		goal = resource.NewQuantity(int64(*s.target.AverageUtilization), resource.DecimalSI)
-	case s.target.AverageValue != nil:
-		value = now.AverageValue
-	}
-	if value == nil || goal == nil || goal.IsZero() {
+	if now.Value == nil || s.target.Value == nil || s.target.Value.IsZero() {
 		return 0, false
 	}
-	return value.AsApproximateFloat64() / goal.AsApproximateFloat64(), true
+	return now.Value.AsApproximateFloat64() / s.target.Value.AsApproximateFloat64(), true
 }

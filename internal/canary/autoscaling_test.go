@@ -52,7 +52,8 @@ func TestCanaryThatWouldDriveASharedHPANeedsForce(t *testing.T) {
 		"an object's value":           {hits, "value", "70", true},
 		"the pods' heap":              {perPod("jvm_heap_used"), "averageValue", "70", true},
 		"the pods' latency":           {perPod("http_request_duration_seconds"), "averageValue", "70", true},
-		"memory with room for a twin": {memory, "averageValue", "50", false},
+		"memory with room for a twin": {memory, "averageValue", "50", true},
+		"an object's value with room": {hits, "value", "50", false},
 		"CPU":                         {cpu, "averageValue", "95", false},
 		"the pods' requests":          {perPod("http_requests_per_second"), "averageValue", "95", false},
 		"an external value per pod":   {queue, "averageValue", "95", false},
@@ -68,7 +69,6 @@ func TestCanaryThatWouldDriveASharedHPANeedsForce(t *testing.T) {
 
 func TestMemoryHPAIsNoObstacleWhereItCannotGrowStable(t *testing.T) {
 	around := scaledOn(t, "{app: shop}", memory, "averageValue", "70")
-	assert.Empty(t, plan(t, around, "steps: [{weight: 20}]").Problems, "a small canary")
 	assert.Empty(t, plan(t, around, "traffic: {mode: none}").Problems, "other traffic")
 	around.HPAs[0].Spec.MaxReplicas = 4
 	assert.Empty(t, plan(t, around, "").Problems, "at its maximum")
