@@ -23,7 +23,16 @@ func (t Target) Expiry(canary *appsv1.Deployment) *batchv1.Job {
 	pod.Spec.RestartPolicy = corev1.RestartPolicyNever
 	delete(pod.Labels, RolloutLabel)
 	for _, container := range template.Containers(&pod.Spec) {
-		container.Env, container.Args, container.Command = nil, nil, nil
+		container.Env, container.Args, container.Command, container.Lifecycle = nil, nil, nil, nil
+		for _, probe := range []*corev1.Probe{container.StartupProbe, container.ReadinessProbe, container.LivenessProbe} {
+			switch {
+			case probe == nil:
+			case probe.Exec != nil:
+				probe.Exec.Command = []string{"true"}
+			case probe.HTTPGet != nil:
+				probe.HTTPGet.HTTPHeaders = nil
+			}
+		}
 	}
 	return &batchv1.Job{ObjectMeta: t.Metadata(t.ExpiryName(), canary.Labels), Spec: batchv1.JobSpec{
 		Parallelism: new(int32(0)), ActiveDeadlineSeconds: new(int64(ExpiresAfter.Seconds())), TTLSecondsAfterFinished: new(int32(0)), Template: pod,
