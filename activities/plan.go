@@ -131,7 +131,7 @@ func (p *planning) run(ctx context.Context) error {
 		return err
 	}
 	if p.alreadyRuns(edited.Template, tested) {
-		if len(p.around.Configs) == 0 {
+		if len(p.around.Configs)+len(p.undo.Configs) == 0 {
 			return p.unchanged()
 		}
 		if tested, err = p.restarted(ctx); err != nil {

@@ -88,7 +88,7 @@ func (p *planning) notFound(ctx context.Context) error {
 // readSurroundings reads what the caller may. checkPermissions refuses if that is too little.
 func (p *planning) readSurroundings(ctx context.Context, next corev1.PodTemplateSpec) error {
 	if p.request.Undo {
-		return nil
+		return p.readAroundUndo(ctx)
 	}
 	around, namespace, all := &p.around, p.target.Namespace, metav1.ListOptions{}
 	core := p.client.CoreV1()

@@ -30,10 +30,14 @@ func (p *planning) planUndo(ctx context.Context) (template.Edited, error) {
 	p.result.UndoesTo = to.Number
 	edited := template.Edited{Template: template.Of(to.Set)}
 	used, err := p.readSavedConfigs(ctx, edited.Template.Spec)
+	var checksums *corev1.ConfigMap
+	if err == nil && len(template.Checksums(edited.Template)) > 0 {
+		checksums, err = configIfThere(ctx, p.client.CoreV1().ConfigMaps(p.target.Namespace), p.target.SavedChecksumsName())
+	}
 	if err != nil && !apierrors.IsForbidden(err) {
 		return edited, failedTo("read the saved configuration", err)
 	}
-	p.undo = p.target.UndoConfigs(p.around.Stable, to, used)
+	p.undo = p.target.UndoConfigs(p.around.Stable, to, used, canary.SameChecksumsIn(checksums, p.around.Stable))
 	if err != nil {
 		p.undo.Risks = append(p.undo.Risks, "without the right to get ConfigMaps, Serin cannot tell whether that revision had other content in them")
 	}
@@ -45,6 +49,21 @@ func (p *planning) planUndo(ctx context.Context) (template.Edited, error) {
 		}
 	}
 	return edited, nil
+}
+
+// readAroundUndo reads what the earlier version must still fit.
+func (p *planning) readAroundUndo(ctx context.Context) error {
+	services, err := p.client.CoreV1().Services(p.target.Namespace).List(ctx, metav1.ListOptions{})
+	switch p.around.Services, p.around.Restored = services.Items, p.undo.Live; {
+	case apierrors.IsForbidden(err):
+		p.warnings = append(p.warnings, "without the right to list Services, Serin did not check that they still fit that revision")
+	case err != nil:
+		return failedTo("list Services", err)
+	}
+	if len(p.around.Restored) == 0 {
+		return nil
+	}
+	return p.readUsers(ctx)
 }
 
 func (p *planning) chooseRevision(sets []appsv1.ReplicaSet) (template.Revision, error) {

@@ -83,6 +83,52 @@ func (a *Activities) UndoConfig(ctx context.Context, held lock.Lock, planned can
 		if saved == nil || canary.Digest(saved) != planned.New {
 			return verdict.New(spec.Aborted, spec.CauseStableChanged, "someone changed the saved copy of ConfigMap %s during the undo", planned.Name)
 		}
+		if err := recordUndo(ctx, client, held, saved, planned.Revision); err != nil {
+			return err
+		}
 		return setContent(ctx, configs, live, saved)
+	}))
+}
+
+// recordUndo tells a second try, after this undo has been rolled back, which content the revision that it made had.
+func recordUndo(ctx context.Context, client *kube.Client, held lock.Lock, saved *corev1.ConfigMap, to int64) error {
+	stable, err := client.AppsV1().Deployments(held.Namespace).Get(ctx, held.Deployment, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	history, err := canary.HistoryAfterUndo(saved, stable, to)
+	if err == nil && history != saved.Annotations[canary.HistoryKey] {
+		change := kube.Set(history, "metadata", "annotations", canary.HistoryKey)
+		_, err = kube.Patch(ctx, client.CoreV1().ConfigMaps(held.Namespace), saved.Name, kube.Unchanged(saved), change)
+	}
+	return err
+}
+
+// SaveChecksums lets an undo go back over checksums that have changed while their content has not.
+func (a *Activities) SaveChecksums(ctx context.Context, target canary.Target, same []canary.SameChecksum) error {
+	client, err := a.Connections.Client(target.Connection)
+	if err != nil {
+		return err
+	}
+	stable, err := client.AppsV1().Deployments(target.Namespace).Get(ctx, target.Deployment, metav1.GetOptions{})
+	if err != nil {
+		return failedTo("read "+target.Deployment, err)
+	}
+	configs, name := client.CoreV1().ConfigMaps(target.Namespace), target.SavedChecksumsName()
+	return failedTo("write ConfigMap "+name, kube.OnFreshRead(func() error {
+		earlier, err := configIfThere(ctx, configs, name)
+		if err != nil {
+			return err
+		}
+		switch saved, isSerins := target.SavedChecksums(stable, same, earlier); {
+		case earlier == nil:
+			_, err = configs.Create(ctx, saved, metav1.CreateOptions{FieldManager: ownership.Manager})
+		case isSerins:
+			_, err = kube.Patch(ctx, configs, name, kube.Unchanged(earlier), kube.Set(saved.Data, "data"),
+				kube.Set(saved.OwnerReferences, "metadata", "ownerReferences"))
+		default:
+			err = verdict.New(spec.Refused, spec.CauseUnsafe, "ConfigMap %s is not Serin's", name)
+		}
+		return err
 	}))
 }

@@ -6,7 +6,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/spec"
@@ -86,4 +88,72 @@ func TestUndoRefusesAChecksumWhoseContentAnotherToolReplaced(t *testing.T) {
 
 	s.steer("undo").isRefused(spec.CauseUnsafe, "checksum/config", "--force")
 	s.isUndone("--force")
+}
+
+func TestUndoRefusesARevisionThatTheServiceNoLongerFits(t *testing.T) {
+	s := openShop(t)
+	s.manifest.Spec.Template.Labels["tier"], s.pod().Containers[0].Ports[0].Name = "web", "renamed"
+	s.pod().Containers[0].ReadinessProbe.HTTPGet.Port = intstr.FromString("renamed")
+	require.NoError(t, s.apply())
+	s.service.Spec.Selector["tier"], s.service.Spec.Ports[0].TargetPort = "web", intstr.FromString("renamed")
+	_, err := cluster.CoreV1().Services(s.namespace).Update(t.Context(), s.service, metav1.UpdateOptions{})
+	require.NoError(t, err)
+	s.awaitRolledOut()
+
+	s.steer("undo").isRefused(spec.CauseUnsafe, "does not select", "sends to the port renamed", "helm rollback")
+
+	s.assertUntouched()
+}
+
+func TestSecondTryOfAnUndoRestoresConfigurationToo(t *testing.T) {
+	s := newShop(t)
+	s.put("%s", settings("settings", `WARMUP_MS: "8000"`)) // long enough for the abort
+	s.useConfig("settings")
+	s.open().pod().Containers[0].Image = image("v2")
+	s.release(s.asFile(settings("settings", `WARMUP_MS: "0"`))).isPromoted()
+	first := s.steer("undo")
+	s.eventually("the undo is a revision", func() bool { return template.RevisionOf(s.stable()) == 3 })
+	s.steer("abort").exits(0)
+	first.ends(spec.Aborted, spec.CauseRequested)
+	require.Equal(t, map[string]string{"WARMUP_MS": "0"}, s.liveSettings())
+
+	s.isUndone()
+
+	assert.Equal(t, map[string]string{"WARMUP_MS": "8000"}, s.liveSettings())
+	s.assertRuns("v1")
+}
+
+func TestUndoRefusesAConfigMapThatAnotherWorkloadHasComeToUse(t *testing.T) {
+	s := openConfiguredShop(t)
+	s.releaseSetting(1)
+	pod := s.pod().DeepCopy()
+	create(s, cluster.CoreV1().Pods(s.namespace), &corev1.Pod{ObjectMeta: named("reader"), Spec: *pod})
+
+	s.steer("undo").isRefused(spec.CauseUnsafe, "also used by pod reader")
+}
+
+func TestUndoRestoresConfigurationUnderATemplateThatIsBackAlready(t *testing.T) {
+	s := openConfiguredShop(t)
+	before := s.liveSettings()
+	s.releaseSetting(1)
+	s.patch(`{"spec": {"template": {"metadata": {"annotations": {"checksum/config": null}}}}}`)
+	s.awaitRolledOut()
+
+	s.isUndone("--to-revision", "1")
+
+	assert.Equal(t, before, s.liveSettings())
+}
+
+func TestUndoGoesBackOverChecksumsOfContentThatStayedTheSame(t *testing.T) {
+	s := openConfiguredShop(t)
+	s.releaseSetting(1)
+	for _, tag := range []string{"v2", "v3"} {
+		s.pod().Containers[0].Image, s.manifest.Spec.Template.Annotations["checksum/config"] = image(tag), "of-1-labelled-"+tag
+		s.release(s.asFile(settings("settings", `DELAY_MS: "1"`))).isPromoted()
+	}
+
+	s.isUndone("--to-revision", "2")
+
+	s.assertRuns("v1")
+	assert.Equal(t, map[string]string{"DELAY_MS": "1"}, s.liveSettings())
 }

@@ -101,6 +101,8 @@ type Origin struct {
 	// These two are passed on to the status.
 	Warnings   []string    `json:"warnings,omitempty"`
 	NotApplied []Unapplied `json:"notApplied,omitempty"`
+	// SameSecrets is set if the input has Secrets that the pods use, and the cluster has the same content in all of them.
+	SameSecrets bool `json:"sameSecrets,omitempty"`
 }
 
 // Traffic says how requests reach the canary.

@@ -45,6 +45,9 @@ func (r *rollout) advice() string {
 		return "Check the kubeconfig's context and the network: `kubectl cluster-info` should answer"
 	default:
 	}
+	if r.status.Outcome == spec.Failed && r.request.Undo {
+		return "Put right what keeps that revision from running and undo again, or name another with --to-revision"
+	}
 	if r.status.Outcome == spec.Failed {
 		return "Fix the release, and run the rollout again"
 	}

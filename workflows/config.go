@@ -80,6 +80,11 @@ func (r *rollout) saveConfigs(ctx workflow.Context, ending *verdict.Verdict) {
 		}
 	}
 	r.status.Promotion.SavedConfigs = !r.keepBackups
+	if same := r.plan.SameChecksums; len(same) > 0 {
+		if err := call(writing(ctx, "Save the checksums that stand for the same content"), do.SaveChecksums, r.subject.Target, same); err != nil {
+			r.warn("`serin undo` will ask for --force, as it cannot know that the configuration stayed the same: " + activities.Message(err))
+		}
+	}
 }
 
 func (r *rollout) handBackConfigs(ctx workflow.Context) {

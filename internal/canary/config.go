@@ -28,6 +28,8 @@ type Config struct {
 	UID types.UID `json:"uid,omitempty"`
 	Old string    `json:"old,omitempty"`
 	New string    `json:"new"`
+	// Revision is the one whose content an undo restores.
+	Revision int64 `json:"revision,omitempty"`
 	// Kept are keys that others have added, and that stay.
 	Kept []string `json:"kept,omitempty"`
 }

@@ -43,6 +43,8 @@ type Surroundings struct {
 	Configs     []LiveConfig
 	Users       []User
 	UsersHidden []string
+	// Restored are the ConfigMaps that an undo gives their earlier content.
+	Restored []*corev1.ConfigMap
 	// ServiceNames has those of the canary's Services that the request names.
 	ServiceNames map[string]string
 	// Mirroring says for each route whether its gateways can mirror requests. It has no entry where that is not known.
@@ -69,6 +71,8 @@ type Plan struct {
 	Grants   []*gatewayv1.ReferenceGrant            `json:"grants,omitempty"`
 	// Jobs are those of the job checks, in order.
 	Jobs []batchv1.Job `json:"jobs,omitempty"`
+	// SameChecksums are saved for an undo, if the release is promoted.
+	SameChecksums []SameChecksum `json:"sameChecksums,omitempty"`
 	// HoldFloor is set when stable's HPA would shrink it as the canary takes load.
 	HoldFloor bool `json:"holdFloor,omitempty"`
 
@@ -120,7 +124,13 @@ func NewPlan(target Target, request spec.Request, around Surroundings, tested co
 	}
 	p.checkTarget()
 	p.checkOtherWriters()
+	p.checkSelectors()
+	p.checkPorts()
 	if request.Undo {
+		for _, live := range p.Restored {
+			p.checkReloader(live)
+			p.checkConfigUsers(live.Name)
+		}
 		return p.plan
 	}
 	p.checkStableHealth()
@@ -133,6 +143,7 @@ func NewPlan(target Target, request spec.Request, around Surroundings, tested co
 	p.sizeSteps()
 	p.deriveDeployment()
 	p.deriveConfigs()
+	p.findSameChecksums()
 	p.deriveServices()
 	p.derivePolicies()
 	p.deriveRoutes()
@@ -143,7 +154,6 @@ func NewPlan(target Target, request spec.Request, around Surroundings, tested co
 	p.checkOtherPolicies()
 	p.checkVPAs()
 	p.checkServices()
-	p.checkPorts()
 	p.checkBudgets()
 	p.checkQuotas()
 	return p.plan

@@ -22,7 +22,7 @@ func (p *planner) checkPorts() {
 			}
 			risk := fmt.Sprintf("Service %s sends to the port %s, which the new template does not have, so its requests would fail",
 				service.Name, target.String())
-			p.refuseUnlessForced(risk, "keep that port in the template until the Service's targetPort has changed")
+			p.refuseUnlessForced(risk, p.fixForService("keep that port in the template until the Service's targetPort has changed"))
 		}
 	}
 }

@@ -69,6 +69,23 @@ func (p *planner) checkOtherWriters() {
 	}
 }
 
+func (p *planner) checkSelectors() {
+	for _, service := range p.ServicesOf(p.Stable.Spec.Template.Labels) {
+		if selector := labels.SelectorFromSet(service.Spec.Selector); !selector.Matches(p.newLabels) {
+			risk := fmt.Sprintf("Service %s does not select the new template's labels, and would lose its pods at promotion", service.Name)
+			p.refuseUnlessForced(risk, p.fixForService("keep the labels "+selector.String()))
+		}
+	}
+}
+
+// fixForService has other advice for an undo, whose template cannot be edited.
+func (p *planner) fixForService(inTheTemplate string) string {
+	if p.request.Undo {
+		return "go back with the tool that changed the Service too, as `helm rollback` does"
+	}
+	return inTheTemplate
+}
+
 func (p *planner) checkServices() {
 	for _, service := range p.Services {
 		if len(service.Spec.Selector) == 0 {
@@ -77,9 +94,6 @@ func (p *planner) checkServices() {
 		selector := labels.SelectorFromSet(service.Spec.Selector)
 		stable, canary := selector.Matches(labels.Set(p.Stable.Spec.Template.Labels)), selector.Matches(p.podLabels)
 		switch {
-		case stable && !selector.Matches(p.newLabels):
-			p.refuseUnlessForced(fmt.Sprintf("Service %s does not select the new template's labels, and would lose its pods at promotion", service.Name),
-				"keep the labels "+selector.String())
 		case canary && !stable:
 			p.warn("Service %s selects the canary's pods but not stable's, so it will send to the canary", service.Name)
 		case canary && service.Spec.SessionAffinity == corev1.ServiceAffinityClientIP:

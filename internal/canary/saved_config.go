@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -28,6 +27,51 @@ type configHistory struct {
 	Earlier []content `json:"earlier"`
 	// Promoted is the digest of the content that replaced that.
 	Promoted string `json:"promoted"`
+	// Returns has the revisions that undos have made. One that was rolled back shows nowhere else.
+	Returns []returned `json:"returns,omitempty"`
+}
+
+// returned says that a revision was given the content of an earlier one.
+type returned struct {
+	Revision int64 `json:"revision"`
+	To       int64 `json:"to"`
+}
+
+// contentOf returns the place in Earlier of the revision's content, or -1 if that is the promoted one.
+func (h configHistory) contentOf(revision template.Revision) int {
+	numbers, number := template.NumbersOf(revision.Set), revision.Number
+	for _, back := range slices.Backward(h.Returns) {
+		if back.Revision == number && slices.Contains(numbers, back.To) {
+			number = back.To
+		}
+	}
+	place := slices.IndexFunc(h.Earlier, func(c content) bool { return c.Until >= number })
+	if place >= 0 || len(template.Checksums(revision.Set.Spec.Template)) == 0 {
+		return place
+	}
+	// Another tool may have gone back to the template, whose checksum stands for the content that it had then.
+	return slices.IndexFunc(h.Earlier, func(c content) bool { return slices.Contains(numbers, c.Until) })
+}
+
+// HistoryAfterUndo is the saved copy's HistoryKey, once stable's next revision is to have the content of an earlier one.
+func HistoryAfterUndo(saved *corev1.ConfigMap, stable *appsv1.Deployment, to int64) (string, error) {
+	history, err := historyOf(saved, stable)
+	if back := (returned{template.RevisionOf(stable) + 1, to}); !slices.Contains(history.Returns, back) {
+		history.Returns = append(history.Returns[max(len(history.Returns)-mostContents, 0):], back)
+	}
+	encoded, _ := json.Marshal(history) // it has only plain values
+	return string(encoded), err
+}
+
+func isOwnedBy(saved *corev1.ConfigMap, stable *appsv1.Deployment) bool {
+	return saved != nil && slices.ContainsFunc(saved.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == stable.UID })
+}
+
+func ownedBy(stable *appsv1.Deployment, name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{
+		Namespace: stable.Namespace, Name: name, Labels: withoutTracking(stable.Labels),
+		OwnerReferences: []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "Deployment", Name: stable.Name, UID: stable.UID}},
+	}
 }
 
 // A content is what a ConfigMap had up to a revision. Checksums are those of that revision's template.
@@ -44,7 +88,7 @@ func (t Target) SavedName(configMap string) string {
 
 // historyOf is empty for no copy, and for one that another Deployment of that name has left.
 func historyOf(saved *corev1.ConfigMap, stable *appsv1.Deployment) (history configHistory, _ error) {
-	if saved == nil || !slices.ContainsFunc(saved.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == stable.UID }) {
+	if !isOwnedBy(saved, stable) {
 		return history, nil
 	}
 	if json.Unmarshal([]byte(saved.Annotations[HistoryKey]), &history) != nil || len(history.Earlier) == 0 {
@@ -68,14 +112,11 @@ func (t Target) SavedCopy(stable *appsv1.Deployment, replaced Replaced, earlier 
 	history.Earlier = append(history.Earlier, content{replaced.Revision, Digest(replaced.Content), template.Checksums(replaced.Template)})
 	history.Earlier, history.Promoted = history.Earlier[max(len(history.Earlier)-mostContents, 0):], replaced.New
 	encoded, _ := json.Marshal(history) // it has only plain values
-	return &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: t.Namespace, Name: t.SavedName(replaced.Name), Labels: withoutTracking(stable.Labels),
-			Annotations:     map[string]string{HistoryKey: string(encoded)},
-			OwnerReferences: []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "Deployment", Name: stable.Name, UID: stable.UID}},
-		},
-		Data: replaced.Content.Data, BinaryData: replaced.Content.BinaryData,
+	saved := &corev1.ConfigMap{
+		ObjectMeta: ownedBy(stable, t.SavedName(replaced.Name)), Data: replaced.Content.Data, BinaryData: replaced.Content.BinaryData,
 	}
+	saved.Annotations = map[string]string{HistoryKey: string(encoded)}
+	return saved
 }
 
 // UsedConfig is a ConfigMap that the template of an undo uses, with its saved copy. Either may be nil.
@@ -86,19 +127,21 @@ type UsedConfig struct {
 
 // ConfigUndo is what an undo does to configuration. Problems refuse it, and Risks do unless it is forced.
 type ConfigUndo struct {
-	Configs         []Config
+	Configs []Config
+	// Live has each of them as it is now.
+	Live            []*corev1.ConfigMap
 	Changes         []spec.Change
 	Problems, Risks []string
 }
 
 // UndoConfigs plans to give each ConfigMap the content that it had with the revision.
-func (t Target) UndoConfigs(stable *appsv1.Deployment, to template.Revision, used []UsedConfig) (undo ConfigUndo) {
+func (t Target) UndoConfigs(stable *appsv1.Deployment, to template.Revision, used []UsedConfig, same []SameChecksum) (undo ConfigUndo) {
 	const byHand = "release that revision's manifests, or go back to its template alone with `kubectl rollout undo`"
 	wanted, vouchedFor := template.Checksums(to.Set.Spec.Template), false
 	for _, config := range used {
 		history, err := historyOf(config.Saved, stable)
-		i := slices.IndexFunc(history.Earlier, func(c content) bool { return c.Until >= to.Number })
-		if i >= 0 && maps.Equal(history.Earlier[i].Checksums, wanted) {
+		i := history.contentOf(to)
+		if i >= 0 && len(differing(history.Earlier[i].Checksums, wanted, same)) == 0 {
 			vouchedFor = true
 		}
 		switch {
@@ -111,16 +154,18 @@ func (t Target) UndoConfigs(stable *appsv1.Deployment, to template.Revision, use
 			undo.Problems = append(undo.Problems,
 				fmt.Sprintf("revision %d had other content in ConfigMap %s, of which there is no copy: %s", to.Number, config.Name, byHand))
 		default:
-			undo.restore(t, config)
+			undo.restore(t, config, to.Number)
 		}
 	}
-	undo.checkChecksums(template.Checksums(stable.Spec.Template), wanted, to.Number, vouchedFor)
+	undo.checkChecksums(differing(template.Checksums(stable.Spec.Template), wanted, same), to.Number, vouchedFor)
 	return undo
 }
 
-func (u *ConfigUndo) restore(target Target, config UsedConfig) {
+func (u *ConfigUndo) restore(target Target, config UsedConfig, revision int64) {
+	u.Live = append(u.Live, config.Live)
 	u.Configs = append(u.Configs, Config{
 		Name: config.Name, Backup: derive(config.Name, target.ID+"-old"), UID: config.Live.UID, Old: Digest(config.Live), New: Digest(config.Saved),
+		Revision: revision,
 	})
 	content := spec.ConfigMap{Name: config.Name, Data: config.Saved.Data, BinaryData: config.Saved.BinaryData}
 	u.Changes = append(u.Changes, LiveConfig{Wanted: content, Live: config.Live}.Changes()...)
@@ -128,15 +173,15 @@ func (u *ConfigUndo) restore(target Target, config UsedConfig) {
 
 // checkChecksums looks for configuration that another tool has changed. With its old checksum and its new content,
 // the next apply of the old manifests would restart no pod.
-func (u *ConfigUndo) checkChecksums(now, wanted map[string]string, revision int64, vouchedFor bool) {
-	var differing []string
-	for _, key := range slices.Sorted(maps.Keys(wanted)) {
-		if now[key] != wanted[key] && (!vouchedFor || strings.Contains(strings.ToLower(key), "secret")) {
-			differing = append(differing, key)
-		}
+func (u *ConfigUndo) checkChecksums(keys []string, revision int64, vouchedFor bool) {
+	keys = slices.DeleteFunc(keys, func(key string) bool { return vouchedFor && !isOfSecret(key) })
+	if len(keys) > 0 && len(u.Problems) == 0 {
+		u.Risks = append(u.Risks, fmt.Sprintf("by its annotation %s, revision %d may have had other configuration, which Serin did not replace",
+			words.List(keys), revision))
 	}
-	if len(differing) > 0 && len(u.Problems) == 0 {
-		u.Risks = append(u.Risks, fmt.Sprintf("by its annotation %s, revision %d had other configuration, of which Serin has no copy",
-			words.List(differing), revision))
-	}
+}
+
+// differing lists the wanted checksums that may stand for other content than those that are had.
+func differing(had, wanted map[string]string, same []SameChecksum) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(wanted)), func(key string) bool { return standForTheSame(same, key, had[key], wanted[key]) })
 }

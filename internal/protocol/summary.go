@@ -30,7 +30,7 @@ func NewMemo(request spec.Request) (Memo, error) {
 func digestOf(request spec.Request) (string, error) {
 	request = request.WithDefaults()
 	request.Connection, request.Hold, request.At = spec.Connection{}, nil, request.At.UTC()
-	request.Origin.Warnings, request.Origin.NotApplied = nil, nil
+	request.Origin.Warnings, request.Origin.NotApplied, request.Origin.SameSecrets = nil, nil, false
 	data, err := json.Marshal(request)
 	return fmt.Sprintf("%.16x", sha256.Sum256(data)), err
 }

@@ -39,13 +39,22 @@ type Revision struct {
 	Set    *appsv1.ReplicaSet
 }
 
+// NumbersOf lists each revision that had the ReplicaSet's template.
+func NumbersOf(set *appsv1.ReplicaSet) (numbers []int64) {
+	for text := range strings.SplitSeq(set.Annotations[earlierRevisionsKey]+","+set.Annotations[revisionKey], ",") {
+		if number, err := strconv.ParseInt(text, 10, 64); err == nil {
+			numbers = append(numbers, number)
+		}
+	}
+	return numbers
+}
+
 // Revisions lists those of a Deployment whose ReplicaSets are still there, oldest first.
 func Revisions(deployment *appsv1.Deployment, sets []appsv1.ReplicaSet) (all []Revision) {
 	for i := range sets {
-		set := &sets[i]
-		for text := range strings.SplitSeq(set.Annotations[earlierRevisionsKey]+","+set.Annotations[revisionKey], ",") {
-			if number, err := strconv.ParseInt(text, 10, 64); err == nil && metav1.IsControlledBy(set, deployment) {
-				all = append(all, Revision{number, set})
+		for _, number := range NumbersOf(&sets[i]) {
+			if metav1.IsControlledBy(&sets[i], deployment) {
+				all = append(all, Revision{number, &sets[i]})
 			}
 		}
 	}

@@ -56,6 +56,7 @@ type findings struct {
 func (f findings) settle(request *spec.Request, mode Mode) (problems []string) {
 	doubtful := slices.DeleteFunc(slices.Clone(f.secrets), func(c comparison) bool { return c.state == same })
 	if len(doubtful) == 0 {
+		request.Origin.SameSecrets = len(f.secrets) > 0
 		return nil
 	}
 	var held []string

@@ -57,8 +57,12 @@ func (s *Session) Follow(ctx context.Context, run Run, viewer Viewer, enough fun
 func (s *Session) poll(ctx context.Context, wake <-chan error, trouble func(error), look func() (done bool, pause time.Duration, _ error)) error {
 	for answered, troubled := time.Now(), false; ; {
 		done, pause, err := look()
+		deadline, hasDeadline := ctx.Deadline()
 		switch {
 		case ctx.Err() != nil, err == nil && done:
+			return nil
+		case err != nil && hasDeadline && time.Until(deadline) < retryAfter: // Temporal gives up just before the deadline
+			<-ctx.Done()
 			return nil
 		case s.presence.Gone():
 			return s.homeGone()
