@@ -37,7 +37,7 @@ func (a *Activities) Lock(ctx context.Context, target canary.Target, labels map[
 	lease, err := leases.Create(ctx, wanted, metav1.CreateOptions{FieldManager: ownership.Manager})
 	if apierrors.IsAlreadyExists(err) {
 		if lease, err = leases.Get(ctx, wanted.Name, metav1.GetOptions{}); apierrors.IsNotFound(err) {
-			return lock.Lock{}, errors.New("the lock was released just now") // not wrapped, so that it is retried
+			return lock.Lock{}, errors.New("take the lock: it was released just now") // not wrapped, so that it is retried
 		}
 	}
 	if err != nil {
@@ -49,9 +49,47 @@ func (a *Activities) Lock(ctx context.Context, target canary.Target, labels map[
 	return lock.Lock{Target: target, UID: lease.UID, Taken: lease.CreationTimestamp.Time, Expiry: inventory.Expiry}, nil
 }
 
-// KeepLock renews the Lease until it is cancelled. It fails when the Lease is lost, or has gone unrenewed for so long that others
-// take it for abandoned; that bounds every wait on a cluster that is down. With heedAbort, it also ends with a reason to roll back.
-func (a *Activities) KeepLock(ctx context.Context, held lock.Lock, heedAbort bool) error {
+// Listening says which controls on the Lease a rollout takes.
+type Listening struct {
+	ToControls bool `json:"toControls,omitempty"`
+	// Answered is the ID of the one that it took last.
+	Answered string `json:"answered,omitempty"`
+}
+
+// KeepLock renews the Lease until it is cancelled, or returns a control that someone has put there. It fails when the Lease is lost,
+// or has gone unrenewed for so long that others take it for abandoned; that bounds every wait on a cluster that is down.
+// With heedAbort, it also fails with a reason to roll back.
+func (a *Activities) KeepLock(ctx context.Context, held lock.Lock, heedAbort bool, listening Listening) (lock.Control, error) {
+	var control lock.Control
+	err := a.keepLockUntil(ctx, held, func(client *kube.Client, lease *coordinationv1.Lease) (bool, error) {
+		if heedAbort {
+			if err := reasonToRollBack(lease, connect.Expiry(client.LatestConfig())); err != nil {
+				return true, err
+			}
+		}
+		control = lock.WaitingControl(lease, time.Now())
+		return listening.ToControls && control.ID != "" && control.ID != listening.Answered, nil
+	})
+	return control, err
+}
+
+// ShareProgress writes on the Lease what people on other machines are shown.
+func (a *Activities) ShareProgress(ctx context.Context, held lock.Lock, progress lock.Progress) error {
+	client, err := a.Connections.Client(held.Connection)
+	if err != nil {
+		return err
+	}
+	data, err := json.Marshal(progress)
+	if err != nil {
+		return failedTo("encode the progress", err)
+	}
+	return writeLock(ctx, client, held, kube.Set(string(data), "metadata", "annotations", lock.ProgressKey))
+}
+
+// keepLockUntil shows the Lease to inspect whenever it changes.
+func (a *Activities) keepLockUntil(ctx context.Context, held lock.Lock,
+	inspect func(*kube.Client, *coordinationv1.Lease) (done bool, _ error),
+) error {
 	client, err := a.Connections.Client(held.Connection)
 	if err != nil {
 		return err
@@ -65,8 +103,8 @@ func (a *Activities) KeepLock(ctx context.Context, held lock.Lock, heedAbort boo
 		}
 		lease := feed.One()
 		ours := lease != nil && lease.UID == held.UID && lock.Holder(lease) == held.Identity()
-		if ours && heedAbort {
-			if err := reasonToRollBack(lease, connect.Expiry(client.LatestConfig())); err != nil {
+		if ours {
+			if done, err := inspect(client, lease); done {
 				return err
 			}
 		}

@@ -44,6 +44,10 @@ type Planned struct {
 	Revision int64 `json:"revision,omitempty"`
 	// Expiry names the Job that removes the canary when no worker watches it. It is empty if there can be none.
 	Expiry string `json:"expiry,omitempty"`
+	// SharesProgress is as in the Lease's inventory.
+	SharesProgress bool `json:"sharesProgress,omitempty"`
+	// Change is set where the plan can say better than the request what is released.
+	Change string `json:"change,omitempty"`
 	// UndoesTo is the revision that an undo goes to.
 	UndoesTo int64 `json:"undoesTo,omitempty"`
 	// RollingOut is set if stable has the template, and not all of its pods run it yet. The Verdict holds once they do.
@@ -75,7 +79,7 @@ func (a *Activities) Plan(ctx context.Context, target canary.Target, request spe
 	if err != nil {
 		return Planned{}, err
 	}
-	p := &planning{client: client, target: target, request: request}
+	p := &planning{client: client, target: target, request: request, result: Planned{SharesProgress: true}}
 	p.around.ServiceNames = request.Canary.Services
 	p.checks.Access = a.access(client, target.Connection, template.Pair{})
 	err = p.run(ctx)
@@ -204,6 +208,9 @@ func (p *planning) complete(ctx context.Context, tested corev1.PodTemplateSpec) 
 	}
 	for _, config := range p.around.Configs {
 		p.result.Changes = append(p.result.Changes, config.Changes()...)
+	}
+	if p.request.Template != nil {
+		p.result.Change = p.result.Stable.Change(p.around.Configs)
 	}
 	lease := lock.NewLease(p.target, p.result.Labels, lock.Inventory{}, activity.GetInfo(ctx).WorkflowExecution.ID, time.Now())
 	rejections, err := p.tryCreates(ctx, lease)

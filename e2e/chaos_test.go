@@ -64,12 +64,13 @@ func allFaults() (faults []fault) {
 	return faults
 }
 
-// isOwnWrite leaves out renewals of the Lease and of the canary's expiry, which come with time, and Events, on which nothing depends.
+// isOwnWrite leaves out renewals of the Lease and of the canary's expiry, which come with time.
+// It leaves out Events and the progress on the Lease too, on which nothing depends.
 func isOwnWrite(r *http.Request) bool {
 	const longestRenewal, longestPostponement = 170, 80
 	renews := strings.Contains(r.URL.Path, "/leases/") && r.ContentLength <= longestRenewal ||
 		strings.Contains(r.URL.Path, "/jobs/") && r.ContentLength <= longestPostponement
-	return isWrite(r) && !strings.HasSuffix(r.URL.Path, "/events") && (r.Method != http.MethodPatch || !renews)
+	return isWrite(r) && !strings.HasSuffix(r.URL.Path, "/events") && r.Header.Get(sharesProgress) == "" && (r.Method != http.MethodPatch || !renews)
 }
 
 func TestChaos(t *testing.T) {

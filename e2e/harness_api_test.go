@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -20,6 +22,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
+
+	"github.com/serin-rollouts/serin/internal/lock"
 )
 
 // wiretap stands between serin and the real API server, to note its calls and spoil some.
@@ -54,6 +58,7 @@ func (s *shop) tapAPI() *wiretap {
 		return nil
 	}
 	tap.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		markProgress(r)
 		switch code := tap.note(r); code {
 		case 0:
 			proxy.ServeHTTP(w, r)
@@ -71,6 +76,20 @@ func (s *shop) tapAPI() *wiretap {
 	})
 	s.kubeconfig = s.kubeconfigFor(tap.URL)
 	return tap
+}
+
+// sharesProgress is a header by which spoilers know a write of the progress on the Lease, as they cannot read a body twice.
+const sharesProgress = "Test-Shares-Progress"
+
+func markProgress(r *http.Request) {
+	if r.Method != http.MethodPatch || !strings.Contains(r.URL.Path, "/leases/") {
+		return
+	}
+	body, _ := io.ReadAll(r.Body) // the proxy fails on one that was cut short
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	if bytes.Contains(body, []byte(path.Base(lock.ProgressKey))) {
+		r.Header.Set(sharesProgress, "yes")
+	}
 }
 
 func (s *shop) kubeconfigFor(server string) string {

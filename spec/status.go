@@ -15,6 +15,9 @@ type Status struct {
 	Release string         `json:"release,omitempty"`
 	Targets []TargetStatus `json:"targets,omitempty"`
 
+	// Change says in a few words what is released.
+	Change string `json:"change,omitempty"`
+
 	Outcome Outcome `json:"outcome"`
 	Cause   Cause   `json:"cause"`
 	Reason  string  `json:"reason"`
@@ -45,7 +48,9 @@ type Status struct {
 	Phase  Phase `json:"phase,omitempty"`
 	Paused bool  `json:"paused,omitempty"`
 	// Until is when the phase's hold or deadline ends.
-	Until     time.Time  `json:"until,omitzero"`
+	Until time.Time `json:"until,omitzero"`
+	// Gate is set while it waits for an approval.
+	Gate      Gate       `json:"gate,omitzero"`
 	Pods      Pods       `json:"pods,omitzero"`
 	Approvals []Approved `json:"approvals,omitempty"`
 	// Series is both sides' traffic over time. Of the commands, only report prints it.
@@ -188,6 +193,16 @@ type Event struct {
 	Pods Pods `json:"pods,omitzero"`
 }
 
+// Gate is one wait for an approval, such as that of "step 2" or "the promotion".
+type Gate struct {
+	Name string `json:"name"`
+	// Until is when it times out. It tells a gate from an earlier one of the same name.
+	Until time.Time `json:"until"`
+}
+
+// Is reports whether the two are the same wait.
+func (g Gate) Is(other Gate) bool { return g.Name == other.Name && g.Until.Equal(other.Until) }
+
 // Approved is one approval. By is what the caller said, and is not checked.
 type Approved struct {
 	Gate string    `json:"gate"`
@@ -215,15 +230,29 @@ type Control struct {
 	By string `json:"by,omitempty"`
 }
 
-// Summary is one rollout in a list.
+// Summary is one rollout or scaling in a list.
 type Summary struct {
-	ID         string    `json:"id"`
-	Cluster    string    `json:"cluster"`
-	Namespace  string    `json:"namespace"`
-	Deployment string    `json:"deployment"`
-	Change     string    `json:"change"`
-	Outcome    Outcome   `json:"outcome"`
-	Cause      Cause     `json:"cause"`
-	StartedAt  time.Time `json:"startedAt"`
-	EndedAt    time.Time `json:"endedAt,omitzero"`
+	ID         string  `json:"id"`
+	Cluster    string  `json:"cluster"`
+	Namespace  string  `json:"namespace"`
+	Deployment string  `json:"deployment"`
+	Change     string  `json:"change"`
+	Outcome    Outcome `json:"outcome"`
+	Cause      Cause   `json:"cause"`
+	// Phase is set for a rollout that is running.
+	Phase     Phase     `json:"phase,omitempty"`
+	StartedAt time.Time `json:"startedAt"`
+	EndedAt   time.Time `json:"endedAt,omitzero"`
+}
+
+// Summary is its line in a list.
+func (s Status) Summary() Summary {
+	summary := Summary{
+		ID: s.ID, Cluster: s.Cluster, Namespace: s.Namespace, Deployment: s.Deployment, Change: s.Change,
+		Outcome: s.Outcome, Cause: s.Cause, StartedAt: s.StartedAt, EndedAt: s.EndedAt,
+	}
+	if s.Outcome == Running {
+		summary.Phase = s.Phase
+	}
+	return summary
 }

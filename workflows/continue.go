@@ -46,6 +46,7 @@ type carried struct {
 	Skipping      *bool                `json:"skipping"`
 	Passed        *bool                `json:"passed"`
 	Expiry        *expiry              `json:"expiry,omitzero"`
+	Answer        *lock.Answer         `json:"answer,omitzero"`
 }
 
 func (r *rollout) carried() *carried {
@@ -53,7 +54,7 @@ func (r *rollout) carried() *carried {
 		Status: &r.status, Memo: &r.memo, Searchable: &r.searchable, Plan: &r.plan, Subject: &r.subject, Made: &r.made, CanaryStarted: &r.canaryStarted,
 		Floor: &r.floor, JobsStarted: &r.jobsStarted, Step: &r.step, GateEnds: &r.gateEnds, Stable: &r.stable, Peak: &r.peak, Weight: &r.weight,
 		Size: &r.size, Judging: &r.judging, Routing: &r.routing, Approved: &r.approved, Skipping: &r.skipping, Passed: &r.passed,
-		Expiry: &r.expiry,
+		Expiry: &r.expiry, Answer: &r.answer,
 	}
 }
 
@@ -96,6 +97,7 @@ func (r *rollout) carryOn(ctx workflow.Context) error {
 		return err
 	}
 	r.keepLock(ctx, true)
+	r.shareProgress(ctx)
 	if r.expiry.Repeating {
 		if err := cmp.Or(r.listen(ctx), r.repeatStep(ctx)); err != nil {
 			return err

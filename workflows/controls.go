@@ -27,11 +27,8 @@ type control struct {
 func (r *rollout) controls() []control {
 	return []control{
 		{protocol.Approve, "Pass the gate that is waiting", r.cannotApprove, func(ctx workflow.Context, by string) {
-			gate := "the promotion"
-			if r.step < len(r.request.Steps) {
-				gate = fmt.Sprint("step ", r.step+1)
-			}
-			r.approved, r.status.Approvals = true, append(r.status.Approvals, spec.Approved{Gate: gate, By: by, Time: workflow.Now(ctx)})
+			r.status.Approvals = append(r.status.Approvals, spec.Approved{Gate: r.gateName(), By: by, Time: workflow.Now(ctx)})
+			r.approved, r.status.Gate = true, spec.Gate{}
 			r.tell(ctx, "Approved by %s", by)
 		}},
 		{protocol.Promote, "Skip the remaining steps, but never readiness", r.cannotPromote, func(ctx workflow.Context, by string) {

@@ -87,6 +87,7 @@ func (r *rollout) afterExpiry(ctx workflow.Context, err error) error {
 func (r *rollout) repeatStep(ctx workflow.Context) error {
 	r.step, r.gateEnds, r.passed, r.jobsStarted = min(r.step, len(r.request.Steps)-1), time.Time{}, false, 0
 	r.judging.Goal.Due, r.judging.State.ServingSince, r.size.Generation = time.Time{}, time.Time{}, 0
+	r.status.Gate = spec.Gate{}
 	r.measureAnew()
 	r.enter(ctx, spec.PhaseStarting, 0, "The canary expired while no worker watched it: making it again, and repeating step %d", r.step+1)
 	return r.createCanary(ctx)

@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"fmt"
 	"time"
 
 	"go.temporal.io/sdk/workflow"
@@ -26,6 +27,7 @@ func (r *rollout) awaitApproval(ctx workflow.Context, name string, timeout spec.
 	if r.gateEnds.IsZero() && !r.skipping {
 		r.approved, r.gateEnds = false, workflow.Now(ctx).Add(time.Duration(timeout))
 		r.enter(ctx, spec.PhaseAwaitingApproval, time.Duration(timeout), "%s: waiting up to %s for `serin approve %s`", name, timeout, r.commandTarget())
+		r.status.Gate = spec.Gate{Name: r.gateName(), Until: r.gateEnds}
 		r.announce(ctx, spec.OnApproval)
 		r.tellRelease(ctx, news{Gate: r.lastTold()})
 	}
@@ -35,13 +37,20 @@ func (r *rollout) awaitApproval(ctx workflow.Context, name string, timeout spec.
 	case err != nil:
 		return err
 	case open():
-		r.gateEnds = time.Time{}
+		r.gateEnds, r.status.Gate = time.Time{}, spec.Gate{}
 		return nil
 	case inTime:
 		return errContinue
 	default:
 		return waitedInVain(timeout, "an approval")
 	}
+}
+
+func (r *rollout) gateName() string {
+	if r.step < len(r.request.Steps) {
+		return fmt.Sprint("step ", r.step+1)
+	}
+	return "the promotion"
 }
 
 func waitedInVain(timeout spec.Duration, what string) error {

@@ -50,9 +50,7 @@ func (r *rollout) leaveLock(ctx workflow.Context, err error) {
 	if r.stopped != nil && r.stopped.Cause == spec.CauseLockLost {
 		return // a Lease of that name is someone else's by now
 	}
-	if r.stopRenewing != nil {
-		r.stopRenewing()
-	}
+	r.stopUsingLock()
 	_ = call(reading(ctx, "Give up the lock"), do.GiveUpLock, r.subject.Lock) // else it goes stale by itself
 	r.leave("Lease "+r.subject.LockName(), err, "Once that is put right, finish with: serin cleanup "+r.commandTarget())
 }

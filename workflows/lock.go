@@ -3,6 +3,7 @@ package workflows
 import (
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/serin-rollouts/serin/activities"
 	"github.com/serin-rollouts/serin/internal/lock"
 	"github.com/serin-rollouts/serin/spec"
 )
@@ -13,6 +14,7 @@ func (r *rollout) lock(ctx workflow.Context) error {
 	}
 	r.lockTried, r.made = true, lock.InventoryOf(r.plan.Plan, r.request, r.memo.Change)
 	r.made.Creates, r.made.StableRevision, r.made.Expiry = r.plan.Create != nil, r.plan.Revision, r.plan.Expiry
+	r.made.SharesProgress = r.plan.SharesProgress
 	held, err := get[lock.Lock](writing(ctx, "Lock "+r.request.Deployment), do.Lock, r.subject.Target, r.plan.Labels, r.made)
 	if err != nil {
 		return err
@@ -21,6 +23,7 @@ func (r *rollout) lock(ctx workflow.Context) error {
 	r.enter(ctx, spec.PhaseStarting, 0, "Started rollout %s of %s", r.status.ID, r.memo.Change)
 	r.announce(ctx, spec.OnStart)
 	r.keepLock(ctx, true)
+	r.shareProgress(ctx)
 	return nil
 }
 
@@ -28,8 +31,14 @@ func (r *rollout) lock(ctx workflow.Context) error {
 func (r *rollout) keepLock(ctx workflow.Context, heedAbort bool) {
 	ctx, r.stopRenewing = workflow.NewDisconnectedContext(ctx)
 	workflow.Go(ctx, func(ctx workflow.Context) {
-		err := call(waiting(ctx, "Keep the lock"), do.KeepLock, r.subject.Lock, heedAbort)
+		listening := activities.Listening{ToControls: r.plan.SharesProgress, Answered: r.answer.ID}
+		asked, err := get[lock.Control](waiting(ctx, "Keep the lock"), do.KeepLock, r.subject.Lock, heedAbort, listening)
 		if ctx.Err() != nil {
+			return
+		}
+		if err == nil && asked.ID != "" {
+			r.obey(ctx, asked)
+			r.keepLock(ctx, heedAbort)
 			return
 		}
 		why := r.verdictFor(err)
@@ -41,9 +50,7 @@ func (r *rollout) keepLock(ctx workflow.Context, heedAbort bool) {
 
 // unlock keeps the Lease if anything is left, since it is the record of what that is.
 func (r *rollout) unlock(ctx workflow.Context) {
-	if r.stopRenewing != nil {
-		r.stopRenewing()
-	}
+	r.stopUsingLock()
 	var err error
 	if len(r.status.Leftovers) == 0 {
 		if err = call(cleaning(ctx, "Unlock "+r.request.Deployment), do.Unlock, r.subject.Lock); err == nil {
@@ -51,4 +58,13 @@ func (r *rollout) unlock(ctx workflow.Context) {
 		}
 	}
 	r.leaveLock(ctx, err)
+}
+
+func (r *rollout) stopUsingLock() {
+	if r.stopRenewing != nil {
+		r.stopRenewing()
+	}
+	if r.stopSharing != nil {
+		r.stopSharing()
+	}
 }

@@ -35,6 +35,11 @@ func (r *rollout) planAndLock(ctx workflow.Context) error {
 			return err
 		}
 	}
+	if r.plan.Change != "" {
+		if err := r.publish(ctx); err != nil {
+			return err
+		}
+	}
 	return r.lock(ctx)
 }
 
@@ -96,6 +101,8 @@ func (r *rollout) makePlan(ctx workflow.Context) (err error) {
 		return err
 	}
 	plan := r.plan
+	r.memo.Change = cmp.Or(plan.Change, r.memo.Change)
+	r.status.Change = r.memo.Change
 	r.status.User, r.status.Changes, r.status.Notes = plan.User, plan.Changes, plan.Notes
 	r.status.Steps = append([]spec.StepStatus{}, plan.Steps...)
 	r.status.Warnings = append(append([]string{}, r.request.Origin.Warnings...), plan.Warnings...)

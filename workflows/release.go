@@ -78,7 +78,7 @@ func newRelease(ctx workflow.Context, request spec.ReleaseRequest) (_ *release, 
 
 func (l *release) publish(ctx workflow.Context) error {
 	l.memo.ID, l.memo.Outcome, l.memo.Cause = l.status.ID, l.status.Outcome, l.status.Cause
-	return workflow.UpsertMemo(ctx, map[string]any{protocol.MemoKey: l.memo})
+	return upsertMemo(ctx, l.memo)
 }
 
 func (l *release) current() spec.Status {

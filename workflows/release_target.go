@@ -102,7 +102,7 @@ func (l *release) plan(ctx workflow.Context, t *target) {
 	}
 	result := resultOf(ctx, t.start(ctx, protocol.PlanWorkflow, t.request))
 	if t.Cluster = cmp.Or(result.Cluster, t.Cluster); result.Outcome == spec.Planned {
-		result.Reason, result.Next = "not started", nil
+		t.Change, result.Reason, result.Next = cmp.Or(result.Change, t.Change), "not started", nil
 	}
 	l.note(t, result)
 }

@@ -5,11 +5,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/serin-rollouts/serin/activities"
+	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/internal/words"
 	"github.com/serin-rollouts/serin/internal/workload"
@@ -19,11 +21,18 @@ import (
 // Scale gives workloads a size, one after the other. All are planned before any is changed.
 // Like Rollout, it fails only if Serin could not reach the cluster or broke.
 func Scale(ctx workflow.Context, request spec.ScaleRequest) (spec.Adjustment, error) {
-	return adjust(ctx, request.Connection, request.DryRun, request.Problems(), func(a *adjustment) error {
+	var memo protocol.Memo
+	report, err := adjust(ctx, request.Connection, request.DryRun, request.Problems(), func(a *adjustment) error {
 		s := scaling{a, request.WithDefaults()}
 		plans, err := s.planAll(ctx)
 		if err != nil {
 			return err
+		}
+		if len(plans) > 0 && !request.DryRun && workflow.GetVersion(ctx, "scaling-is-listed", workflow.DefaultVersion, 1) == 1 {
+			memo = s.memoOf(plans)
+			if err := upsertMemo(ctx, memo); err != nil {
+				return err
+			}
 		}
 		goOn := len(a.report.Errors) == 0
 		for _, plan := range plans {
@@ -35,6 +44,27 @@ func Scale(ctx workflow.Context, request spec.ScaleRequest) (spec.Adjustment, er
 		}
 		return nil
 	})
+	if memo.Deployment == "" {
+		return report, err
+	}
+	memo.Outcome, memo.Cause = report.Outcome, report.Cause
+	return report, cmp.Or(err, upsertMemo(ctx, memo))
+}
+
+// memoOf is the scaling's line in `serin list`, under its first target.
+func (s scaling) memoOf(plans []activities.PlannedResize) protocol.Memo {
+	first := activities.ObjectOf(plans[0].Ref)
+	memo := protocol.Memo{
+		Cluster: s.report.Cluster, Namespace: first.Namespace, Deployment: first.Name, Outcome: spec.Running,
+		Change: fmt.Sprintf("scaling from %d to %d", plans[0].From, *s.request.Replicas),
+	}
+	if first.Kind != "Deployment" {
+		memo.Deployment = strings.ToLower(first.Kind) + "/" + first.Name
+	}
+	if len(plans) > 1 {
+		memo.Change += ", with " + words.Count(len(plans)-1, "other workload")
+	}
+	return memo
 }
 
 type scaling struct {

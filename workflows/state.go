@@ -66,8 +66,10 @@ type rollout struct {
 	cancelled  workflow.Context
 	signals    workflow.Selector
 	continuing bool
-	// stopRenewing is nil until the lock is taken.
-	stopRenewing workflow.CancelFunc
+	// These are nil until the lock is taken.
+	stopRenewing, stopSharing workflow.CancelFunc
+	// answer is to the last control that came through the Lease.
+	answer lock.Answer
 }
 
 func newRollout(ctx workflow.Context, request spec.Request) *rollout {

@@ -58,7 +58,7 @@ func commandTarget(request spec.Request) string {
 // publish makes the rollout findable, and its outcome readable without a worker.
 func (r *rollout) publish(ctx workflow.Context) error {
 	r.memo.ID, r.memo.Cluster, r.memo.Outcome, r.memo.Cause = r.status.ID, r.status.Cluster, r.status.Outcome, r.status.Cause
-	if err := workflow.UpsertMemo(ctx, map[string]any{protocol.MemoKey: r.memo}); err != nil || !r.searchable {
+	if err := upsertMemo(ctx, r.memo); err != nil || !r.searchable {
 		return err
 	}
 	return workflow.UpsertTypedSearchAttributes(ctx,
@@ -67,6 +67,10 @@ func (r *rollout) publish(ctx workflow.Context) error {
 		protocol.DeploymentAttribute.ValueSet(searchable(r.status.Deployment)),
 		protocol.OutcomeAttribute.ValueSet(cmp.Or(string(r.status.Outcome), "error")),
 	)
+}
+
+func upsertMemo(ctx workflow.Context, memo protocol.Memo) error {
+	return workflow.UpsertMemo(ctx, map[string]any{protocol.MemoKey: memo})
 }
 
 // searchable cuts a name that was refused as too long, which Temporal would not store.

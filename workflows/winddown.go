@@ -31,7 +31,7 @@ func (r *rollout) windDown(ctx workflow.Context, ending *verdict.Verdict) *verdi
 func (r *rollout) cleanUp(ctx workflow.Context, ending *verdict.Verdict) *verdict.Verdict {
 	interrupted := r.stopped != nil
 	r.interrupt()
-	r.status.Phase, r.status.Paused, r.status.Until = spec.PhaseCleaningUp, false, time.Time{}
+	r.status.Phase, r.status.Paused, r.status.Until, r.status.Gate = spec.PhaseCleaningUp, false, time.Time{}, spec.Gate{}
 	if !r.lockTried {
 		return ending
 	}

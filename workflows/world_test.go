@@ -153,7 +153,7 @@ func (w *world) ends(outcome spec.Outcome, cause spec.Cause) (status spec.Status
 // background are the activities that run beside the others, or only look.
 var background = []string{
 	"Watch", "WatchRoutes", "Judge", "KeepLock", "AwaitEnd", "CheckStable", "NamespaceIsGone", "TakenOver",
-	"ForgetConnection", "GiveUpLock", "PostEvent", "RecordUndoing", "CountEnd",
+	"ForgetConnection", "GiveUpLock", "PostEvent", "RecordUndoing", "CountEnd", "ShareProgress",
 }
 
 // calls are the activities in order, without those in the background.

@@ -31,7 +31,7 @@ rules:
   - {apiGroups: [""], resources: [replicationcontrollers/scale], verbs: [get, patch]}
   # Optional: docs/permissions.md says what is lost without each.
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
-  - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [""], resources: [events], verbs: [create, list]}
   - {apiGroups: [gateway.networking.k8s.io], resources: [gateways, gatewayclasses], verbs: [get]}
   - {apiGroups: [""], resources: [pods/log, persistentvolumeclaims], verbs: [get]}
   - {apiGroups: [""], resources: [resourcequotas], verbs: [list]}

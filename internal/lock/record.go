@@ -29,6 +29,8 @@ type Inventory struct {
 	Configs  []canary.Config `json:"configs,omitempty"`
 	// Expiry names the Job that owns the canary, if there is one.
 	Expiry string `json:"expiry,omitempty"`
+	// SharesProgress is set if the rollout writes its Progress, and answers a Control.
+	SharesProgress bool `json:"sharesProgress,omitempty"`
 	// Creates is set if the rollout makes the Deployment itself.
 	Creates bool `json:"creates,omitempty"`
 

@@ -10,10 +10,13 @@ import (
 
 	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/internal/verdict"
+	"github.com/serin-rollouts/serin/internal/words"
 	"github.com/serin-rollouts/serin/spec"
 	"github.com/serin-rollouts/serin/starter/internal/remote"
 	"github.com/serin-rollouts/serin/starter/internal/session"
 )
+
+const longestGate = 50
 
 func (a *app) controlCommands() []*cobra.Command {
 	var commands []*cobra.Command
@@ -23,24 +26,36 @@ func (a *app) controlCommands() []*cobra.Command {
 		{protocol.Pause, "Paused", "Keep a rollout at its present step", "The canary is still watched. A pause of 24 hours aborts the rollout."},
 		{protocol.Resume, "Resumed", "Let a paused rollout go on", "A hold that ran out during the pause is not repeated."},
 	} {
+		printDone := func(status spec.Status, err error) error {
+			if err != nil {
+				return err
+			}
+			status.Series = nil
+			return a.print(status, func() error {
+				done := control.done
+				if control.name == protocol.Approve && len(status.Approvals) > 0 {
+					done += " " + words.Line(status.Approvals[len(status.Approvals)-1].Gate, longestGate) + " of"
+				}
+				_, err := fmt.Fprintf(a.out, "%s rollout %s of %s\n", done, status.ID, status.Deployment)
+				return err
+			})
+		}
+		byLease := func(ctx context.Context, _ *session.Session, rollout *remote.Rollout) error {
+			if err := rollout.Control(ctx, control.name, caller()); err != nil {
+				return err
+			}
+			return printDone(currentElsewhere(ctx, rollout))
+		}
 		commands = append(commands, a.onRollout(&cobra.Command{
 			Use: control.name + " DEPLOYMENT", Short: control.short, Long: control.short + ". " + control.more, Example: "  serin " + control.name + " shop",
-		}, nil, func(ctx context.Context, s *session.Session, run session.Run) error {
+		}, elsewhere{byLease, tooLateTo(control.name)}, func(ctx context.Context, s *session.Session, run session.Run) error {
 			if err := mustBeOpen(run, control.name); err != nil {
 				return err
 			}
 			if err := s.Control(ctx, run, control.name, caller()); err != nil {
 				return err
 			}
-			status, err := a.current(ctx, s, run)
-			if err != nil {
-				return err
-			}
-			status.Series = nil
-			return a.print(status, func() error {
-				_, err := fmt.Fprintf(a.out, "%s rollout %s of %s\n", control.done, status.ID, status.Deployment)
-				return err
-			})
+			return printDone(a.current(ctx, s, run))
 		}))
 	}
 	return commands
@@ -53,8 +68,11 @@ func (a *app) abortCommand() *cobra.Command {
 		Short:   "Roll a rollout back",
 		Long:    "Roll a rollout back, and wait until that is done. It exits 0 then.",
 		Example: "  serin abort shop",
-	}, func(ctx context.Context, s *session.Session, rollout *remote.Rollout) error {
-		return a.abortElsewhere(ctx, s, rollout, timeout)
+	}, elsewhere{
+		running: func(ctx context.Context, s *session.Session, rollout *remote.Rollout) error {
+			return a.abortElsewhere(ctx, s, rollout, timeout)
+		},
+		ended: tooLateTo(protocol.Abort),
 	}, func(ctx context.Context, s *session.Session, run session.Run) error {
 		if err := mustBeOpen(run, protocol.Abort); err != nil {
 			return err
@@ -84,6 +102,12 @@ func mustBeOpen(run session.Run, action string) error {
 	if run.Open {
 		return nil
 	}
-	return verdict.Refusal(spec.CauseNotFound, fmt.Sprintf("cannot %s %s: no rollout is running, and the latest ended as %s",
-		action, run.Memo.Deployment, cmp.Or(run.Memo.Outcome, "an error")))
+	return tooLateTo(action)(spec.Status{Deployment: run.Memo.Deployment, Outcome: run.Memo.Outcome})
+}
+
+func tooLateTo(action string) func(spec.Status) error {
+	return func(latest spec.Status) error {
+		return verdict.Refusal(spec.CauseNotFound, fmt.Sprintf("cannot %s %s: no rollout is running, and the latest ended as %s",
+			action, latest.Deployment, cmp.Or(latest.Outcome, "an error")))
+	}
 }

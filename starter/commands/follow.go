@@ -34,8 +34,7 @@ func oneDeployment(optional bool) cobra.PositionalArgs {
 }
 
 // onRollout makes a command that acts on a Deployment's running rollout, or else on its latest.
-// One that has a way, which may be nil, prefers a rollout that runs elsewhere to one that has ended here.
-func (a *app) onRollout(command *cobra.Command, byLease elsewhere, act func(context.Context, *session.Session, session.Run) error) *cobra.Command {
+func (a *app) onRollout(command *cobra.Command, away elsewhere, act func(context.Context, *session.Session, session.Run) error) *cobra.Command {
 	command.Args, command.ValidArgsFunction = oneDeployment(false), a.completeDeployment
 	id := command.Flags().String("id", "", "Act only on the rollout with this `ID`")
 	command.RunE = func(cmd *cobra.Command, args []string) error {
@@ -56,17 +55,16 @@ func (a *app) onRollout(command *cobra.Command, byLease elsewhere, act func(cont
 			return invalid("the Deployment's name is empty: check for an unset variable")
 		}
 		run, err := s.Find(cmd.Context(), s.Namespace, name, *id)
-		if reader := s.Reader(); !run.Open && byLease != nil && reader != nil {
-			rollout, unseen := remote.Find(cmd.Context(), reader, s.Namespace, name)
-			if rollout != nil && cmp.Or(*id, rollout.ID) == rollout.ID && (rollout.ID != run.Memo.ID || cmd.Name() == protocol.Abort) {
-				return byLease(cmd.Context(), s, rollout)
-			}
-			if err != nil {
-				err = cmp.Or(unseen, err)
-			}
+		if command.Annotations[describing] != "" && *id == "" && run.Memo.Outcome == spec.Refused {
+			run = a.passOverRefusal(cmd.Context(), s, run)
+		}
+		filter := remote.Filter{Namespace: s.Namespace, Deployment: name, ID: *id}
+		found, errElsewhere := away.look(cmd.Context(), s, filter, run, cmd.Name() == protocol.Abort)
+		if found {
+			return errElsewhere
 		}
 		if err != nil {
-			return err
+			return cmp.Or(errElsewhere, err)
 		}
 		a.subject.ID = run.Memo.ID
 		return act(cmd.Context(), s, run)
@@ -74,19 +72,38 @@ func (a *app) onRollout(command *cobra.Command, byLease elsewhere, act func(cont
 	return command
 }
 
+// describing marks the commands that give no verdict by their exit code, and so may pass over a refusal.
+const describing = "describing"
+
+// passOverRefusal keeps a mistyped command from hiding the rollout before it.
+func (a *app) passOverRefusal(ctx context.Context, s *session.Session, refused session.Run) session.Run {
+	earlier, found := s.BeforeRefusals(ctx, refused)
+	if !found {
+		return refused
+	}
+	a.subject.Warnings = append(a.subject.Warnings, fmt.Sprintf("a later request, for %s, was refused and changed nothing: `serin watch %s` says why",
+		cmp.Or(refused.Memo.Change, "no change"), target(a.subject)))
+	return earlier
+}
+
+func (a *app) printStatus(status spec.Status) error {
+	status.Series = nil
+	return a.print(status, func() error { return view.Report(a.out, status, time.Now()) })
+}
+
 func (a *app) statusCommand() *cobra.Command {
 	return a.onRollout(&cobra.Command{
-		Use:     "status DEPLOYMENT",
-		Short:   "Show the running rollout, or the latest",
-		Long:    "Show the running rollout, or the latest. It exits 0 whatever the outcome: `serin watch` gives the rollout's own exit code.",
-		Example: "  serin status shop\n  serin status shop -o json | jq -r .outcome",
-	}, a.statusElsewhere, func(ctx context.Context, s *session.Session, run session.Run) error {
+		Use:         "status DEPLOYMENT",
+		Short:       "Show the running rollout, or the latest",
+		Long:        "Show the running rollout, or the latest. It exits 0 whatever the outcome: `serin watch` gives the rollout's own exit code.",
+		Example:     "  serin status shop\n  serin status shop -o json | jq -r .outcome",
+		Annotations: map[string]string{describing: "yes"},
+	}, elsewhere{a.statusElsewhere, a.printStatus}, func(ctx context.Context, s *session.Session, run session.Run) error {
 		status, err := a.current(ctx, s, run)
 		if err != nil {
 			return err
 		}
-		status.Series = nil
-		return a.print(status, func() error { return view.Report(a.out, status, time.Now()) })
+		return a.printStatus(status)
 	})
 }
 
@@ -96,6 +113,7 @@ func (a *app) current(ctx context.Context, s *session.Session, run session.Run) 
 	if errors.Is(err, session.ErrNoWorker) {
 		status.Warnings, err = append(status.Warnings, err.Error()), nil
 	}
+	status.Warnings = append(status.Warnings, a.subject.Warnings...)
 	if err != nil || status.Outcome != spec.Running {
 		return status, err
 	}
@@ -113,7 +131,12 @@ func (a *app) watchCommand() *cobra.Command {
 		Short:   "Follow a rollout to its end, and exit with its code",
 		Long:    "Follow a rollout to its end, and exit with its code. Ctrl-C only stops watching.",
 		Example: "  serin watch shop --timeout 30m",
-	}, nil, func(ctx context.Context, s *session.Session, run session.Run) error {
+	}, elsewhere{
+		running: func(ctx context.Context, _ *session.Session, rollout *remote.Rollout) error {
+			return a.watchElsewhere(ctx, rollout, timeout)
+		},
+		ended: func(status spec.Status) error { return a.finish(status, false) },
+	}, func(ctx context.Context, s *session.Session, run session.Run) error {
 		status, err := a.watch(ctx, s, run, timeout)
 		if err != nil {
 			return err

@@ -1,11 +1,14 @@
 package commands
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/serin-rollouts/serin/spec"
+	"github.com/serin-rollouts/serin/starter/internal/remote"
 	"github.com/serin-rollouts/serin/starter/internal/session"
 	"github.com/serin-rollouts/serin/starter/internal/view"
 )
@@ -15,7 +18,7 @@ func (a *app) listCommand() *cobra.Command {
 	var limit int
 	command := &cobra.Command{
 		Use:               "list [DEPLOYMENT]",
-		Short:             "List rollouts, running ones first",
+		Short:             "List rollouts and scalings, running ones first",
 		Example:           "  serin list\n  serin list shop --limit 5\n  serin list -A -o json",
 		Args:              oneDeployment(true),
 		ValidArgsFunction: a.completeDeployment,
@@ -37,11 +40,13 @@ func (a *app) listCommand() *cobra.Command {
 					return err
 				}
 			}
-			runs, err := s.List(cmd.Context(), filter, limit)
+			here, err := s.Summaries(cmd.Context(), filter, limit)
 			if err != nil {
 				return err
 			}
-			return a.printList(runs, everywhere)
+			away := a.listElsewhere(cmd.Context(), s, remote.Filter{Namespace: filter.Namespace, Deployment: filter.Deployment})
+			all := mergeSummaries(here, away)
+			return a.printList(all[:min(len(all), limit)], everywhere)
 		},
 	}
 	command.Flags().BoolVarP(&everywhere, "all-namespaces", "A", false, "List those of every namespace and cluster")
@@ -49,20 +54,27 @@ func (a *app) listCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) printList(runs []session.Run, everywhere bool) error {
-	list := list[spec.Summary]{Items: []spec.Summary{}}
-	for _, run := range runs {
-		memo := run.Memo
-		list.Items = append(list.Items, spec.Summary{
-			ID: memo.ID, Cluster: memo.Cluster, Namespace: memo.Namespace, Deployment: memo.Deployment, Change: memo.Change,
-			Outcome: memo.Outcome, Cause: memo.Cause, StartedAt: run.StartedAt, EndedAt: run.EndedAt,
-		})
+// mergeSummaries prefers what this Temporal knows of a rollout. The running ones come first, and then the others from the latest on.
+func mergeSummaries(here, away []spec.Summary) []spec.Summary {
+	all := append([]spec.Summary{}, here...)
+	for _, summary := range away {
+		if !slices.ContainsFunc(all, func(known spec.Summary) bool { return known.ID == summary.ID }) {
+			all = append(all, summary)
+		}
 	}
-	return a.print(list, func() error {
-		if len(runs) == 0 {
+	now := time.Now()
+	slices.SortStableFunc(all, func(a, b spec.Summary) int {
+		return cmp.Or(cmp.Or(b.EndedAt, now).Compare(cmp.Or(a.EndedAt, now)), b.StartedAt.Compare(a.StartedAt))
+	})
+	return all
+}
+
+func (a *app) printList(summaries []spec.Summary, everywhere bool) error {
+	return a.print(list[spec.Summary]{summaries}, func() error {
+		if len(summaries) == 0 {
 			a.say("No rollouts found.")
 			return nil
 		}
-		return view.List(a.out, list.Items, everywhere, time.Now())
+		return view.List(a.out, summaries, everywhere, time.Now())
 	})
 }

@@ -17,17 +17,18 @@ var reportFormats = map[string]func(io.Writer, spec.Status, time.Time) error{"ht
 func (a *app) reportCommand() *cobra.Command {
 	var format string
 	command := a.onRollout(&cobra.Command{
-		Use:     "report DEPLOYMENT",
-		Short:   "Write up a rollout as one HTML page, Markdown or JUnit",
-		Long:    "Write up the running rollout, the latest, or the one with --id. With -o json it prints the status, with the numbers behind the plots.",
-		Example: "  serin report shop > report.html\n  serin report shop --id r4k2x7qa --format markdown",
+		Use:         "report DEPLOYMENT",
+		Short:       "Write up a rollout as one HTML page, Markdown or JUnit",
+		Long:        "Write up the running rollout, the latest, or the one with --id. With -o json it prints the status, with the numbers behind the plots.",
+		Example:     "  serin report shop > report.html\n  serin report shop --id r4k2x7qa --format markdown",
+		Annotations: map[string]string{describing: "yes"},
 		PreRunE: func(*cobra.Command, []string) error {
 			if reportFormats[format] == nil {
 				return invalid("--format %q is not known: use html, markdown or junit", format)
 			}
 			return nil
 		},
-	}, nil, func(ctx context.Context, s *session.Session, run session.Run) error {
+	}, elsewhere{}, func(ctx context.Context, s *session.Session, run session.Run) error {
 		status, err := a.current(ctx, s, run)
 		if err != nil {
 			return err

@@ -1,7 +1,8 @@
-// Package remote sees and stops a rollout by its Lease alone, as from another machine.
+// Package remote follows and steers a rollout by its Lease and its Events alone, as from another machine.
 package remote
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"github.com/serin-rollouts/serin/internal/lock"
 	"github.com/serin-rollouts/serin/internal/route"
 	"github.com/serin-rollouts/serin/internal/template"
+	"github.com/serin-rollouts/serin/internal/words"
 	"github.com/serin-rollouts/serin/spec"
 )
 
@@ -23,6 +25,7 @@ const (
 	// findTimeout is short, since the local history may have the answer.
 	findTimeout = 3 * time.Second
 	pollEvery   = 500 * time.Millisecond
+	longestText = 1000
 )
 
 // Rollout is one that the cluster has a record of.
@@ -50,21 +53,78 @@ func Find(ctx context.Context, client *kube.Client, namespace, deployment string
 	return &Rollout{record, client, lease}, nil
 }
 
-// Status has what the cluster shows. Steps and checks are known only where the rollout runs.
-func (r *Rollout) Status(ctx context.Context) (spec.Status, error) {
-	status := spec.Status{
-		ID: r.ID, Namespace: r.Namespace, Deployment: r.Deployment, Cluster: kube.Address(r.client.Config), Traffic: r.Inventory.Traffic,
-		Outcome: spec.Running, StartedAt: r.Taken, Warnings: []string{}, Steps: []spec.StepStatus{},
-		Reason: fmt.Sprintf("another Temporal server is releasing %s, and was heard of %s ago", r.Inventory.Change, lock.Silence(r.lease, time.Now())),
+// Running has a status for each Lease, with no count of pods.
+func Running(ctx context.Context, client *kube.Client, filter Filter) (running []spec.Status, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, findTimeout)
+	defer cancel()
+	leases, err := client.CoordinationV1().Leases(filter.Namespace).List(ctx, metav1.ListOptions{LabelSelector: canary.RolloutLabel})
+	if err != nil {
+		return nil, err
 	}
-	if r.Template != nil {
-		status.Phase = spec.PhasePromoting
+	for _, lease := range leases.Items {
+		record, _ := lock.Read(&lease) // one that is damaged or of a newer Serin still names its rollout
+		if lock.IsSerins(&lease) && cmp.Or(filter.Deployment, record.Deployment) == record.Deployment {
+			running = append(running, (&Rollout{record, client, &lease}).outline())
+		}
+	}
+	return running, nil
+}
+
+// refresh reads the Lease again, and keeps the last one if that is gone.
+func (r *Rollout) refresh(ctx context.Context) (gone bool, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, findTimeout)
+	defer cancel()
+	lease, err := r.client.CoordinationV1().Leases(r.Namespace).Get(ctx, r.lease.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) || err == nil && lease.UID != r.UID {
+		return true, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	r.lease = lease
+	if record, err := lock.Read(lease); err == nil {
+		r.Record = record
+	}
+	return false, nil
+}
+
+func (r *Rollout) cleanupCommand() string {
+	return fmt.Sprintf("serin cleanup %s -n %s", r.Deployment, r.Namespace)
+}
+
+// outline is what the Lease says. Anyone may have written that, so its text is made safe to print.
+func (r *Rollout) outline() spec.Status {
+	line := func(text string) string { return words.Line(text, longestText) }
+	progress, silence := lock.ProgressOf(r.lease), lock.Silence(r.lease, time.Now())
+	status := spec.Status{
+		ID: r.ID, Namespace: r.Namespace, Deployment: line(r.Deployment), Cluster: kube.Address(r.client.Config),
+		Change: line(r.Inventory.Change), Traffic: r.Inventory.Traffic, Promote: progress.Promote, Outcome: spec.Running, StartedAt: r.Taken,
+		Phase: cmp.Or(spec.Phase(line(string(progress.Phase))), spec.PhaseStarting), Paused: progress.Paused, Until: progress.Until,
+		Gate:  spec.Gate{Name: line(progress.Gate.Name), Until: progress.Gate.Until},
+		Steps: append([]spec.StepStatus{}, progress.Steps...), Approvals: progress.Approvals, Events: progress.Events, Warnings: []string{},
+	}
+	for i := range status.Events {
+		status.Events[i].Text = line(status.Events[i].Text)
+	}
+	status.Notes = []string{fmt.Sprintf("It runs elsewhere, and its worker was heard of %s ago", silence)}
+	if !r.Inventory.SharesProgress {
+		status.Phase = ""
+		if r.Template != nil {
+			status.Phase = spec.PhasePromoting
+		}
 	}
 	if lock.Abandoned(r.lease, time.Now()) {
-		status.Outcome, status.Cause = spec.NeedsAttention, spec.CauseAbandoned
-		status.Reason = fmt.Sprintf("the release of %s was abandoned, and nobody has watched its canary for %s", r.Inventory.Change, lock.Silence(r.lease, time.Now()))
-		status.Next = []string{fmt.Sprintf("Clear it: serin cleanup %s -n %s", r.Deployment, r.Namespace)}
+		status.Outcome, status.Cause, status.Notes = spec.NeedsAttention, spec.CauseAbandoned, nil
+		status.Phase, status.Gate, status.Until = "", spec.Gate{}, time.Time{}
+		status.Reason = fmt.Sprintf("the release of %s was abandoned, and nobody has watched its canary for %s", status.Change, silence)
+		status.Next = []string{"Clear it: " + r.cleanupCommand()}
 	}
+	return status
+}
+
+// Status has what the cluster shows. The checks' numbers are known only where the rollout runs.
+func (r *Rollout) Status(ctx context.Context) (spec.Status, error) {
+	status := r.outline()
 	for name, count := range map[string]*spec.PodCount{r.Deployment: &status.Pods.Stable, r.CanaryName(): &status.Pods.Canary} {
 		deployment, err := r.client.AppsV1().Deployments(r.Namespace).Get(ctx, name, metav1.GetOptions{})
 		if err == nil {
@@ -84,18 +144,14 @@ func (r *Rollout) Status(ctx context.Context) (spec.Status, error) {
 
 // Abort marks the Lease, and waits until it is gone or nobody looks after it.
 func (r *Rollout) Abort(ctx context.Context, by string) (gone bool, _ error) {
-	leases := r.client.CoordinationV1().Leases(r.Namespace)
-	_, err := kube.Patch(ctx, leases, r.lease.Name, kube.Require(string(r.UID), "metadata", "uid"), kube.Set(by, "metadata", "annotations", lock.AbortKey))
+	err := r.annotate(ctx, kube.Require(string(r.UID), "metadata", "uid"), kube.Set(by, "metadata", "annotations", lock.AbortKey))
 	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsInvalid(err) {
 		return false, r.client.Refusal("", err)
 	}
 	for ; ctx.Err() == nil; time.Sleep(pollEvery) {
-		lease, err := leases.Get(ctx, r.lease.Name, metav1.GetOptions{})
-		if apierrors.IsNotFound(err) || err == nil && lease.UID != r.UID {
+		gone, err := r.refresh(ctx)
+		if gone {
 			return true, nil
-		}
-		if err == nil {
-			r.lease = lease
 		}
 		if lock.Abandoned(r.lease, time.Now()) { // which also ends the wait for a cluster that is down
 			return false, err
@@ -106,13 +162,12 @@ func (r *Rollout) Abort(ctx context.Context, by string) (gone bool, _ error) {
 
 // WasPromoted reports whether stable has the tested template of a promotion that Abort saw begin.
 func (r *Rollout) WasPromoted(ctx context.Context) (bool, error) {
-	record, err := lock.Read(r.lease)
-	if err != nil || record.Template == nil {
-		return false, err
+	if r.Template == nil {
+		return false, nil
 	}
 	stable, err := r.client.AppsV1().Deployments(r.Namespace).Get(ctx, r.Deployment, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return false, nil
 	}
-	return err == nil && record.Template.Which(stable.Spec.Template) == template.New, err
+	return err == nil && r.Template.Which(stable.Spec.Template) == template.New, err
 }

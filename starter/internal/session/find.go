@@ -23,7 +23,12 @@ const (
 	pageSize = 200
 	// mostScanned bounds a search on a Temporal that lacks Serin's search attributes.
 	mostScanned = 5000
+	// listPatience ends the retries that the SDK makes while the visibility store is down.
+	listPatience = 5 * time.Second
 )
+
+// errUnlisted means that only a rollout with an ID of its own choosing could have been found, and the list failed.
+var errUnlisted = errors.New("no rollout has the usual workflow ID")
 
 // Run is one execution of a workflow.
 type Run struct {
@@ -140,9 +145,11 @@ func (s *Session) latest(ctx context.Context, namespace, deployment string) (_ R
 			return candidates[0], true, nil
 		}
 	}
-	listed, err := s.List(ctx, Filter{Cluster: s.Cluster, Namespace: namespace, Deployment: deployment}, 2)
-	if err != nil {
-		return Run{}, false, err
+	listing, cancel := context.WithTimeout(ctx, listPatience)
+	defer cancel()
+	listed, err := s.List(listing, Filter{Cluster: s.Cluster, Namespace: namespace, Deployment: deployment}, 2)
+	if err != nil && len(candidates) == 0 {
+		return Run{}, false, fmt.Errorf("%w, and Temporal cannot %w", errUnlisted, err)
 	}
 	for _, run := range listed {
 		current, err := s.describe(ctx, run.WorkflowID, run.RunID)

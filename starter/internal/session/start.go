@@ -60,7 +60,7 @@ func (s *Session) Start(ctx context.Context, request spec.Request) (_ Run, attac
 	for {
 		run, found, err := s.latest(ctx, request.Namespace, request.Deployment)
 		switch {
-		case err != nil:
+		case err != nil && !errors.Is(err, errUnlisted): // the workflow ID and the Lease still keep two rollouts apart
 			return Run{}, false, err
 		case found && run.Open && run.Memo.Digest == wanted.Digest:
 			return run, true, nil

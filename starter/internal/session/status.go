@@ -60,17 +60,21 @@ func (s *Session) query(ctx context.Context, run Run, status any) error {
 func (s *Session) workerError(run Run, err error) error {
 	_, late := errors.AsType[*serviceerror.DeadlineExceeded](err)
 	_, unpolled := errors.AsType[*serviceerror.FailedPrecondition](err)
-	if late || unpolled || errors.Is(err, context.DeadlineExceeded) {
+	switch silent := late || unpolled || errors.Is(err, context.DeadlineExceeded); {
+	case !silent:
+		return fmt.Errorf("ask the rollout: %w", err)
+	case s.Embedded():
+		return fmt.Errorf("%w, as the embedded server has stopped or is busy: a command starts it again by itself", ErrNoWorker)
+	default:
 		return fmt.Errorf("%w on task queue %s: start one with `serin worker`", ErrNoWorker, cmp.Or(run.taskQueue, s.taskQueue()))
 	}
-	return fmt.Errorf("ask the rollout: %w", err)
 }
 
 // outline is as much of the status as the memo has.
 func (r Run) outline() spec.Status {
 	return spec.Status{
 		ID: r.Memo.ID, Namespace: r.Memo.Namespace, Deployment: r.Memo.Deployment, Cluster: r.Memo.Cluster, Release: r.Memo.Release,
-		Outcome: r.Memo.Outcome, Cause: r.Memo.Cause, StartedAt: r.StartedAt, EndedAt: r.EndedAt,
+		Change: r.Memo.Change, Outcome: r.Memo.Outcome, Cause: r.Memo.Cause, StartedAt: r.StartedAt, EndedAt: r.EndedAt,
 		Warnings: []string{}, Steps: []spec.StepStatus{},
 	}
 }

@@ -57,7 +57,7 @@ func (p *page) verdict(status spec.Status) {
 		}
 		fallthrough
 	case spec.Promoted, spec.Verified:
-		if !status.EndedAt.IsZero() {
+		if !status.EndedAt.IsZero() && !status.StartedAt.IsZero() {
 			word += " in " + span(max(status.EndedAt.Sub(status.StartedAt), time.Second))
 		}
 	default:
@@ -82,6 +82,14 @@ func (p *page) details(outcome spec.Outcome, details []string) {
 	}
 }
 
+// listedState does not say "running" of a rollout that waits for someone.
+func listedState(rollout spec.Summary) string {
+	if slices.Contains([]spec.Phase{spec.PhaseScheduled, spec.PhasePaused, spec.PhaseAwaitingApproval, spec.PhaseAwaitingExternal}, rollout.Phase) {
+		return string(rollout.Phase)
+	}
+	return string(cmp.Or(rollout.Outcome, "error"))
+}
+
 // List prints one line for each rollout.
 func List(out io.Writer, rollouts []spec.Summary, withPlace bool, now time.Time) error {
 	var rows [][]string
@@ -94,11 +102,11 @@ func List(out io.Writer, rollouts []spec.Summary, withPlace bool, now time.Time)
 	row("CLUSTER\tNAMESPACE", "DEPLOYMENT", "ID", "OUTCOME", "CAUSE", "AGE", "TOOK", "CHANGE")
 	for _, r := range rollouts {
 		took := "-"
-		if !r.EndedAt.IsZero() {
+		if !r.EndedAt.IsZero() && !r.StartedAt.IsZero() {
 			took = span(r.EndedAt.Sub(r.StartedAt))
 		}
-		row(r.Cluster+"\t"+r.Namespace, r.Deployment, cmp.Or(r.ID, "-"), string(cmp.Or(r.Outcome, "error")), string(cmp.Or(r.Cause, "-")),
-			span(now.Sub(r.StartedAt)), took, r.Change)
+		row(r.Cluster+"\t"+r.Namespace, r.Deployment, cmp.Or(r.ID, "-"), listedState(r), string(cmp.Or(r.Cause, "-")),
+			span(now.Sub(cmp.Or(r.StartedAt, r.EndedAt))), took, r.Change)
 	}
 	_, err := io.WriteString(out, table(rows))
 	return err

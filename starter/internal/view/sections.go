@@ -204,7 +204,7 @@ func Doing(status spec.Status, now time.Time) string {
 	case spec.PhaseAwaitingEvidence:
 		doing = "waiting for the checks, for up to " + left
 	case spec.PhaseAwaitingApproval:
-		doing = "waiting for an approval, for up to " + left
+		doing = strings.TrimSuffix("waiting for an approval of "+status.Gate.Name, " of ") + ", for up to " + left
 	case spec.PhaseAwaitingExternal:
 		doing = "waiting for another tool to apply the template, for up to " + left
 	case spec.PhasePaused:

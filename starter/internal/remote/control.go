@@ -1,0 +1,92 @@
+package remote
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/serin-rollouts/serin/internal/kube"
+	"github.com/serin-rollouts/serin/internal/lock"
+	"github.com/serin-rollouts/serin/internal/verdict"
+	"github.com/serin-rollouts/serin/internal/words"
+	"github.com/serin-rollouts/serin/spec"
+)
+
+const (
+	// answerPatience outlasts the time in which another worker takes over from one that has died.
+	answerPatience, answerPoll = 30 * time.Second, 200 * time.Millisecond
+	// controlLasts allows for clocks that differ by a minute.
+	controlLasts = answerPatience + time.Minute
+)
+
+// Control has the rollout's own worker approve, promote, pause or resume. An approval is for the gate that Find saw.
+func (r *Rollout) Control(ctx context.Context, name, by string) error {
+	refuse := func(cause spec.Cause, why string) error {
+		return verdict.Refusal(cause, fmt.Sprintf("cannot %s %s: %s", name, r.Deployment, why))
+	}
+	seen := lock.ProgressOf(r.lease)
+	switch {
+	case lock.Abandoned(r.lease, time.Now()):
+		return refuse(spec.CauseInvalid, "its rollout has lost its worker: start that again, or clear it with "+r.cleanupCommand())
+	case !r.Inventory.SharesProgress:
+		return refuse(spec.CauseInvalid, "an earlier Serin began its rollout, which takes only `serin abort` from another machine")
+	}
+	control := lock.Control{ID: rand.Text(), Name: name, By: by, Gate: seen.Gate, Expires: time.Now().Add(controlLasts)}
+	data, err := json.Marshal(control)
+	if err != nil {
+		return err
+	}
+	defer r.withdraw(context.WithoutCancel(ctx), string(data))
+	var answer lock.Answer
+	var gone bool
+	err = wait.PollUntilContextTimeout(ctx, answerPoll, answerPatience, true, func(ctx context.Context) (_ bool, err error) {
+		if gone, err = r.refresh(ctx); gone || err != nil {
+			return gone, onlyPermanent(err)
+		}
+		if answer = lock.ProgressOf(r.lease).Answer; answer.ID == control.ID {
+			return true, nil
+		}
+		if lock.WaitingControl(r.lease, time.Now()).ID == "" { // else it is this one, or a colleague's that goes first
+			err = r.annotate(ctx, kube.Unchanged(r.lease), kube.Set(string(data), "metadata", "annotations", lock.ControlKey))
+		}
+		return false, onlyPermanent(err)
+	})
+	switch {
+	case gone:
+		return refuse(spec.CauseNotFound, "its rollout has just ended")
+	case wait.Interrupted(err):
+		return verdict.New("", spec.CauseUnreachable,
+			"the worker of rollout %s did not answer within %s: see `serin status`, and whether its machine runs", r.ID, answerPatience)
+	case err != nil:
+		return r.client.Refusal("", err)
+	case answer.Objection != "":
+		return refuse(spec.CauseInvalid, words.Line(answer.Objection, longestText))
+	default:
+		return nil
+	}
+}
+
+// withdraw makes room for the next control. If it fails, this one expires.
+func (r *Rollout) withdraw(ctx context.Context, control string) {
+	ctx, cancel := context.WithTimeout(ctx, findTimeout)
+	defer cancel()
+	_ = r.annotate(ctx, kube.Require(control, "metadata", "annotations", lock.ControlKey), kube.Set("", "metadata", "annotations", lock.ControlKey))
+}
+
+func (r *Rollout) annotate(ctx context.Context, changes ...kube.Operation) error {
+	_, err := kube.Patch(ctx, r.client.CoordinationV1().Leases(r.Namespace), r.lease.Name, changes...)
+	return err
+}
+
+// onlyPermanent lets a poll sit out an outage. A Lease that is gone shows at its next look.
+func onlyPermanent(err error) error {
+	if kube.Permanent(err) && !apierrors.IsNotFound(err) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,56 @@
+package remote
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+
+	"github.com/serin-rollouts/serin/internal/kube"
+	"github.com/serin-rollouts/serin/internal/notify"
+	"github.com/serin-rollouts/serin/internal/ownership"
+	"github.com/serin-rollouts/serin/spec"
+)
+
+// Filter chooses rollouts. An empty field matches all.
+type Filter struct{ Namespace, Deployment, ID string }
+
+// Ended has the rollouts whose verdict the cluster still has an Event of, from the latest on.
+func Ended(ctx context.Context, client *kube.Client, filter Filter) (ended []spec.Status, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, findTimeout)
+	defer cancel()
+	selector := fields.Set{"source": ownership.Manager, "involvedObject.kind": "Deployment"}
+	if filter.Deployment != "" {
+		selector["involvedObject.name"] = filter.Deployment
+	}
+	events, err := client.CoreV1().Events(filter.Namespace).List(ctx, metav1.ListOptions{FieldSelector: selector.String()})
+	if err != nil {
+		return nil, err
+	}
+	var notices []spec.Notice
+	for _, event := range events.Items {
+		if notice, isNotice := notify.FromEvent(&event); isNotice && cmp.Or(filter.ID, notice.ID) == notice.ID {
+			notices = append(notices, notice)
+		}
+	}
+	slices.SortFunc(notices, func(a, b spec.Notice) int { return b.Time.Compare(a.Time) })
+	for _, notice := range notices {
+		if notice.Occasion != spec.OnVerdict {
+			continue
+		}
+		status := spec.Status{
+			ID: notice.ID, Namespace: notice.Namespace, Deployment: notice.Deployment, Cluster: kube.Address(client.Config),
+			Change: notice.Change, Outcome: notice.Outcome, Cause: notice.Cause, Reason: notify.ReasonIn(notice),
+			Phase: spec.PhaseEnded, EndedAt: notice.Time, Warnings: []string{}, Steps: []spec.StepStatus{},
+			Notes: []string{"It ran elsewhere, and this is what the Deployment's Events say"},
+		}
+		isStart := func(other spec.Notice) bool { return other.ID == notice.ID && other.Occasion == spec.OnStart }
+		if start := slices.IndexFunc(notices, isStart); start >= 0 {
+			status.StartedAt = notices[start].Time
+		}
+		ended = append(ended, status)
+	}
+	return ended, nil
+}
