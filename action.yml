@@ -29,19 +29,8 @@ outputs:
 runs:
   using: composite
   steps:
-    - id: installed
-      shell: bash
-      run: echo "path=$(command -v serin)" >> "$GITHUB_OUTPUT"
-    - if: steps.installed.outputs.path == ''
-      uses: actions/setup-go@v6
-      with:
-        go-version-file: ${{ github.action_path }}/go.mod
-        cache: false
-    - if: steps.installed.outputs.path == ''
-      shell: bash
-      run: |
-        go build -C "$GITHUB_ACTION_PATH" -buildvcs=false -o "$RUNNER_TEMP/serin/" .
-        echo "$RUNNER_TEMP/serin" >> "$GITHUB_PATH"
+    - shell: bash
+      run: exec "$GITHUB_ACTION_PATH/deploy/ci/install.sh"
     - id: rollout
       shell: bash
       env:

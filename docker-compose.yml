@@ -53,7 +53,11 @@ services:
     image: temporalio/ui:${TEMPORAL_UI_VERSION:-2.49.1}
     restart: unless-stopped
     depends_on: {temporal: {condition: service_healthy}}
-    environment: {TEMPORAL_ADDRESS: "temporal:7233"}
+    environment:
+      TEMPORAL_ADDRESS: temporal:7233
+      # Safari sends no secure cookie to localhost over HTTP, so no signal could be sent from it.
+      TEMPORAL_CSRF_COOKIE_INSECURE: "true"
+      TEMPORAL_DISABLE_NEWS_FETCH: "true"
     ports: ["127.0.0.1:8080:8080"]
     healthcheck:
       test: [CMD, nc, -z, localhost, "8080"]

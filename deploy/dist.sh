@@ -11,11 +11,11 @@ for platform; do
   name=serin_${version}_${os}_$arch
   mkdir -p "dist/$name"
   CGO_ENABLED=0 GOOS=$os GOARCH=$arch go build -trimpath -ldflags '-s -w' -o "dist/$name/" .
-  cp README.md "dist/$name/"
+  cp README.md LICENSE "dist/$name/"
   if [ "$os" = windows ]; then
-    git archive --format zip --output "dist/$name.zip" --add-file "dist/$name/serin.exe" HEAD README.md # zip itself is often missing
+    git archive --format zip --output "dist/$name.zip" --add-file "dist/$name/serin.exe" HEAD README.md LICENSE # zip itself is often missing
   else
-    tar -czf "dist/$name.tar.gz" -C "dist/$name" serin README.md
+    tar -czf "dist/$name.tar.gz" -C "dist/$name" serin README.md LICENSE
   fi
   rm -r "dist/${name:?}"
 done

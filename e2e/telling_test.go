@@ -113,7 +113,14 @@ func TestGitHubActionReportsAndAbortsWhenCancelled(t *testing.T) {
 	s.steer("abort").exits(0)
 }
 
-func TestGitLabTemplateReportsAndAbortsWhenCancelled(t *testing.T) {
+func TestGitLabTemplateReportsAndAbortsWhenCancelledOrTimedOut(t *testing.T) {
+	t.Parallel()
+	for _, status := range []string{"canceled", "timedout"} {
+		t.Run(status, func(t *testing.T) { assertGitLabJobAborts(t, status) })
+	}
+}
+
+func assertGitLabJobAborts(t *testing.T, jobStatus string) {
 	s := openShop(t)
 	var template map[string]struct {
 		Script []string `json:"script"`
@@ -122,7 +129,7 @@ func TestGitLabTemplateReportsAndAbortsWhenCancelled(t *testing.T) {
 	require.NoError(t, yaml.Unmarshal([]byte(s.read("../deploy/ci/gitlab.yml")), &template))
 	job, dir := template[".serin"], t.TempDir()
 	run := func(steps []string) *command {
-		return s.script("cd '"+dir+"'\n"+lines(steps), "CI_JOB_STATUS=canceled",
+		return s.script("cd '"+dir+"'\n"+lines(steps), "CI_JOB_STATUS="+jobStatus,
 			"SERIN_DEPLOYMENT=shop", "SERIN_IMAGE="+image("v2"), "SERIN_WHERE=-n "+s.namespace, "SERIN_ARGS=--checks health --hold 1h")
 	}
 
