@@ -23,11 +23,19 @@ func (*Unread) UnmarshalJSON([]byte) error { return nil }
 // Decode fills in a value, by its JSON tags, from the path. It leaves out what is wrong, and reports all of it.
 // A field tagged `manifest:"bare"` is switched on by its key alone.
 func (d Document) Decode(into any, path ...string) Problems {
+	return d.decode(walker{file: d.File}, into, path)
+}
+
+// DecodeAsKubectl is for a manifest that the team applies too. It also reports a value that kubectl would read as another type.
+func (d Document) DecodeAsKubectl(into any, path ...string) Problems {
+	return d.decode(walker{file: d.File, asKubectl: true}, into, path)
+}
+
+func (d Document) decode(w walker, into any, path []string) Problems {
 	node := d.find(path...)
 	if node == nil {
 		return nil
 	}
-	w := walker{file: d.File}
 	data, err := json.Marshal(w.convert(node, reflect.TypeOf(into), strings.Join(path, ".")))
 	if len(w.problems) > maxProblems {
 		w.complain(node, "", "there are too many problems to read on: check that this is the right file")
@@ -49,8 +57,9 @@ func (d Document) JSON() json.RawMessage {
 
 // walker turns nodes into a JSON tree that fits a type.
 type walker struct {
-	file     string
-	problems Problems
+	file      string
+	asKubectl bool
+	problems  Problems
 }
 
 func (w *walker) complain(node *yaml.Node, path, format string, args ...any) {
@@ -82,6 +91,8 @@ func (w *walker) convert(node *yaml.Node, kind reflect.Type, path string) any {
 	value, wanted := scalar(node, kind, path)
 	if wanted != "" {
 		w.complain(node, path, "write %s here", wanted)
+	} else if fix := fixForKubectl(node, value); fix != "" && w.asKubectl {
+		w.complain(node, path, "%s, or your next apply of this file is rejected", fix)
 	}
 	return value
 }

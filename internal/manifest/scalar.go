@@ -68,6 +68,25 @@ func scalar(node *yaml.Node, kind reflect.Type, path string) (value any, wanted 
 	}
 }
 
+// fixForKubectl is empty if kubectl, which goes by a scalar's looks, reads it as the value too.
+func fixForKubectl(node *yaml.Node, value any) string {
+	looks, looksLikeText := untyped(node).(string)
+	switch value := value.(type) {
+	case string:
+		if !looksLikeText {
+			return "put this in quotes, as it is text and looks like a number or like true or false"
+		}
+		if value != looks {
+			return "write " + value
+		}
+	case bool, int64, float64:
+		if looksLikeText {
+			return "write this with no quotes and no unit"
+		}
+	}
+	return ""
+}
+
 func isFinite(number float64) bool { return !math.IsNaN(number) && !math.IsInf(number, 0) }
 
 // boolean knows YAML 1.1's words too, as kubectl does.

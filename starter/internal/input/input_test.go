@@ -130,7 +130,7 @@ func TestChartIsSortedIntoWhatIsReleasedAndWhatIsNot(t *testing.T) {
 	const chart = `---
 {apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {password: swordfish}}
 ---
-{apiVersion: v1, kind: ConfigMap, metadata: {name: used, labels: {a: b, a: b}}, data: {PORT: 80}}
+{apiVersion: v1, kind: ConfigMap, metadata: {name: used, labels: {a: b, a: b}}, data: {PORT: "80"}}
 ---
 {apiVersion: v1, kind: ConfigMap, metadata: {name: unused}}
 `
@@ -252,4 +252,18 @@ func FuzzReaders(f *testing.F) {
 		require.NoError(t, json.Unmarshal(sent, &received))
 		require.Empty(t, received.Problems(), "the workflow accepts what the command does")
 	})
+}
+
+func TestManifestThatKubectlWouldRejectIsRefused(t *testing.T) {
+	const deployment = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: shop}, spec: {template: {spec: {containers: [{name: shop, %s}]}}}}"
+	for fields, fix := range map[string]string{
+		"env: [{name: PORT, value: 8080}]": "in quotes", "args: [on]": "in quotes",
+		"imagePullPolicy: always": "write Always", `ports: [{containerPort: "80"}]`: "no quotes",
+	} {
+		_, problems := read(fmt.Sprintf(deployment, fields))
+
+		assert.Contains(t, strings.Join(problems, "\n"), fix, fields)
+	}
+	valid(t, fmt.Sprintf(deployment, `args: ["on", 1.2.3, 2026-01-01], env: [{name: PORT, value: "8080"}], resources: {limits: {cpu: 1}}`))
+	valid(t, header+"spec: {env: {PORT: 8080, CACHE: on}}")
 }

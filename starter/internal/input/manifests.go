@@ -38,7 +38,7 @@ func isDeployment(document manifest.Document) bool {
 func (r *Rollout) takeDeployment(document manifest.Document) {
 	request := &r.Request
 	request.Template = &corev1.PodTemplateSpec{}
-	problems := document.Decode(request.Template, "spec", "template")
+	problems := document.DecodeAsKubectl(request.Template, "spec", "template")
 	if len(request.Template.Spec.Containers) == 0 && len(problems) == 0 {
 		problems = append(problems, document.Problem("spec.template.spec", "%s has no container under spec.template.spec: give its whole manifest", document))
 	}
@@ -111,7 +111,7 @@ func (r *Rollout) takeConfigMap(document manifest.Document) {
 		BinaryData map[string][]byte `json:"binaryData"`
 		Immutable  *bool             `json:"immutable"`
 	}
-	r.problems = append(r.problems, document.Decode(&read)...)
+	r.problems = append(r.problems, document.DecodeAsKubectl(&read)...)
 	maps.DeleteFunc(read.Metadata.Annotations, func(key, _ string) bool { return key == corev1.LastAppliedConfigAnnotation })
 	r.Request.ConfigMaps = append(r.Request.ConfigMaps, spec.ConfigMap{
 		Name: document.Name, Data: read.Data, BinaryData: read.BinaryData, Labels: read.Metadata.Labels, Annotations: read.Metadata.Annotations, Immutable: read.Immutable,
