@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -61,7 +62,7 @@ func (r *Route) Objection(generation int64) (why string, refused bool) {
 		for _, kind := range []gatewayv1.RouteConditionType{gatewayv1.RouteConditionAccepted, gatewayv1.RouteConditionResolvedRefs} {
 			var latest *metav1.Condition
 			for _, status := range statuses { // a controller that is gone may have left its entry
-				if condition := meta.FindStatusCondition(status.Conditions, string(kind)); condition != nil && condition.ObservedGeneration >= generation {
+				if condition := meta.FindStatusCondition(status.Conditions, string(kind)); condition != nil && covers(*condition, generation) {
 					latest = condition
 				}
 			}
@@ -81,12 +82,40 @@ func (r *Route) Unseen(generation int64) string {
 	for _, parent := range r.Spec.ParentRefs {
 		if !slices.ContainsFunc(r.Status.Parents, func(status gatewayv1.RouteParentStatus) bool {
 			return r.sameParent(parent, status.ParentRef) &&
-				slices.ContainsFunc(status.Conditions, func(condition metav1.Condition) bool { return condition.ObservedGeneration >= generation })
+				slices.ContainsFunc(status.Conditions, func(condition metav1.Condition) bool { return covers(condition, generation) })
 		}) {
 			return fmt.Sprintf("its parent %s has not reported on generation %d", parent.Name, generation)
 		}
 	}
 	return ""
+}
+
+// covers takes a condition that names no generation, as Linkerd's, to be about the latest.
+func covers(condition metav1.Condition, generation int64) bool {
+	return condition.ObservedGeneration == 0 || condition.ObservedGeneration >= generation
+}
+
+// SettlesIn is how long Serin gives a gateway that does not say which generation it has seen.
+const SettlesIn = 5 * time.Second
+
+// Unconfirmed reports whether some parent's status names no generation, and so cannot confirm a change.
+func (r *Route) Unconfirmed() bool {
+	return slices.ContainsFunc(r.Status.Parents, func(status gatewayv1.RouteParentStatus) bool {
+		accepted := meta.FindStatusCondition(status.Conditions, string(gatewayv1.RouteConditionAccepted))
+		return accepted != nil && accepted.ObservedGeneration == 0
+	})
+}
+
+// MaxWeight is 0 where the gateways take all that the API does. One above AWS's limit stops its whole Gateway from being reconciled.
+func (r *Route) MaxWeight() int {
+	const ofAWS = 999
+	isAWS := func(status gatewayv1.RouteParentStatus) bool {
+		return strings.HasPrefix(string(status.ControllerName), "gateway.k8s.aws/")
+	}
+	if slices.ContainsFunc(r.Status.Parents, isAWS) {
+		return ofAWS
+	}
+	return 0
 }
 
 // sameParent lets a gateway report on each listener of a parent that names none.

@@ -6,6 +6,8 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
+	"math"
+	"math/big"
 	"slices"
 
 	"github.com/serin-rollouts/serin/spec"
@@ -66,11 +68,14 @@ type Backends struct {
 	Canaries map[string]string `json:"canaries"`
 	// Mirror sends the canary copies of requests, in place of a share.
 	Mirror bool `json:"mirror,omitempty"`
+	// MaxWeight is set for a gateway that takes less than the API does.
+	MaxWeight int `json:"maxWeight,omitempty"`
 }
 
 // service is the backend's name if it is a Service in stable's namespace.
 func (b Backends) service(backend fields) string {
-	if read[string](backend, "group") != "" || cmp.Or(read[string](backend, "kind"), "Service") != "Service" ||
+	// Linkerd spells the core group out.
+	if cmp.Or(read[string](backend, "group"), "core") != "core" || cmp.Or(read[string](backend, "kind"), "Service") != "Service" ||
 		cmp.Or(read[string](backend, "namespace"), b.RouteNamespace) != b.Namespace {
 		return ""
 	}
@@ -122,6 +127,7 @@ func (b Backends) HasCanary(rules Rules) bool {
 // Apply gives the canary its part of what stable gets in each rule, whatever part it had before.
 func (b Backends) Apply(rules Rules, split Split) Rules {
 	var weighted, byHeader Rules
+	scaled := b.HasCanary(rules)
 	for _, rule := range b.strip(rules) {
 		backends := backendsOf(rule)
 		if !slices.ContainsFunc(backends, b.isStable) {
@@ -132,6 +138,9 @@ func (b Backends) Apply(rules Rules, split Split) Rules {
 			weighted = append(weighted, b.mirror(rule, split))
 			continue
 		}
+		if b.MaxWeight > 0 {
+			backends = b.fit(backends, scaled)
+		}
 		weighted = append(weighted, with(rule, "backendRefs", b.divide(backends, int(split.Weight))))
 		canaries := slices.DeleteFunc(b.divide(backends, 100), func(backend fields) bool { return !b.isCanary(backend) || weightOf(backend) == 0 })
 		if split.Header.Name != "" && len(canaries) > 0 {
@@ -141,10 +150,49 @@ func (b Backends) Apply(rules Rules, split Split) Rules {
 	return append(weighted, byHeader...)
 }
 
+// fit makes the weights as large as the gateway takes, in the same ratio. Those that it has scaled before stay as they are.
+func (b Backends) fit(backends []fields, scaled bool) (fitted []fields) {
+	divisor, largest := new(big.Int), 0
+	for _, backend := range backends {
+		divisor.GCD(nil, nil, divisor, big.NewInt(int64(weightOf(backend))))
+		largest = max(largest, weightOf(backend))
+	}
+	if largest == 0 || scaled && largest >= scale {
+		return backends
+	}
+	common := int(divisor.Int64())
+	times := max(min(scale, b.MaxWeight/(largest/common)), 1)
+	for _, backend := range backends {
+		fitted = append(fitted, with(backend, "weight", weightOf(backend)/common*times))
+	}
+	return fitted
+}
+
+// RealShare is the percentage of stable's requests that the canary gets, in the rule where that is furthest from the weight.
+func (b Backends) RealShare(rules Rules, weight spec.Percent) float64 {
+	furthest := float64(weight)
+	for _, rule := range b.Apply(rules, Split{Weight: weight}) {
+		var canary, both float64
+		for _, backend := range backendsOf(rule) {
+			if b.isCanary(backend) {
+				canary += float64(weightOf(backend))
+			}
+			if b.isCanary(backend) || b.isStable(backend) {
+				both += float64(weightOf(backend))
+			}
+		}
+		share := math.Round(1000*canary/both) / 10
+		if both > 0 && !b.Mirror && math.Abs(share-float64(weight)) > math.Abs(furthest-float64(weight)) {
+			furthest = share
+		}
+	}
+	return furthest
+}
+
 // divide puts after each of stable's backends a copy for the canary, with the same port and filters.
 func (b Backends) divide(backends []fields, percent int) (divided []fields) {
 	times := scale
-	if slices.ContainsFunc(backends, func(backend fields) bool { return weightOf(backend) > largestWeight/scale }) {
+	if b.MaxWeight > 0 || slices.ContainsFunc(backends, func(backend fields) bool { return weightOf(backend) > largestWeight/scale }) {
 		times = 1 // such weights are fine enough as they are
 	}
 	for _, backend := range backends {
@@ -154,6 +202,9 @@ func (b Backends) divide(backends []fields, percent int) (divided []fields) {
 			continue
 		}
 		part := weight * percent / 100
+		if b.MaxWeight > 0 && percent > 0 && weight > 0 {
+			part = max((weight*percent+50)/100, 1)
+		}
 		divided = append(divided, with(backend, "weight", weight-part), with(with(backend, "weight", part), "name", b.Canaries[b.service(backend)]))
 	}
 	return divided
@@ -201,7 +252,7 @@ func (b Backends) merge(backends []fields) (merged []fields) {
 			}
 		}
 	}
-	if slices.ContainsFunc(merged, func(backend fields) bool { return weightOf(backend)%scale != 0 }) {
+	if b.MaxWeight > 0 || slices.ContainsFunc(merged, func(backend fields) bool { return weightOf(backend)%scale != 0 }) {
 		return merged
 	}
 	for i, backend := range merged {
@@ -228,7 +279,20 @@ func (b Backends) Restore(rules, original Rules) Rules {
 
 // InForce reports whether the rules give the canary exactly that part.
 func (b Backends) InForce(rules Rules, split Split) bool {
-	return len(b.Stable(b.strip(rules))) > 0 && b.Apply(rules, split).Equal(rules)
+	return len(b.Stable(b.strip(rules))) > 0 && b.Apply(rules, split).Equal(b.withHeaderRulesLast(rules))
+}
+
+// withHeaderRulesLast is the order of Apply. Another rollout may have put its own after them, which changes nothing for the canary.
+func (b Backends) withHeaderRulesLast(rules Rules) Rules {
+	var others, byHeader Rules
+	for _, rule := range rules {
+		if len(b.strip(Rules{rule})) == 0 {
+			byHeader = append(byHeader, rule)
+		} else {
+			others = append(others, rule)
+		}
+	}
+	return append(others, byHeader...)
 }
 
 // Weight is the canary's percentage, as Serin wrote it. It is 0 for any other rules.
