@@ -70,10 +70,7 @@ func (e *Edited) resolveImages(rollout spec.Rollout) map[string]string {
 	if rollout.Image == "" {
 		return images
 	}
-	candidates := slices.Clone(e.Template.Spec.Containers)
-	if len(candidates) > 1 {
-		candidates = slices.DeleteFunc(candidates, func(c corev1.Container) bool { return repository(c.Image) != repository(rollout.Image) })
-	}
+	candidates := candidatesFor(rollout.Image, e.Template.Spec)
 	switch {
 	case len(candidates) != 1:
 		e.refuse("it is not clear which container gets %s: use --image CONTAINER=%[1]s with one of %s", rollout.Image, strings.Join(names, ", "))
@@ -83,6 +80,17 @@ func (e *Edited) resolveImages(rollout spec.Rollout) map[string]string {
 		images[candidates[0].Name] = rollout.Image
 	}
 	return images
+}
+
+// candidatesFor prefers the containers that run the image's repository, and of those the regular ones.
+func candidatesFor(image string, pod corev1.PodSpec) []corev1.Container {
+	runsAnother := func(c corev1.Container) bool { return repository(c.Image) != repository(image) }
+	for _, containers := range [][]corev1.Container{pod.Containers, pod.InitContainers} {
+		if running := slices.DeleteFunc(slices.Clone(containers), runsAnother); len(running) > 0 {
+			return running
+		}
+	}
+	return pod.Containers
 }
 
 func (e *Edited) setImages(images map[string]string) {

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/serin-rollouts/serin/internal/fixture"
 	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/spec"
 )
@@ -72,4 +73,15 @@ func TestWhichTellsTheTestedTemplateFromSomeoneElses(t *testing.T) {
 	assert.Equal(t, template.New, pair.Which(stamped(v2, "by a chart")))
 	assert.Equal(t, template.Other, pair.Which(stamped(v1, "restarted")))
 	assert.Equal(t, template.Other, template.Pair{Old: v1, New: stamped(v1, "a")}.Which(stamped(v1, "b")))
+}
+
+func TestUnnamedImageGoesToTheSidecarThatRunsItsRepository(t *testing.T) {
+	pod := fixture.Parse[corev1.PodTemplateSpec](t, `spec: {containers: [{name: shop, image: "shop:v1"}],
+		initContainers: [{name: proxy, image: "proxy:1", restartPolicy: Always}, {name: migrate, image: "shop:v1"}]}`)
+
+	for image, want := range map[string][]string{"proxy:2": {"shop:v1", "proxy:2"}, "shop:v2": {"shop:v2", "proxy:1"}, "till:1": {"till:1", "proxy:1"}} {
+		edited := template.Edit(pod, spec.Rollout{Image: image}).Template.Spec
+
+		assert.Equal(t, want, []string{edited.Containers[0].Image, edited.InitContainers[0].Image})
+	}
 }
