@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"html/template"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/serin-rollouts/serin/spec"
@@ -23,6 +24,12 @@ type summary struct {
 func summarize(status spec.Status, now time.Time) summary {
 	if !status.EndedAt.IsZero() {
 		now = status.EndedAt
+	}
+	status.Steps = slices.Clone(status.Steps)
+	for i, step := range status.Steps {
+		if step.State == spec.StepPending && status.Outcome != spec.Running {
+			status.Steps[i].State = "not-run"
+		}
 	}
 	return summary{status, now}
 }
@@ -48,9 +55,13 @@ func (s summary) Offset(moment time.Time) spec.Duration {
 
 // Facts are the rollout's particulars, as names and values.
 func (s summary) Facts() (facts [][2]string) {
+	var started, took string
+	if !s.StartedAt.IsZero() { // a refused file never became a workflow
+		started, took = s.StartedAt.UTC().Format("2006-01-02 15:04:05 UTC"), s.Offset(s.End).String()
+	}
 	for _, fact := range [][2]string{
 		{"Rollout", s.ID}, {"Cluster", s.Cluster}, {"Namespace", s.Namespace}, {"Run as", s.User}, {"Traffic", string(s.Traffic)}, {"Cause", string(s.Cause)},
-		{"Started", s.StartedAt.UTC().Format("2006-01-02 15:04:05 UTC")}, {"Took", s.Offset(s.End).String()},
+		{"Started", started}, {"Took", took},
 	} {
 		if fact[1] != "" {
 			facts = append(facts, fact)

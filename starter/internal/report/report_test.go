@@ -42,3 +42,12 @@ func TestTextStaysTextInEveryFormat(t *testing.T) {
 	require.Len(t, read.Failures, 1)
 	assert.Contains(t, read.Failures[0].Message, "<script>x</script>")
 }
+
+func TestFinishedReportHasNoPendingStepAndNoStartThatNeverWas(t *testing.T) {
+	var page strings.Builder
+
+	require.NoError(t, Markdown(&page, spec.Status{Outcome: spec.Refused, Steps: []spec.StepStatus{{State: spec.StepPending}}}, time.Now()))
+
+	assert.Contains(t, page.String(), "not-run")
+	assert.NotContains(t, page.String(), "Started")
+}

@@ -29,12 +29,16 @@ type Progress struct {
 	headed    bool
 	lastEvent int
 	warned    []string
+	// said has the last line of each of a release's targets.
+	said map[string]string
 	// painted is how many lines of live view are on the screen.
 	painted int
 }
 
 // NewLog has no live view.
-func NewLog(out io.Writer) *Progress { return &Progress{out: out, page: newPage(out)} }
+func NewLog(out io.Writer) *Progress {
+	return &Progress{out: out, page: newPage(out), said: map[string]string{}}
+}
 
 // NewProgress writes to out.
 func NewProgress(out io.Writer) *Progress {
@@ -67,7 +71,18 @@ func (p *Progress) Show(status spec.Status) {
 			p.line(event.Time, event.Text)
 		}
 	}
+	p.showTargets(status.Targets)
 	p.paint(status.Phase != spec.PhaseEnded)
+}
+
+// showTargets gives a log what the live view has in its table: a wave adds no event of its own until a rollout ends.
+func (p *Progress) showTargets(targets []spec.TargetStatus) {
+	for _, target := range targets {
+		if p.size == nil && target.Outcome == spec.Running && target.Reason != "" && p.said[target.String()] != target.Reason {
+			p.said[target.String()] = target.Reason
+			p.line(time.Now(), target.String()+": "+target.Reason)
+		}
+	}
 }
 
 // Trouble says why there is no news.
@@ -119,6 +134,7 @@ func (p *Progress) liveView() {
 	if err != nil || width < 2 || height < 2 {
 		width, height = 80, 24
 	}
+	page.width = width
 	page.add("")
 	if p.status.Release != "" {
 		page.targets(p.status.Targets, height-linesAroundTargets)

@@ -4,29 +4,58 @@ package view
 import (
 	"fmt"
 	"io"
+	"os"
 	"strings"
 	"text/tabwriter"
 	"time"
 
 	"github.com/charmbracelet/lipgloss"
+	"github.com/charmbracelet/x/ansi"
+	"golang.org/x/term"
 
 	"github.com/serin-rollouts/serin/spec"
 )
 
 // page collects lines for one stream. Its styles are plain in a pipe, and under NO_COLOR.
 type page struct {
-	lines                                  []string
+	lines []string
+	// width is the terminal's, and 0 for a pipe, in which a line stays whole for grep.
+	width                                  int
 	good, bad, caution, active, dim, plain lipgloss.Style
 }
 
 func newPage(out io.Writer) *page {
 	plain := lipgloss.NewRenderer(out).NewStyle()
-	color := func(ansi string) lipgloss.Style { return plain.Foreground(lipgloss.Color(ansi)) }
-	return &page{good: color("2"), bad: color("1"), caution: color("3"), active: color("6"), dim: plain.Faint(true), plain: plain}
+	color := func(number string) lipgloss.Style { return plain.Foreground(lipgloss.Color(number)) }
+	return &page{width: widthOf(out), good: color("2"), bad: color("1"), caution: color("3"), active: color("6"), dim: plain.Faint(true), plain: plain}
 }
 
 func (p *page) add(format string, args ...any) {
-	p.lines = append(p.lines, fmt.Sprintf(format, args...))
+	p.lines = append(p.lines, wrap(fmt.Sprintf(format, args...), p.width)...)
+}
+
+func widthOf(out io.Writer) (width int) {
+	if file, ok := out.(*os.File); ok {
+		width, _, _ = term.GetSize(int(file.Fd())) // it is no terminal then
+	}
+	return max(width, 0)
+}
+
+// wrap breaks a line at spaces only, and indents what follows. It leaves the last column free, where some terminals wrap at once.
+func wrap(line string, width int) (lines []string) {
+	const indent, narrowest = "    ", 20
+	if width < narrowest || ansi.StringWidth(line) < width {
+		return []string{line}
+	}
+	current := ""
+	// A figure stays with its unit.
+	for word := range strings.SplitAfterSeq(strings.ReplaceAll(line, " %", "\u00a0%"), " ") {
+		if strings.TrimSpace(current) != "" && ansi.StringWidth(current+strings.TrimRight(word, " ")) >= width {
+			lines, current = append(lines, strings.TrimRight(current, " ")), indent
+		}
+		current += strings.ReplaceAll(word, "\u00a0%", " %")
+	}
+	return append(lines, current)
 }
 
 // gap parts two sections, and never doubles.

@@ -80,5 +80,28 @@ func TestLiveViewFitsASmallTerminalAndIsErased(t *testing.T) {
 	view, erased := strings.CutPrefix(out.String(), "\r\x1b[5A\x1b[J")
 	assert.True(t, erased)
 	assert.Equal(t, 5, strings.Count(view, "\n"))
-	assert.Equal(t, 29, lipgloss.Width(view))
+	assert.Less(t, lipgloss.Width(view), 30)
+}
+
+func TestLongLineIsBrokenBetweenWordsAndLosesNothing(t *testing.T) {
+	line := "  ✔ latency  canary takes 0.04 ms on average, stable 0.08 ms; canary about 0.5 % slower than 10 ms (0 of 702); enough to promote"
+
+	lines := wrap(line, 80)
+
+	assert.Equal(t, []string{
+		"  ✔ latency  canary takes 0.04 ms on average, stable 0.08 ms; canary about",
+		"    0.5 % slower than 10 ms (0 of 702); enough to promote",
+	}, lines)
+	assert.Equal(t, []string{line}, wrap(line, 0))
+}
+
+func TestLogOfAReleaseHasEachNewLineOfItsRollouts(t *testing.T) {
+	var out strings.Builder
+	progress := NewLog(&out)
+
+	for _, said := range []string{"Step 1 of 2: holding", "Step 1 of 2: holding", "Step 2 of 2: holding"} {
+		progress.Show(spec.Status{Release: "friday", Targets: []spec.TargetStatus{{Deployment: "shop", Outcome: spec.Running, Reason: said}}})
+	}
+
+	assert.Equal(t, 2, strings.Count(out.String(), "shop: Step"))
 }
