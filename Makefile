@@ -29,7 +29,7 @@ simulate:
 	go run ./internal/judge/cmd/simulate
 
 schema:
-	go run ./starter/internal/input/schema > docs/rollout.schema.json
+	go run ./starter/internal/input/schema
 
 fuzz:
 	go test -run '^$$' -fuzz FuzzReaders -fuzztime 10m ./starter/internal/input

@@ -8,6 +8,8 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"net/http"
+	"net/url"
 	"strings"
 
 	"github.com/serin-rollouts/serin/internal/kube"
@@ -24,6 +26,8 @@ type Connections interface {
 	Secret(key string, secret spec.Secret, sentTo string) (string, error)
 	// Permit fails for a URL that rollouts may not have the worker call.
 	Permit(address string) error
+	// Proxy is the one for a request that goes to neither the cluster nor Temporal. It is nil for none.
+	Proxy(key string, request *http.Request) (*url.URL, error)
 	Forget(key string) error
 }
 

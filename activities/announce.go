@@ -2,15 +2,19 @@ package activities
 
 import (
 	"context"
-	"net/http"
+	"errors"
+	"math/rand/v2"
 	"time"
 
+	"go.temporal.io/sdk/activity"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/serin-rollouts/serin/internal/notify"
 	"github.com/serin-rollouts/serin/internal/ownership"
+	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/spec"
 )
 
@@ -27,8 +31,16 @@ func (a *Activities) PostEvent(ctx context.Context, connection string, uid types
 	return failedTo("post an Event", err)
 }
 
+// NoticeAttempts is how often a notice is tried, unless its receiver asks for patience.
+const NoticeAttempts = 3
+
 // Notify sends the notice to one webhook.
 func (a *Activities) Notify(ctx context.Context, connection string, to spec.Notification, notice spec.Notice) (err error) {
+	defer func() {
+		if _, throttled := errors.AsType[*retryError](err); err != nil && !throttled && activity.GetInfo(ctx).Attempt >= NoticeAttempts {
+			err = &retryError{cause: err, never: true}
+		}
+	}()
 	address := to.URL
 	if to.URLFrom != nil {
 		address, err = a.Connections.Secret(connection, *to.URLFrom, "")
@@ -38,7 +50,15 @@ func (a *Activities) Notify(ctx context.Context, connection string, to spec.Noti
 	if err != nil {
 		return err
 	}
-	return notify.Send(ctx, http.DefaultTransport, address, to.Format, notice)
+	transport := a.access(nil, connection, template.Pair{}).Direct()
+	defer transport.CloseIdleConnections()
+	err = notify.Send(ctx, transport, address, to.Format, notice)
+	if throttled, isThrottled := errors.AsType[*notify.ThrottledError](err); isThrottled {
+		// The rollouts of a wave all come at once, and must not all come back at once.
+		delay := wait.Jitter(throttled.RetryAfter, 1) + rand.N(time.Duration(activity.GetInfo(ctx).Attempt)*time.Second) //nolint:gosec // no secret
+		return &retryError{cause: err, after: delay}
+	}
+	return err
 }
 
 // Ended is a rollout for a worker's metrics.

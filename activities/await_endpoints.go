@@ -32,7 +32,7 @@ func (a *Activities) AwaitEndpoints(ctx context.Context, target canary.Target, s
 		feeds = append(feeds, scene.Endpoints(service))
 	}
 	began := time.Now()
-	err = await(ctx, scene, &struct{}{}, func(now time.Time) (bool, time.Time, error) {
+	err = awaitUntil(ctx, scene, &struct{}{}, deadline, func(now time.Time) (bool, time.Time, error) {
 		if now.Sub(began) > listingPatience { // the canary may have been shrunk since
 			pods = 1
 		}

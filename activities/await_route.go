@@ -69,7 +69,8 @@ func (a *Activities) AwaitRoutes(ctx context.Context, subject Subject, shifted S
 	defer s.scene.Close()
 	followed := followRoutes(s.scene, shifted)
 	var refusedSince time.Time
-	err = await(ctx, s.scene, &refusedSince, func(now time.Time) (bool, time.Time, error) {
+	settles := time.Now().Add(route.SettlesIn)
+	err = awaitUntil(ctx, s.scene, &refusedSince, deadline, func(now time.Time) (bool, time.Time, error) {
 		objection = Objection{}
 		for i, edit := range shifted.Edits {
 			r, err := followed.get(i)
@@ -82,6 +83,9 @@ func (a *Activities) AwaitRoutes(ctx context.Context, subject Subject, shifted S
 			why, refused := r.Objection(shifted.Generations[i])
 			if shifted.Restored { // it only matters that every parent has seen that
 				why, refused = r.Unseen(shifted.Generations[i]), false
+			}
+			if why == "" && r.Unconfirmed() && now.Before(settles) {
+				return false, settles, nil
 			}
 			if why != "" && !objection.Refused {
 				objection = Objection{fmt.Sprintf("%s is not in force, as %s", edit.Ref, words.Line(why, longestMessage)), refused}

@@ -21,6 +21,8 @@ type Settled struct {
 	Pods      spec.PodCount  `json:"pods"`
 	ImageIDs  []string       `json:"imageIDs,omitempty"`
 	Promotion spec.Promotion `json:"promotion,omitzero"`
+	// NeedsRoom is set, and nothing else, if a new pod finds no node while the canary has some.
+	NeedsRoom bool `json:"needsRoom,omitempty"`
 }
 
 // stableProgress has high-water marks, which a flapping pod cannot move twice.
@@ -41,7 +43,8 @@ type replacement struct {
 // AwaitPromoted waits until every pod of stable has the tested template, from that generation on.
 // It fails if one of them is at fault, or none becomes ready for the ready timeout.
 func (a *Activities) AwaitPromoted(ctx context.Context, subject Subject, generation int64) (Settled, error) {
-	return a.awaitReplacement(ctx, subject, generation, func(r *replacement, stable *appsv1.Deployment) (bool, error) {
+	var needsRoom bool
+	settled, err := a.awaitReplacement(ctx, subject, generation, func(r *replacement, stable *appsv1.Deployment) (bool, error) {
 		seen, err := r.sight(stable)
 		if err != nil {
 			return false, err
@@ -51,11 +54,14 @@ func (a *Activities) AwaitPromoted(ctx context.Context, subject Subject, generat
 		}
 		// An undo may go back to pods that still run, and whose old restarts are no news.
 		fresh := slices.DeleteFunc(r.newest(stable), func(pod *corev1.Pod) bool { return pod.CreationTimestamp.Time.Before(r.Taken) })
-		if fault := health.FirstFault(fresh); fault != nil {
+		if fault := r.Stable.ExitsAtStart.FirstFault(fresh); fault != nil {
 			return false, stalled(r.explain(ctx, fault))
 		}
-		return false, nil
+		needsRoom = r.Stable.Exclusive && slices.ContainsFunc(fresh, health.Unschedulable)
+		return needsRoom, nil
 	})
+	settled.NeedsRoom = needsRoom
+	return settled, err
 }
 
 // AwaitRestored waits until every pod of stable has its old template again.
@@ -140,7 +146,7 @@ func (a *Activities) AwaitCapacity(ctx context.Context, subject Subject, atLeast
 		return false, err
 	}
 	defer s.scene.Close()
-	err = await(ctx, s.scene, &struct{}{}, func(now time.Time) (bool, time.Time, error) {
+	err = awaitUntil(ctx, s.scene, &struct{}{}, deadline, func(now time.Time) (bool, time.Time, error) {
 		if stable := s.stable.One(); stable == nil || health.Desired(stable) == 0 {
 			enough = true // someone wants it so
 		} else {

@@ -2,6 +2,7 @@ package activities
 
 import (
 	"errors"
+	"time"
 
 	"go.temporal.io/sdk/temporal"
 
@@ -16,8 +17,18 @@ const (
 	passingType = "MayPass"
 )
 
+// retryError overrides the activity's retry policy.
+type retryError struct {
+	cause error
+	after time.Duration
+	never bool
+}
+
+func (e *retryError) Error() string { return e.cause.Error() }
+
 // Classify marks an error as one to retry or not. It keeps nil.
 func Classify(err error) error {
+	retry, _ := errors.AsType[*retryError](err)
 	switch found := VerdictOf(err); {
 	case err == nil:
 		return nil
@@ -25,6 +36,9 @@ func Classify(err error) error {
 		return temporal.NewApplicationErrorWithOptions(found.Reason, verdictType, temporal.ApplicationErrorOptions{
 			NonRetryable: true, Details: []any{found}, Category: temporal.ApplicationErrorCategoryBenign,
 		})
+	case retry != nil:
+		options := temporal.ApplicationErrorOptions{NextRetryDelay: retry.after, NonRetryable: retry.never}
+		return temporal.NewApplicationErrorWithOptions(err.Error(), passingType, options)
 	case kube.Permanent(err):
 		return temporal.NewNonRetryableApplicationError(err.Error(), refusedType, nil)
 	default:
@@ -50,4 +64,16 @@ func Message(err error) string {
 		return "the call timed out"
 	}
 	return err.Error()
+}
+
+// CouldNot is an activity's error as a sentence. Only the errors that an activity words itself begin with what it was doing.
+func CouldNot(err error) string {
+	if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok && (failure.Type() == passingType || failure.Type() == refusedType) &&
+		!temporal.IsTimeoutError(err) {
+		return "Serin could not " + failure.Message()
+	}
+	if call, ok := errors.AsType[*temporal.ActivityError](err); ok && temporal.IsTimeoutError(err) {
+		return "the activity " + call.ActivityType().GetName() + " timed out"
+	}
+	return Message(err)
 }

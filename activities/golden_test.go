@@ -8,6 +8,7 @@ import (
 	"go/types"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -60,7 +61,7 @@ func TestEveryWaitWithProgressHasItsHeartbeatListed(t *testing.T) {
 		}
 		for node := range ast.Preorder(method) {
 			call, isCall := node.(*ast.CallExpr)
-			if isCall && types.ExprString(call.Fun) == "await" && !strings.HasPrefix(types.ExprString(call.Args[2]), "&struct{}{") {
+			if isCall && slices.Contains([]string{"await", "awaitUntil"}, types.ExprString(call.Fun)) && !strings.HasPrefix(types.ExprString(call.Args[2]), "&struct{}{") {
 				found++
 				assert.Contains(t, heartbeats, name)
 			}

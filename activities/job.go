@@ -48,7 +48,7 @@ func (a *Activities) AwaitJob(ctx context.Context, subject Subject, check string
 	unrun := func(format string, args ...any) *verdict.Verdict {
 		return verdict.New(spec.Inconclusive, spec.CauseSourceError, "Job %s %s", name, fmt.Sprintf(format, args...))
 	}
-	err = await(ctx, s.scene, &struct{}{}, func(now time.Time) (bool, time.Time, error) {
+	err = awaitUntil(ctx, s.scene, &struct{}{}, deadline, func(now time.Time) (bool, time.Time, error) {
 		job := jobs.One()
 		if job == nil {
 			_, err := s.client.BatchV1().Jobs(s.Namespace).Get(ctx, name, metav1.GetOptions{})
@@ -65,10 +65,11 @@ func (a *Activities) AwaitJob(ctx context.Context, subject Subject, check string
 			}
 		}
 		ran := health.LatestRun(all)
+		failed := hasCondition(job, batchv1.JobFailed) || health.HasFailed(all, job.Spec.Template.Spec.Containers)
 		switch missing := health.FirstFault(all); {
 		case hasCondition(job, batchv1.JobComplete), health.Succeeded(all, job.Spec.Template.Spec.Containers):
-		case ran != nil && (hasCondition(job, batchv1.JobFailed) || now.After(deadline)):
-			found = s.failedJob(ctx, job, ran)
+		case ran != nil && (failed || now.After(deadline)):
+			found = s.failedJob(ctx, job, ran, failed)
 		case missing != nil && missing.Cause == spec.CauseImagePull:
 			found = unrun("cannot run: %s", missing.Reason)
 		case now.After(deadline), hasCondition(job, batchv1.JobFailed):
@@ -81,9 +82,9 @@ func (a *Activities) AwaitJob(ctx context.Context, subject Subject, check string
 	return found, err
 }
 
-func (s *sides) failedJob(ctx context.Context, job *batchv1.Job, ran *health.Fault) *verdict.Verdict {
+func (s *sides) failedJob(ctx context.Context, job *batchv1.Job, ran *health.Fault, exited bool) *verdict.Verdict {
 	failure := verdict.New(spec.Failed, spec.Cause(spec.CheckJob), "Job %s failed", job.Name)
-	if !hasCondition(job, batchv1.JobFailed) {
+	if !exited {
 		failure.Reason = fmt.Sprintf("Job %s was still running at its timeout", job.Name)
 	}
 	ran.Verdict = failure

@@ -2,6 +2,8 @@ package activities
 
 import (
 	"context"
+	"net/http"
+	"net/url"
 	"slices"
 	"time"
 
@@ -56,5 +58,6 @@ func (a *Activities) access(client *kube.Client, connection string, templates te
 	secret := func(secret spec.Secret, sentTo string) (string, error) {
 		return a.Connections.Secret(connection, secret, sentTo)
 	}
-	return checks.Access{Client: client, Permit: a.Connections.Permit, Secret: secret, Redact: templates.Redact}
+	proxy := func(request *http.Request) (*url.URL, error) { return a.Connections.Proxy(connection, request) }
+	return checks.Access{Client: client, Proxy: proxy, Permit: a.Connections.Permit, Secret: secret, Redact: templates.Redact}
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/serin-rollouts/serin/internal/kube"
 	"github.com/serin-rollouts/serin/internal/lock"
 	"github.com/serin-rollouts/serin/internal/ownership"
+	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
@@ -69,6 +70,8 @@ type planning struct {
 	warnings []string
 	restarts bool
 	undo     canary.ConfigUndo
+	// stableHashes are the pod-template-hash of each of its ReplicaSets.
+	stableHashes []string
 	// endTurn lets another plan list its namespace.
 	endTurn func()
 }
@@ -106,6 +109,9 @@ func (p *planning) run(ctx context.Context) error {
 	}
 	edited, err := p.editTemplate(ctx)
 	if err != nil {
+		return err
+	}
+	if err := protocol.CheckSize(p.request, p.around.Stable.Spec.Template); err != nil {
 		return err
 	}
 	p.warnings = append(p.warnings, edited.Warnings...)
@@ -221,6 +227,9 @@ func (p *planning) complete(ctx context.Context, tested corev1.PodTemplateSpec) 
 		if err := p.planExpiry(ctx); err != nil {
 			return err
 		}
+		if rejections, err = p.tryPods(ctx); err != nil {
+			return err
+		}
 	}
 	p.result.Configs, p.result.Changes = append(p.result.Configs, p.undo.Configs...), append(p.result.Changes, p.undo.Changes...)
 	cause, problems := spec.CauseUnsafe, slices.Concat(p.result.Problems, p.undo.Problems, rejections)
@@ -252,7 +261,7 @@ func (p *planning) planChecks(ctx context.Context) (problems []string) {
 	planner.Variables = checks.Variables{
 		Namespace: target.Namespace, Deployment: target.Deployment, ID: target.ID, Canary: target.CanaryName(), CanaryHost: p.result.CanaryHost(),
 	}
-	planner.Redact = p.result.Stable.Templates.Redact
+	planner.Redact, planner.Unscraped = p.result.Stable.Templates.Redact, p.result.Unscraped
 	if p.request.Traffic.Mode == spec.TrafficRoute {
 		planner.Routed = p.around.Backends(target.Namespace).Canaries
 	}

@@ -33,7 +33,7 @@ func (p *planning) readPolicies(ctx context.Context) error {
 	lists := make([]policyList, len(kinds))
 	var group errgroup.Group
 	for i, kind := range kinds {
-		if policy := policyKind(kind); policy.SelectsPods() || mode.Routed() && policy.Attaches() && !kind.ClusterWide {
+		if policy := policyKind(kind); policy.SelectsPods() || policy.HasSubsets() || mode.Routed() && policy.Attaches() && !kind.ClusterWide {
 			group.Go(func() (err error) {
 				lists[i], err = p.listPolicies(ctx, kind)
 				return failedTo("list "+kind.Resource, err)

@@ -21,6 +21,7 @@ import (
 	"github.com/serin-rollouts/serin/internal/canary"
 	"github.com/serin-rollouts/serin/internal/health"
 	"github.com/serin-rollouts/serin/internal/kube"
+	"github.com/serin-rollouts/serin/internal/metrics"
 	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/internal/words"
@@ -41,7 +42,7 @@ func (p *planning) readStable(ctx context.Context) error {
 		SetHeader("Accept", runtime.ContentTypeJSON).Do(ctx)
 	data, _ := answer.Raw() // its error lacks the server's message
 	err := answer.Error()
-	if apierrors.IsForbidden(err) {
+	if apierrors.IsForbidden(err) && !apierrors.HasStatusCause(err, kube.Fenced) { // no Role would help there
 		if lacking := p.checkPermissions(ctx, canary.Plan{}, nil); lacking != nil {
 			return lacking
 		}
@@ -150,6 +151,17 @@ func (p *planning) readSurroundings(ctx context.Context, next corev1.PodTemplate
 	if p.request.Traffic.Mode == spec.TrafficMirror {
 		p.readMirroring(ctx)
 	}
+	if p.request.Traffic.Mode == spec.TrafficPods {
+		if err := p.readNeighbours(ctx); err != nil {
+			return err
+		}
+	}
+	if p.request.Prometheus != nil {
+		around.Monitors.Pods, around.Monitors.Services, err = metrics.MonitorSelectors(ctx, p.client, namespace)
+		if err != nil {
+			return failedTo("list monitors", err)
+		}
+	}
 	if err := p.readScaledObject(ctx); err != nil {
 		return err
 	}
@@ -211,6 +223,9 @@ func (p *planning) readPods(ctx context.Context) error {
 		if template.IsCurrent(p.around.Stable, &set) {
 			selector = set.Spec.Selector
 		}
+		if hash := set.Labels[appsv1.DefaultDeploymentUniqueLabelKey]; hash != "" && metav1.IsControlledBy(&set, p.around.Stable) {
+			p.stableHashes = append(p.stableHashes, hash)
+		}
 	}
 	p.checks.StablePods = withoutCanaries(metav1.FormatLabelSelector(selector))
 	pods, err := p.client.CoreV1().Pods(p.target.Namespace).List(ctx, metav1.ListOptions{
@@ -218,9 +233,10 @@ func (p *planning) readPods(ctx context.Context) error {
 	})
 	for i := range pods.Items {
 		if p.around.Pod = &pods.Items[i]; health.Serving(p.around.Pod) {
-			p.checks.Serving = append(p.checks.Serving, p.around.Pod)
+			p.around.Serving = append(p.around.Serving, p.around.Pod)
 		}
 	}
+	p.checks.Serving = p.around.Serving
 	return err
 }
 

@@ -132,10 +132,10 @@ func (p *planning) tryRoutes(ctx context.Context) (rejections []string, _ error)
 	return slices.Compact(rejections), nil
 }
 
-// trialSplits are the last weight, and each header.
+// trialSplits are the first and the last weight, and each header.
 func trialSplits(steps []spec.Step) (splits []route.Split) {
 	for i, step := range steps {
-		if step.Header.Name != "" || i == len(steps)-1 {
+		if step.Header.Name != "" || i == 0 || i == len(steps)-1 {
 			splits = append(splits, route.Split{Weight: step.Weight, Header: step.Header})
 		}
 	}

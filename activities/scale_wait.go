@@ -106,7 +106,7 @@ func (a *Activities) AwaitSize(ctx context.Context, r Resizing, size int32, time
 		return nil, err
 	}
 	defer s.scene.Close()
-	err = await(ctx, s.scene, &struct{}{}, func(now time.Time) (bool, time.Time, error) {
+	err = awaitUntil(ctx, s.scene, &struct{}{}, deadline, func(now time.Time) (bool, time.Time, error) {
 		reached, err := s.reached(ctx)
 		if !reached && err == nil && now.After(deadline) {
 			why = s.notReady(ctx, timeout)

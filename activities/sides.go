@@ -96,7 +96,7 @@ func (s *sides) confirmHealthy(ctx context.Context) ([]*corev1.Pod, error) {
 	if err != nil {
 		return nil, err
 	}
-	if fault := health.FirstFault(pods); fault != nil {
+	if fault := s.Stable.ExitsAtStart.FirstFault(pods); fault != nil {
 		return nil, s.explain(ctx, fault)
 	}
 	return pods, nil

@@ -29,7 +29,7 @@ func (a *Activities) AwaitReady(ctx context.Context, subject Subject, scaled Sca
 		return spec.Pods{}, err
 	}
 	defer s.scene.Close()
-	err = await(ctx, s.scene, &struct{}{}, func(now time.Time) (bool, time.Time, error) {
+	err = awaitUntil(ctx, s.scene, &struct{}{}, deadline, func(now time.Time) (bool, time.Time, error) {
 		deployment := s.ourCanary()
 		if deployment != nil && deployment.Generation >= scaled.Generation && s.canaryReady(min(scaled.Min, health.Desired(deployment))) {
 			wanted, err := s.stillWanted(ctx, scaled.Min, health.Desired(deployment))
@@ -138,7 +138,7 @@ func (a *Activities) AwaitPodsGone(ctx context.Context, target canary.Target, un
 	scene := client.NewScene(target.Namespace)
 	defer scene.Close()
 	pods := scene.Pods(target.PodSelector())
-	err = await(ctx, scene, &struct{}{}, func(now time.Time) (bool, time.Time, error) {
+	err = awaitUntil(ctx, scene, &struct{}{}, deadline, func(now time.Time) (bool, time.Time, error) {
 		left = health.CountUnfinished(slices.DeleteFunc(pods.All(), func(pod *corev1.Pod) bool { return !untilExit && pod.DeletionTimestamp != nil }))
 		return left == 0 || now.After(deadline), deadline, nil
 	})

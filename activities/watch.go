@@ -41,6 +41,7 @@ func (a *Activities) Watch(ctx context.Context, subject Subject, last Sighting, 
 	}
 	defer s.scene.Close()
 	var progress watchProgress
+	var services servicePoll
 	seen := last
 	err = await(ctx, s.scene, &progress, func(now time.Time) (bool, time.Time, error) {
 		progress.Pods = s.count()
@@ -56,6 +57,11 @@ func (a *Activities) Watch(ctx context.Context, subject Subject, last Sighting, 
 		}
 		if last.Updated && !seen.Updated {
 			return false, now, s.reverted()
+		}
+		if !seen.Updated { // a tool that applies the template may rename them
+			if err := services.check(ctx, s, now); err != nil {
+				return false, now, err
+			}
 		}
 		resizedFor := since(&progress.ResizedSince, seen.Replicas != last.Replicas, now)
 		return seen.Updated != last.Updated || resizedFor > settle, time.Time{}, nil
@@ -113,7 +119,7 @@ func (s *sides) checkCanary(ctx context.Context, progress *watchProgress, now ti
 	case health.Desired(deployment) == 0:
 		return verdict.New(spec.Aborted, spec.CauseCanaryChanged, "someone scaled %s to zero", deployment.Name)
 	}
-	if fault := health.FirstFault(s.canaryPods.All()); fault != nil {
+	if fault := s.Stable.ExitsAtStart.FirstFault(s.canaryPods.All()); fault != nil {
 		return s.explain(ctx, fault)
 	}
 	if since(&progress.UnreadySince, !s.canaryReady(health.Desired(deployment)), now) > time.Duration(s.ReadyTimeout) {

@@ -11,7 +11,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/serin-rollouts/serin/internal/health"
 	"github.com/serin-rollouts/serin/spec"
 )
 
@@ -158,4 +161,26 @@ func TestRolloutRunsAsAChildOfATeamsWorkflow(t *testing.T) {
 	assert.Contains(t, s.startProgram("child", s.namespace, "shop", image("bad")).exits(1).stderr.String(), "failed: ")
 
 	s.assertUntouched()
+}
+
+func TestWaveWhoseRequestsPassTemporalsLimitForOneTaskGoesOut(t *testing.T) {
+	s := newShop(t)
+	var targets []string
+	for i := range 5 {
+		name := fmt.Sprint("shop", i)
+		s.addSmallShop(cluster.Client, name)
+		targets = append(targets, "{deployment: "+name+"}")
+		s.eventually(name+" serves", func() bool { return s.deployment(name).Status.AvailableReplicas == 1 })
+		mount := `{"spec": {"template": {"spec": {"volumes": [{"name": "large", "configMap": {"name": "large", "optional": true}}]}}}}`
+		_, err := cluster.AppsV1().Deployments(s.namespace).Patch(t.Context(), name, types.MergePatchType, []byte(mount), metav1.PatchOptions{})
+		require.NoError(t, err)
+		s.eventually(name+" has it", func() bool { return health.RolledOut(s.deployment(name), 2) })
+	}
+	file := s.file("release.yaml", fmt.Sprintf(`{apiVersion: serin.dev/v1, kind: Release, metadata: {name: %s}, spec: {waves: [{targets: [%s]}],
+		rollout: {steps: [{weight: 50}], hold: 1s, checkMode: health, promote: never, configMaps: [{name: large, data: {BLOB: x%s}}]}}}`,
+		s.namespace, strings.Join(targets, ", "), noise(900<<10)))
+
+	status := s.serin("rollout", "-o", "json", "-f", file).ends(spec.Verified, spec.CausePassed)
+
+	assert.Len(t, status.Targets, 5)
 }

@@ -120,3 +120,18 @@ func TestSharedWorkerEntersKubeNamespacesOnlyWhenTheyAreNamed(t *testing.T) {
 	s.startWorker("--namespaces", "kube-system")
 	s.rollout("v2", "--dry-run").isRefused(spec.CauseNotFound)
 }
+
+func TestNamespaceOutsideAWorkersLimitsGetsNoAdviceAboutRoles(t *testing.T) {
+	s := openShop(t)
+	s.grant("worker", documentedRole(t).Rules...)
+	s.useSharedTemporal()
+	worker, _ := s.actAs("worker")
+	worker.startWorker("--namespaces", s.namespace)
+	elsewhere := *s
+	elsewhere.namespace = s.anotherNamespace()
+
+	reason := elsewhere.rollout("v2").ends(spec.Refused, spec.CauseForbidden).Reason
+
+	assert.Contains(t, reason, "serves only --namespaces")
+	assert.NotContains(t, reason, "Role")
+}

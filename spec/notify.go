@@ -17,7 +17,7 @@ type Notification struct {
 	URL string `json:"url,omitempty"`
 	// URLFrom is for an address that is a secret, as Slack's are.
 	URLFrom *Secret `json:"urlFrom,omitempty"`
-	// Format is slack for Slack's own host, and else json.
+	// Format goes by the host for Slack, Discord and the connectors of Teams, and is else json.
 	Format NoticeFormat `json:"format,omitempty"`
 	// When limits it to some occasions.
 	When []Occasion `json:"when,omitempty"`
@@ -28,9 +28,34 @@ type NoticeFormat string
 
 // The formats. The JSON is a Notice.
 const (
-	NoticeJSON  NoticeFormat = "json"
-	NoticeSlack NoticeFormat = "slack"
+	NoticeJSON    NoticeFormat = "json"
+	NoticeSlack   NoticeFormat = "slack"
+	NoticeTeams   NoticeFormat = "teams"
+	NoticeDiscord NoticeFormat = "discord"
 )
+
+// FormatFor is the default for a webhook's address.
+func FormatFor(address *url.URL) NoticeFormat {
+	within := func(domain string) bool {
+		return strings.HasSuffix("."+strings.ToLower(address.Hostname()), "."+domain)
+	}
+	switch {
+	case within(SlackHost):
+		return NoticeSlack
+	case within("discord.com"), within("discordapp.com"):
+		return NoticeDiscord
+	case within("webhook.office.com"):
+		return NoticeTeams
+	default:
+		return NoticeJSON
+	}
+}
+
+// HasSecretURL reports an address that would let whoever reads the history post to the channel.
+func (n Notification) HasSecretURL() bool {
+	address, err := url.Parse(n.URL)
+	return err == nil && (FormatFor(address) != NoticeJSON || address.Query().Has("sig") || address.Query().Has("token"))
+}
 
 // Occasion is a moment that is worth a notice.
 type Occasion string
@@ -91,7 +116,8 @@ func (r Request) checkNotifications(found *problems) {
 		case n.URL != "" && (urlProblem(n.URL) != "" || address.Hostname() == SlackHost):
 			found.add("a notification's url must start with http:// or https://, and hold no secret, as it is stored in Temporal: put Slack's in a variable, and give --notify its name")
 		}
-		found.unless(n.Format == "" || n.Format == NoticeJSON || n.Format == NoticeSlack, "a notification's format is json or slack")
+		found.unless(slices.Contains([]NoticeFormat{"", NoticeJSON, NoticeSlack, NoticeTeams, NoticeDiscord}, n.Format),
+			"a notification's format is json, slack, teams or discord")
 		found.unless(!slices.ContainsFunc(n.When, func(o Occasion) bool { return o != OnStart && o != OnApproval && o != OnVerdict }), "a notification's when has start, approval or verdict")
 	}
 }

@@ -182,6 +182,8 @@ type Unapplied struct {
 	// State is "new", "differs", or why it could not be compared.
 	State  string   `json:"state"`
 	Fields []string `json:"fields,omitempty"`
+	// ReplacesPods is set for another workload whose pod template differs.
+	ReplacesPods bool `json:"replacesPods,omitempty"`
 }
 
 // Event is one line of a rollout's story. Numbers count up from 1.

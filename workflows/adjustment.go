@@ -9,6 +9,7 @@ import (
 
 	"github.com/serin-rollouts/serin/activities"
 	"github.com/serin-rollouts/serin/internal/protocol"
+	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/internal/words"
 	"github.com/serin-rollouts/serin/spec"
@@ -44,7 +45,7 @@ func adjust(ctx workflow.Context, connection spec.Connection, dryRun bool, probl
 	}
 	if a.connection != "" {
 		if err := forget(lasting, a.connection); err != nil {
-			a.warn("Serin could not " + activities.Message(err))
+			a.warn(activities.CouldNot(err))
 		}
 	}
 	report, ending := &a.report, a.conclude(err)
@@ -71,7 +72,7 @@ func (a *adjustment) warn(warnings ...string) {
 }
 
 func (a *adjustment) verdictFor(err error) *verdict.Verdict {
-	return verdictFor(err, activities.Message(err), a.written)
+	return verdictFor(err, template.Pair{}, a.written)
 }
 
 // file puts a target under the results or the errors, and reports whether it went as asked.

@@ -1,8 +1,10 @@
 package workflows
 
 import (
+	"fmt"
 	"slices"
 
+	"github.com/serin-rollouts/serin/internal/words"
 	"github.com/serin-rollouts/serin/spec"
 )
 
@@ -56,14 +58,37 @@ func (r *rollout) advice() string {
 	}
 	next, back := "Make the same change in your manifests, or their next apply reverts it", "serin undo "+r.commandTarget()
 	if r.request.Origin.Manifest {
-		next = "Apply the same manifests with your own tool"
-		keptSecret := slices.ContainsFunc(r.request.Origin.NotApplied, func(other spec.Unapplied) bool { return other.Kind == "Secret" })
-		if !keptSecret { // else its checksum was held back, and the apply restarts the pods
-			next += ", which restarts no pod"
-		}
+		next = adviceToApply(r.request.Origin.NotApplied)
 	}
 	if len(r.configEdits) > 0 && !r.status.Promotion.SavedConfigs {
 		back = "release the earlier manifests, as `serin undo` restores no ConfigMap"
 	}
 	return next + ". To go back: " + back
+}
+
+// adviceToApply promises that no pod restarts only if it knows so.
+func adviceToApply(others []spec.Unapplied) string {
+	const apply = "Apply the same manifests with your own tool"
+	var updated []string
+	var release string
+	known := true
+	for _, other := range others {
+		if other.ReplacesPods {
+			updated = append(updated, other.Kind+" "+other.Name)
+		}
+		if other.ReplacesPods && other.Kind == "Deployment" && release == "" {
+			release = fmt.Sprintf(": to test that first, give them to `serin rollout %s -f`", other.Name)
+		}
+		isWorkload := slices.Contains([]string{"Deployment", "StatefulSet", "DaemonSet"}, other.Kind)
+		// A Secret's checksum was held back, and the apply brings it.
+		known = known && other.Kind != "Secret" && (!isWorkload || other.State == "new" || other.State == "differs")
+	}
+	switch {
+	case len(updated) > 0:
+		return "Applying the same manifests with your own tool updates " + words.List(updated) + " with no canary" + release
+	case known:
+		return apply + ", which restarts no pod"
+	default:
+		return apply
+	}
 }

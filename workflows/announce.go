@@ -15,10 +15,11 @@ import (
 )
 
 // A notice gets a few short tries, beside the rollout, which does not wait for it until its very end.
-const noticeTimeout, noticeAttempts = 4 * time.Second, 3
+// A webhook that asks for patience gets more: Slack takes one message a second, and a wave may have a hundred.
+const noticeTimeout, throttledAttempts = 4 * time.Second, 15
 
 func noticing(ctx workflow.Context, summary string) workflow.Context {
-	return workflow.WithActivityOptions(ctx, workflow.ActivityOptions{Summary: protocol.Plain(summary), StartToCloseTimeout: noticeTimeout, RetryPolicy: retries(noticeAttempts)})
+	return workflow.WithActivityOptions(ctx, workflow.ActivityOptions{Summary: protocol.Plain(summary), StartToCloseTimeout: noticeTimeout, RetryPolicy: retries(activities.NoticeAttempts)})
 }
 
 // announce posts an Event, and tells the webhooks. It says what the story last did.
@@ -38,17 +39,18 @@ func (r *rollout) send(ctx workflow.Context, notice spec.Notice) {
 	status, connection := r.status, r.subject.Connection
 	notice.Time, notice.ID, notice.Cluster, notice.Namespace, notice.Deployment, notice.Change = workflow.Now(ctx), status.ID, status.Cluster, status.Namespace, status.Deployment, r.made.Change
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	try := func(what string, activity any, args ...any) {
+	try := func(what string, attempts int32, activity any, args ...any) {
 		r.announcing.Go(ctx, func(ctx workflow.Context) {
-			if err := call(noticing(ctx, "Send "+what), activity, args...); err != nil {
+			ctx = workflow.WithRetryPolicy(noticing(ctx, "Send "+what), *retries(attempts))
+			if err := call(ctx, activity, args...); err != nil {
 				r.warn(what + " could not be sent: " + activities.Message(err))
 			}
 		})
 	}
-	try("an Event", do.PostEvent, connection, r.subject.Stable.UID, notice)
+	try("an Event", activities.NoticeAttempts, do.PostEvent, connection, r.subject.Stable.UID, notice)
 	for i, notification := range r.request.Notify {
 		if slices.Contains(notification.When, notice.Occasion) {
-			try(fmt.Sprint("notification ", i+1), do.Notify, connection, notification, notice)
+			try(fmt.Sprint("notification ", i+1), throttledAttempts, do.Notify, connection, notification, notice)
 		}
 	}
 }

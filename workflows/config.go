@@ -133,7 +133,7 @@ func (r *rollout) confirmConfigs(ctx workflow.Context) {
 	}
 	warnings, err := get[[]string](writing(ctx, "Confirm that the ConfigMaps are the tested ones"), do.ConfirmConfigs, r.subject.Target, r.made.Configs)
 	if r.warn(warnings...); err != nil {
-		r.warn("Serin could not " + activities.Message(err))
+		r.warn(activities.CouldNot(err))
 	}
 }
 

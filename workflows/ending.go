@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/serin-rollouts/serin/activities"
 	"github.com/serin-rollouts/serin/internal/canary"
+	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/internal/words"
 	"github.com/serin-rollouts/serin/spec"
@@ -65,11 +67,12 @@ func vouches(check spec.CheckStatus) bool {
 }
 
 func (r *rollout) verdictFor(err error) *verdict.Verdict {
-	return verdictFor(err, r.subject.Stable.Templates.Redact(activities.Message(err)), r.lockTried)
+	return verdictFor(err, r.subject.Stable.Templates, r.lockTried)
 }
 
 // verdictFor gives no outcome to an error that came before anything was written.
-func verdictFor(err error, message string, written bool) *verdict.Verdict {
+func verdictFor(err error, templates template.Pair, written bool) *verdict.Verdict {
+	message := templates.Redact(activities.Message(err))
 	if found := activities.VerdictOf(err); found != nil {
 		return found
 	}
@@ -77,7 +80,7 @@ func verdictFor(err error, message string, written bool) *verdict.Verdict {
 	case temporal.IsCanceledError(err):
 		return verdict.New(spec.Aborted, spec.CauseRequested, "the workflow was cancelled")
 	case written:
-		return verdict.New(spec.Inconclusive, spec.CauseClusterError, "Serin could not %s", message)
+		return verdict.New(spec.Inconclusive, spec.CauseClusterError, "%s", templates.Redact(activities.CouldNot(err)))
 	case temporal.IsPanicError(err):
 		return verdict.New("", spec.CauseInternal, "Serin broke: %s", message)
 	default:
@@ -99,7 +102,7 @@ func (r *rollout) end(ctx workflow.Context, ending *verdict.Verdict) (spec.Statu
 		if reset := activities.VerdictOf(err); reset != nil {
 			ending, r.status.Leftovers, r.status.Next = reset, nil, nil
 		} else if err != nil {
-			r.warn("Serin could not " + activities.Message(err))
+			r.warn(activities.CouldNot(err))
 		}
 	}
 	status := r.result(ctx, ending)
@@ -130,7 +133,7 @@ func (r *rollout) result(ctx workflow.Context, ending *verdict.Verdict) spec.Sta
 			status.Steps[i].State = spec.StepStopped
 		}
 	}
-	if advice := r.advice(); advice != "" {
+	if advice := cmp.Or(ending.Advice, r.advice()); advice != "" {
 		status.Next = append(status.Next, advice)
 	}
 	r.showDetails(ctx)

@@ -36,8 +36,8 @@ func (r *rollout) judge(ctx workflow.Context) {
 
 func (r *rollout) keepJudging(ctx workflow.Context) {
 	r.judges.Go(ctx, func(ctx workflow.Context) {
-		for len(r.plan.Checks.Checks) > 0 && ctx.Err() == nil {
-			if err := r.pursueGoal(ctx); err != nil && (ctx.Err() == nil || r.continuing && activities.VerdictOf(err) != nil) {
+		for len(r.plan.Checks.Checks) > 0 && ctx.Err() == nil && !r.madeRoom {
+			if err := r.pursueGoal(ctx); err != nil && !r.madeRoom && (ctx.Err() == nil || r.continuing && activities.VerdictOf(err) != nil) {
 				r.stop(r.verdictFor(err))
 			}
 		}

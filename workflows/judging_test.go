@@ -77,3 +77,13 @@ func TestResultHasTheEvidenceAndCleanLogsAreNoProof(t *testing.T) {
 	assert.Equal(t, quiet.Evidence, status.Evidence)
 	assert.Contains(t, status.Warnings, "noisy")
 }
+
+func TestCheckNamedErrorsStandsBesideTheBuiltInOne(t *testing.T) {
+	builtIn := spec.CheckStatus{Name: "errors", Kind: spec.CheckErrors, State: spec.CheckPassing}
+	own := spec.CheckStatus{Name: "errors", Kind: spec.CheckHTTP, State: spec.CheckPassing}
+	both := checks.State{Checks: []spec.CheckStatus{builtIn, own}}
+	w := newJudgedWorld(t, `, "steps": [{"weight": 20}]`, watching, answer{after: time.Minute, result: both}, watching)
+	w.plan.Checks.Checks = append(w.plan.Checks.Checks, checks.Check{Check: spec.Check{Name: "errors", HTTP: &spec.HTTPCheck{}}})
+
+	assert.Equal(t, both.Checks, w.ends(spec.Promoted, spec.CausePassed).Checks)
+}

@@ -38,10 +38,18 @@ func (r *rollout) promote(ctx workflow.Context) (err error) {
 	if r.promotion == nil {
 		r.stable.Updated = true
 		r.tell(ctx, "Someone else has already given %s the tested template", name)
-	} else if err := r.handBackTemplate(ctx, writing, *r.promotion); err != nil {
-		return err
+		return r.awaitPromoted(ctx, generation)
 	}
-	return r.awaitPromoted(ctx, generation)
+	unreturned := r.handBackTemplate(ctx, writing, *r.promotion)
+	if unreturned != nil && (ctx.Err() != nil || workflow.GetVersion(ctx, "promotion-outlives-hand-back", workflow.DefaultVersion, 1) != 1) {
+		return unreturned
+	}
+	err = r.awaitPromoted(ctx, generation)
+	if err == nil && unreturned != nil { // a rollback would try again
+		r.warn("the promotion stands, but Serin still owns the fields that it wrote")
+		r.leaveOwnership("Deployment "+name, unreturned)
+	}
+	return err
 }
 
 // undo promotes an earlier version, which needs no canary.
@@ -98,6 +106,12 @@ func (r *rollout) awaitPromoted(ctx workflow.Context, generation int64) error {
 	settled, err := get[activities.Settled](waiting(ctx, "Wait for the new pods of "+r.request.Deployment), do.AwaitPromoted, r.subject, generation)
 	if err != nil {
 		return err
+	}
+	if settled.NeedsRoom {
+		if err := r.makeRoom(ctx); err != nil {
+			return err
+		}
+		return r.awaitPromoted(ctx, generation)
 	}
 	r.status.Pods.Stable, r.status.Promotion = settled.Pods, settled.Promotion
 	r.tell(ctx, "%s has %s ready with the new template", r.request.Deployment, words.Count(settled.Pods.Ready, "pod"))

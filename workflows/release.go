@@ -35,7 +35,8 @@ func Release(ctx workflow.Context, request spec.ReleaseRequest) (spec.Status, er
 		if l.runWave(ctx, wave); l.stopped != nil {
 			l.rollBack(ctx, wave)
 			l.awaitStragglers(ctx)
-			l.rollBack(ctx, wave) // the abort may have come too late for one of them
+			l.rollBack(ctx, wave)                                                                    // the abort may have come too late for one of them
+			_ = workflow.Await(ctx, func() bool { return !slices.ContainsFunc(l.targets, undoing) }) // each undo has its deadline
 		}
 	}
 	return l.end(ctx)
@@ -51,6 +52,8 @@ type release struct {
 	// wave is the present one, from 1.
 	wave     int
 	approved bool
+	// starting is the size of the requests of the children that Temporal has yet to start.
+	starting int
 	// stopped is the first reason why it cannot go on.
 	stopped *verdict.Verdict
 }
@@ -187,7 +190,7 @@ func (l *release) end(ctx workflow.Context) (spec.Status, error) {
 		if key := t.request.Connection.Key; key != "" && !slices.Contains(forgotten, key) {
 			forgotten = append(forgotten, key)
 			if err := forget(ctx, key); err != nil {
-				status.Warnings = withNew(status.Warnings, []string{"Serin could not " + activities.Message(err)})
+				status.Warnings = withNew(status.Warnings, []string{activities.CouldNot(err)})
 			}
 		}
 	}

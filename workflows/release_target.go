@@ -12,6 +12,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/serin-rollouts/serin/internal/protocol"
+	"github.com/serin-rollouts/serin/internal/seal"
 	"github.com/serin-rollouts/serin/internal/words"
 	"github.com/serin-rollouts/serin/spec"
 )
@@ -33,6 +34,9 @@ type target struct {
 	passes    int
 	failing   bool
 	promotion spec.Promotion
+	undoing   bool
+	// size is that of its request, as Temporal stores it.
+	size int
 }
 
 func newTarget(release spec.ReleaseRequest, written spec.WaveTarget, wave, place int) (*target, error) {
@@ -52,6 +56,7 @@ func newTarget(release spec.ReleaseRequest, written spec.WaveTarget, wave, place
 		Wave: wave, Context: written.Context, Cluster: written.Cluster, Namespace: request.Namespace, Deployment: request.Deployment,
 		Change: memo.Change, Outcome: spec.Planned, Phase: spec.PhasePlanning,
 	}}
+	t.size = seal.Size(request) //workflowcheck:ignore it only measures
 	if written.Cluster != "" {
 		t.taskQueue = protocol.TaskQueue(written.Cluster)
 	}
@@ -77,6 +82,22 @@ func (t *target) start(ctx workflow.Context, story string, request spec.Request)
 	return workflow.ExecuteChildWorkflow(workflow.WithChildOptions(ctx, options), story, request)
 }
 
+// startInTurn keeps the children that one workflow task starts below Temporal's 4 MB for a task's commands.
+func (l *release) startInTurn(ctx workflow.Context, t *target, story string) workflow.ChildWorkflowFuture {
+	const largestBatch = 3 << 20
+	fits := func() bool { return l.starting == 0 || l.starting+t.size <= largestBatch }
+	if !fits() && workflow.GetVersion(ctx, "children-start-in-batches", workflow.DefaultVersion, 1) == 1 {
+		_ = workflow.Await(ctx, fits) // ctx never ends
+	}
+	l.starting += t.size
+	child := t.start(ctx, story, t.request)
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		_ = child.GetChildWorkflowExecution().Get(ctx, nil) // its result says why it did not start
+		l.starting -= t.size
+	})
+	return child
+}
+
 // resultOf has an outcome for every way in which a child can end.
 func resultOf(ctx workflow.Context, child workflow.ChildWorkflowFuture) (status spec.Status) {
 	err := child.Get(ctx, &status)
@@ -100,7 +121,7 @@ func (l *release) plan(ctx workflow.Context, t *target) {
 		l.note(t, spec.Status{Outcome: spec.Refused, Cause: spec.CauseInvalid, Reason: "only the serin command can read a kubeconfig context: name a cluster"})
 		return
 	}
-	result := resultOf(ctx, t.start(ctx, protocol.PlanWorkflow, t.request))
+	result := resultOf(ctx, l.startInTurn(ctx, t, protocol.PlanWorkflow))
 	if t.Cluster = cmp.Or(result.Cluster, t.Cluster); result.Outcome == spec.Planned {
 		t.Change, result.Reason, result.Next = cmp.Or(result.Change, t.Change), "not started", nil
 	}

@@ -2,6 +2,7 @@ package workflows_test
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
 	"time"
 
@@ -28,6 +29,9 @@ func release(t *testing.T, fields string) (status spec.Status, undone []time.Dur
 		switch {
 		case request.Undo:
 			undone = append(undone, workflow.Now(ctx).Sub(began))
+			if request.Deployment == "stuck" {
+				return spec.Status{}, workflow.Sleep(ctx, forEver)
+			}
 		case !request.At.IsZero() && request.At.Before(workflow.Now(ctx)):
 			return spec.Status{Outcome: spec.Refused}, nil
 		case request.Deployment == "bad":
@@ -60,4 +64,22 @@ func TestTargetWhoseWorkersAreGoneHoldsUpNeitherTheUndoNorTheEnd(t *testing.T) {
 	assert.Equal(t, []time.Duration{2 * time.Minute}, undone)
 	assert.Equal(t, 32*time.Minute, took(status))
 	assert.Equal(t, []string{"default/lost on us: Follow it: serin watch lost -n default --cluster us"}, status.Next)
+}
+
+func TestUndoThatHangsHoldsUpEarlierWavesOnlyForTheReadyTimeout(t *testing.T) {
+	status, undone := release(t, `"onFailure": "undo", "waves": [{"targets": [{"cluster": "eu", "deployment": "shop"}]},
+		{"targets": [{"cluster": "us", "deployment": "stuck"}]}, {"targets": [{"cluster": "eu", "deployment": "bad"}]}]`)
+
+	assert.Equal(t, []time.Duration{0, 5 * time.Minute}, undone)
+	assert.Equal(t, spec.NeedsAttention, status.Outcome)
+	assert.Equal(t, 30*time.Minute, took(status))
+}
+
+func TestReleaseThatWouldOutgrowItsHistoryIsRefused(t *testing.T) {
+	targets := strings.Repeat(`{"cluster": "eu", "deployment": "shop"}, `, 99) + `{"cluster": "eu", "deployment": "mail"}`
+
+	status, _ := release(t, `"rollout": {"env": {"BLOB": "`+strings.Repeat("x", 200<<10)+`"}}, "waves": [{"targets": [`+targets+`]}]`)
+
+	assert.Equal(t, spec.Refused, status.Outcome)
+	assert.Contains(t, status.Reason, "split it")
 }

@@ -3,6 +3,7 @@ package workflows
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"go.temporal.io/sdk/workflow"
 
@@ -14,12 +15,33 @@ import (
 // rollBack undoes what the stopped wave has promoted, and if asked the earlier waves too, last first.
 func (l *release) rollBack(ctx workflow.Context, stoppedAt int) {
 	for wave := stoppedAt; wave >= 1 && (wave == stoppedAt || l.request.OnFailure == spec.OnFailureUndo); wave-- {
-		if promoted := l.chosen(func(t *target) bool { return t.Wave == wave && t.Outcome == spec.Promoted }); len(promoted) > 0 {
+		if promoted := l.chosen(func(t *target) bool { return t.Wave == wave && t.Outcome == spec.Promoted && !t.undoing }); len(promoted) > 0 {
 			l.enter(ctx, spec.PhaseRollingBack, 0, "Wave %d: undoing %s", wave, words.Count(len(promoted), "promotion"))
 			for group := range slices.Chunk(promoted, cmp.Or(int(l.request.Waves[wave-1].MaxParallel), int(l.request.MaxParallel), len(promoted))) {
-				together(ctx, group, l.undo)
+				l.undoGroup(ctx, group)
 			}
 		}
+	}
+}
+
+func undoing(t *target) bool { return t.undoing }
+
+// undoGroup gives its undos as long as their pods may take to become ready. One that takes longer goes on beside the earlier waves'.
+func (l *release) undoGroup(ctx workflow.Context, group []*target) {
+	if workflow.GetVersion(ctx, "slow-undo-holds-up-no-other", workflow.DefaultVersion, 1) == workflow.DefaultVersion {
+		together(ctx, group, l.undo)
+		return
+	}
+	patience := undoPatience
+	for _, t := range group {
+		t.undoing, patience = true, max(patience, time.Duration(*t.request.WithDefaults().ReadyTimeout))
+		workflow.Go(ctx, func(ctx workflow.Context) {
+			l.undo(ctx, t)
+			t.undoing = false
+		})
+	}
+	if inTime, _ := awaitFor(ctx, patience, "the undos", func() bool { return !slices.ContainsFunc(group, undoing) }); !inTime {
+		l.tell(ctx, "An undo has not ended within %s: going on with the others", spec.Duration(patience))
 	}
 }
 
@@ -31,7 +53,6 @@ func (l *release) undo(ctx workflow.Context, t *target) {
 			Namespace: released.Namespace, Deployment: released.Deployment, Undo: true, Connection: released.Connection, Member: released.Member,
 			Rollout: spec.Rollout{ReadyTimeout: released.ReadyTimeout, Notify: released.Notify, Force: true}, // it takes back only this release's own change
 		})
-		// A whole rolling update may be slow, and the earlier waves must not go back before it.
 		if inTime, _ := awaitFor(ctx, endPatience, "an undo", child.IsReady); !inTime {
 			l.giveUpOn(t, "it was promoted, and its undo has not ended")
 			return

@@ -49,6 +49,14 @@ func (l *release) pinConnection(ctx workflow.Context) {
 
 // planAll goes on past a refusal, so that one run shows them all.
 func (l *release) planAll(ctx workflow.Context) {
+	size := 0
+	for _, t := range l.targets {
+		size += t.size
+	}
+	if size > protocol.LargestRelease && workflow.GetVersion(ctx, "large-release-is-refused", workflow.DefaultVersion, 1) == 1 {
+		l.stop(verdict.New(spec.Refused, spec.CauseInvalid, "its targets' requests come to %d MiB, and a release's history has room for %d: "+
+			"split it into several", size>>20, protocol.LargestRelease>>20))
+	}
 	for group := range slices.Chunk(l.targets, plannedTogether) {
 		if l.stopped != nil {
 			return
@@ -130,7 +138,7 @@ func (l *release) rollOut(ctx workflow.Context, t *target, group []*target) {
 	if !t.request.At.After(workflow.Now(ctx)) { // it was for the release's start
 		t.request.At = time.Time{}
 	}
-	child := t.start(ctx, protocol.RolloutWorkflow, t.request)
+	child := l.startInTurn(ctx, t, protocol.RolloutWorkflow)
 	over := func() bool { return child.IsReady() || l.stopped != nil }
 	for round := 1; round <= waveRounds; round++ {
 		allPassed := func() bool { return !slices.ContainsFunc(group, func(t *target) bool { return t.passes < round }) }

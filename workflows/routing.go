@@ -103,9 +103,19 @@ func (r *rollout) shift(ctx workflow.Context, split route.Split) (err error) {
 		return verdict.New(spec.Inconclusive, spec.CauseRouteRejected, "%s", objection.Why)
 	}
 	if err == nil {
-		r.status.Pods.Share = float64(split.Weight)
+		r.status.Pods.Share = r.realShare(split.Weight)
 	}
 	return err
+}
+
+// realShare differs from the weight where a gateway takes only small numbers.
+func (r *rollout) realShare(weight spec.Percent) float64 {
+	for _, step := range r.plan.Steps {
+		if step.Weight == weight {
+			return step.Share
+		}
+	}
+	return float64(weight)
 }
 
 func describeSplit(split route.Split) string {
@@ -144,7 +154,7 @@ func (r *rollout) guardOnce(ctx workflow.Context) error {
 		return err
 	}
 	switch {
-	case r.continuing: // the next run sees the same
+	case r.continuing, r.madeRoom: // the next run sees the same, or the canary has left on purpose
 		return nil
 	case trouble.Starved:
 		return r.withRoutes(ctx, func() error { return r.relieveCanary(ctx) })

@@ -153,7 +153,7 @@ func (s scaling) scale(ctx workflow.Context, plan activities.PlannedResize) bool
 	}
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 	if r.result.Result, err = get[json.RawMessage](reading(ctx, "Read "+r.String()), do.ShowWorkload, r.Resizing, predicted); err != nil && ending.Outcome.ExitCode() == 0 {
-		r.warn("Serin could not " + activities.Message(err))
+		r.warn(activities.CouldNot(err))
 	}
 	r.result.Duration = since(ctx, began)
 	return r.file(r.result, ending)

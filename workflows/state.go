@@ -43,6 +43,8 @@ type rollout struct {
 	peak     int32
 	weight   spec.Percent
 	fullLoad bool
+	// madeRoom is set once the canary's pods have gone ahead of the promotion's end.
+	madeRoom bool
 	size     activities.Scaled
 	resizing workflow.Mutex
 	// following is set while the watch acts on what it has seen.

@@ -19,7 +19,8 @@ func (r *rollout) watch(ctx workflow.Context) {
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		defer r.watching.Done()
 		for changes := 0; ; changes++ {
-			if err := r.followStable(ctx, settlingTime(changes)); err != nil {
+			err := r.followStable(ctx, settlingTime(changes))
+			if err != nil && !r.missesTheCanary(activities.VerdictOf(err)) {
 				// A fault found in the same moment as the end still counts.
 				if ctx.Err() == nil || activities.VerdictOf(err) != nil {
 					r.stop(r.verdictFor(err))
@@ -50,7 +51,7 @@ func (r *rollout) followStable(ctx workflow.Context, settle time.Duration) error
 	if seen.Updated && !r.passed {
 		return verdict.New(spec.Aborted, spec.CauseStableChanged, "someone gave %s this template before the canary had passed, and that change stands", r.request.Deployment)
 	}
-	if seen.Replicas == before.Replicas || r.request.Undo {
+	if seen.Replicas == before.Replicas || r.request.Undo || r.madeRoom {
 		return nil
 	}
 	r.status.Pods.Stable = spec.PodCount{Ready: seen.Ready, Desired: seen.Replicas}

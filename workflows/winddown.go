@@ -109,7 +109,7 @@ func (r *rollout) rollBackStable(ctx workflow.Context, ending *verdict.Verdict, 
 		r.status.Next = append(r.status.Next, "Revert the change where it was made")
 		return needsAttention(spec.CauseStableUnhealthy, ending, "someone else gave "+name+" this template, so Serin will not take it back"), !interrupted
 	}
-	canaryServes := r.made.Canary != "" && (!interrupted || r.made.Recreates)
+	canaryServes := r.made.Canary != "" && !r.madeRoom && (!interrupted || r.made.Recreates)
 	var leaving workflow.Future
 	if !canaryServes && r.made.Canary != "" {
 		leaving = r.takeTrafficOff(ctx)

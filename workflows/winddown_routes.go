@@ -45,7 +45,7 @@ func (r *rollout) awaitDrained(ctx workflow.Context) error {
 	}
 	objection, err := get[activities.Objection](waitingToClean(ctx, "Wait for the gateway to accept that"), do.AwaitRoutes, r.subject, routes.Shifted, workflow.Now(ctx).Add(patience))
 	if err != nil {
-		objection.Why = "Serin could not " + activities.Message(err)
+		objection.Why = activities.CouldNot(err)
 	}
 	if objection.Why != "" && routes.Served {
 		doubt := fmt.Errorf("the gateway may still be sending to the canary: %s", objection.Why)

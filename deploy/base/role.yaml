@@ -30,6 +30,7 @@ rules:
   - {apiGroups: [apps], resources: [deployments/scale, replicasets/scale, statefulsets/scale], verbs: [get, patch]}
   - {apiGroups: [""], resources: [replicationcontrollers/scale], verbs: [get, patch]}
   # Optional: docs/permissions.md says what is lost without each.
+  - {apiGroups: [""], resources: [pods], verbs: [create]} # only as a dry run
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create, list]}
   - {apiGroups: [gateway.networking.k8s.io], resources: [gateways, gatewayclasses], verbs: [get]}

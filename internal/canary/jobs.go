@@ -1,12 +1,18 @@
 package canary
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
 
 	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/spec"
@@ -54,10 +60,7 @@ func (p *planner) deriveJobs() {
 		}
 		pod := check.Job.Pod.DeepCopy()
 		if pod == nil {
-			pod = &corev1.PodSpec{
-				Containers:       []corev1.Container{{Name: "test", Image: check.Job.Image, Command: check.Job.Command}},
-				ImagePullSecrets: p.plan.Stable.Templates.New.Spec.ImagePullSecrets, AutomountServiceAccountToken: new(false),
-			}
+			pod = p.defaultJobPod(*check.Job)
 		}
 		pod.RestartPolicy = corev1.RestartPolicyNever
 		for _, container := range template.Containers(pod) {
@@ -73,4 +76,66 @@ func (p *planner) deriveJobs() {
 		}}}
 		p.plan.Jobs = append(p.plan.Jobs, job)
 	}
+	p.letJobsThrough()
+}
+
+// defaultJobPod meets the restricted Pod Security Standard. It has stable's user if that names one, as some clusters allow only a range.
+func (p *planner) defaultJobPod(check spec.JobCheck) *corev1.PodSpec {
+	const nobody = 65534
+	user := int64(nobody)
+	if p.Pod != nil {
+		ofPod := ptr.Deref(p.Pod.Spec.SecurityContext, corev1.PodSecurityContext{}).RunAsUser
+		ofContainer := ptr.Deref(p.Pod.Spec.Containers[0].SecurityContext, corev1.SecurityContext{}).RunAsUser
+		user = cmp.Or(ptr.Deref(ofContainer, 0), ptr.Deref(ofPod, 0), user)
+	}
+	return &corev1.PodSpec{
+		Containers: []corev1.Container{{Name: "test", Image: check.Image, Command: check.Command, SecurityContext: &corev1.SecurityContext{
+			RunAsNonRoot: new(true), RunAsUser: &user, AllowPrivilegeEscalation: new(false),
+			Capabilities:   &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+		}}},
+		ImagePullSecrets: p.plan.Stable.Templates.New.Spec.ImagePullSecrets, AutomountServiceAccountToken: new(false),
+	}
+}
+
+// letJobsThrough adds a NetworkPolicy only for an end that is isolated already, where a policy can only allow more.
+func (p *planner) letJobsThrough() {
+	var names []string
+	isolatesJob := false
+	for _, job := range p.plan.Jobs {
+		names, isolatesJob = append(names, job.Name), isolatesJob || p.isolated(job.Spec.Template.Labels, networkingv1.PolicyTypeEgress)
+	}
+	if len(names) == 0 {
+		return
+	}
+	canary := metav1.LabelSelector{MatchLabels: p.target.Labels()}
+	jobs := metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: jobLabel, Operator: metav1.LabelSelectorOpIn, Values: names}}}
+	add := func(suffix string, policy networkingv1.NetworkPolicySpec) {
+		metadata := p.target.Metadata(derive(p.Stable.Name+suffix, p.target.ID), p.Stable.Labels)
+		p.plan.Policies = append(p.plan.Policies, networkingv1.NetworkPolicy{ObjectMeta: metadata, Spec: policy})
+		p.note("NetworkPolicy %s lets the checks' Jobs reach the canary", metadata.Name)
+	}
+	if p.isolated(p.podLabels, networkingv1.PolicyTypeIngress) {
+		add("-from-checks", networkingv1.NetworkPolicySpec{
+			PodSelector: canary, PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress},
+			Ingress: []networkingv1.NetworkPolicyIngressRule{{From: []networkingv1.NetworkPolicyPeer{{PodSelector: &jobs}}}},
+		})
+	}
+	if isolatesJob {
+		dns := new(intstr.FromInt32(53))
+		add("-checks", networkingv1.NetworkPolicySpec{
+			PodSelector: jobs, PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeEgress},
+			Egress: []networkingv1.NetworkPolicyEgressRule{
+				{To: []networkingv1.NetworkPolicyPeer{{PodSelector: &canary}}},
+				{Ports: []networkingv1.NetworkPolicyPort{{Protocol: new(corev1.ProtocolUDP), Port: dns}, {Protocol: new(corev1.ProtocolTCP), Port: dns}}},
+			},
+		})
+	}
+}
+
+// isolated counts the policies that are copied for the canary too.
+func (p *planner) isolated(pod labels.Set, direction networkingv1.PolicyType) bool {
+	return slices.ContainsFunc(slices.Concat(p.Policies, p.plan.Policies), func(policy networkingv1.NetworkPolicy) bool {
+		return slices.Contains(policy.Spec.PolicyTypes, direction) && selectorOf(&policy.Spec.PodSelector).Matches(pod)
+	})
 }

@@ -68,6 +68,11 @@ func serviceNames(services []corev1.Service) string {
 func (p *planner) chooseLabels() {
 	p.podLabels = labels.Merge(labels.Merge(p.newLabels, p.request.Canary.PodLabels), p.target.Labels())
 	services := p.ServicesOf(p.podLabels)
+	for _, service := range p.ServicesOf(p.Stable.Spec.Template.Labels) {
+		if p.request.Traffic.Mode != spec.TrafficNone {
+			p.plan.Stable.Services = append(p.plan.Stable.Services, service.Name)
+		}
+	}
 	if p.request.Traffic.Mode == spec.TrafficPods {
 		p.joinServices(services)
 	} else {
@@ -87,12 +92,13 @@ func (p *planner) joinServices(services []corev1.Service) {
 	} else {
 		p.note("Canary pods join Service %s, and get their share of new connections", serviceNames(services))
 	}
-	if p.stableHPA == nil || p.PoliciesHidden || !floorCanBeHeld(p.stableHPA) {
+	subsetsHidden := slices.ContainsFunc(p.UnreadPolicies, func(u UnreadPolicies) bool { return u.Kind.HasSubsets() && !u.Elsewhere })
+	if p.stableHPA == nil || p.PoliciesHidden || subsetsHidden || !floorCanBeHeld(p.stableHPA) {
 		return
 	}
-	inUse := slices.Concat(selectorKeys(serviceSelectors(services)...), p.policyKeys())
+	inUse := slices.Concat(selectorKeys(serviceSelectors(services)...), p.policyKeys(), p.subsetKeys())
 	free := slices.DeleteFunc(selectorKeys(p.selector), func(key string) bool { return slices.Contains(inUse, key) })
-	if parted, ok := part(p.podLabels, []labels.Selector{p.selector}, free, nil); ok && p.hpaMatching(parted) == nil {
+	if parted, ok := part(p.podLabels, []labels.Selector{p.selector}, free, nil, p.monitorKeys()); ok && p.hpaMatching(parted) == nil {
 		p.relabel(parted)
 		p.plan.HoldFloor = true
 	}
@@ -104,7 +110,7 @@ func (p *planner) leaveServices(services []corev1.Service) {
 		return
 	}
 	selectors := append(serviceSelectors(services), p.selector)
-	parted, ok := part(p.podLabels, selectors, selectorKeys(selectors...), p.policyKeys())
+	parted, ok := part(p.podLabels, selectors, selectorKeys(selectors...), p.policyKeys(), p.monitorKeys())
 	if !ok {
 		p.refuse("no change of labels takes a pod out of the selector %q, which --traffic %s needs: use --traffic pods", p.selector, p.request.Traffic.Mode)
 		return
@@ -129,8 +135,8 @@ func (p *planner) relabel(parted labels.Set) {
 }
 
 // part changes some of the keys so that none of the selectors matches: as few
-// of the costly ones as it can, and then as few as it can.
-func part(pod labels.Set, selectors []labels.Selector, keys, costly []string) (labels.Set, bool) {
+// that policies use as it can, then as few that monitors use, and then as few as it can.
+func part(pod labels.Set, selectors []labels.Selector, keys, ofPolicies, ofMonitors []string) (labels.Set, bool) {
 	keys = slices.DeleteFunc(keys, func(key string) bool { return !pod.Has(key) || key == TrackLabel || key == RolloutLabel })
 	keys = keys[:min(len(keys), mostKeysTried)]
 	var best labels.Set
@@ -145,7 +151,10 @@ func part(pod labels.Set, selectors []labels.Selector, keys, costly []string) (l
 			if onlyNeedsToExist(key, selectors) {
 				delete(changed, key)
 			}
-			if slices.Contains(costly, key) {
+			if slices.Contains(ofPolicies, key) {
+				cost += mostKeysTried * (mostKeysTried + 2)
+			}
+			if slices.Contains(ofMonitors, key) {
 				cost += mostKeysTried
 			}
 		}

@@ -17,6 +17,7 @@ import (
 	"github.com/serin-rollouts/serin/internal/health"
 	"github.com/serin-rollouts/serin/internal/route"
 	"github.com/serin-rollouts/serin/internal/template"
+	"github.com/serin-rollouts/serin/internal/words"
 	"github.com/serin-rollouts/serin/spec"
 )
 
@@ -39,6 +40,11 @@ type Surroundings struct {
 	OtherPolicies  []*Policy
 	UnreadPolicies []UnreadPolicies
 	VPAs           []*VPA
+	// Neighbours are read for pods traffic, and Monitors with a Prometheus.
+	Neighbours Neighbours
+	Monitors   Monitors
+	// Serving are some of stable's ready pods.
+	Serving []*corev1.Pod
 	// Configs are those that the release adds or changes. Users are read only if there are any, and UsersHidden has the kinds that could not be.
 	Configs     []LiveConfig
 	Users       []User
@@ -69,6 +75,8 @@ type Plan struct {
 	Configs  []Config                               `json:"configs,omitempty"`
 	Routes   []Routed                               `json:"routes,omitempty"`
 	Grants   []*gatewayv1.ReferenceGrant            `json:"grants,omitempty"`
+	// Unscraped is set if the monitors by which Prometheus finds stable do not select the canary.
+	Unscraped bool `json:"unscraped,omitempty"`
 	// Jobs are those of the job checks, in order.
 	Jobs []batchv1.Job `json:"jobs,omitempty"`
 	// SameChecksums are saved for an undo, if the release is promoted.
@@ -94,6 +102,11 @@ type Stable struct {
 	Recreates bool `json:"recreates,omitempty"`
 	// Restarts is set when only configuration changes, and the new template is the old one with a stamp.
 	Restarts bool `json:"restarts,omitempty"`
+	// Services are those through which requests come, if the canary gets any.
+	Services []string `json:"services,omitempty"`
+	// Exclusive is set when a new pod cannot share a node with one of the canary's.
+	Exclusive    bool                `json:"exclusive,omitempty"`
+	ExitsAtStart health.ExitsAtStart `json:"exitsAtStart,omitempty"`
 }
 
 type planner struct {
@@ -123,6 +136,7 @@ func NewPlan(target Target, request spec.Request, around Surroundings, tested co
 		Recreates: stopsAllPods(stable),
 	}
 	p.checkTarget()
+	p.allowExitsAtStart()
 	p.checkOtherWriters()
 	p.checkSelectors()
 	p.checkPorts()
@@ -140,6 +154,7 @@ func NewPlan(target Target, request spec.Request, around Surroundings, tested co
 	p.findStableHPA()
 	p.chooseLabels()
 	p.chooseAutoscaling()
+	p.countNeighbours()
 	p.sizeSteps()
 	p.deriveDeployment()
 	p.deriveConfigs()
@@ -149,6 +164,8 @@ func NewPlan(target Target, request spec.Request, around Surroundings, tested co
 	p.deriveRoutes()
 	p.deriveJobs()
 
+	p.checkMonitors()
+	p.checkExclusive()
 	p.checkRunaway()
 	p.checkRouteCapacity()
 	p.checkOtherPolicies()
@@ -176,6 +193,13 @@ func (p *planner) sizeSteps() {
 		if sizedOnPurpose := sizing.Fixed > 0 || pods == sizing.Min; farOff && !warned && !sizedOnPurpose && sizing.Traffic == spec.TrafficPods && stable > 0 {
 			p.warn("step %d asks for %d %% and gets %g %%: the share is a ratio of pods, %d canary to %d stable; --route gives exact shares", i+1, step.Weight, share, pods, stable)
 			warned = true
+		}
+	}
+	for i := 1; i < len(p.plan.Steps) && sizing.Traffic == spec.TrafficPods && sizing.Fixed == 0; i++ {
+		if before, step := p.plan.Steps[i-1], p.plan.Steps[i]; before.Weight != step.Weight && before.Share == step.Share {
+			p.note("With %s in stable, the steps of %d %% and %d %% are both really %g %%: --route gives exact shares",
+				words.Count(stable, "pod"), before.Weight, step.Weight, step.Share)
+			break
 		}
 	}
 }

@@ -46,6 +46,18 @@ func (p *planner) policyKeys() []string {
 	return selectorKeys(slices.DeleteFunc(selectors, func(selector labels.Selector) bool { return !selector.Matches(p.newLabels) })...)
 }
 
+// subsetKeys are the labels by which Istio sends stable's pods their requests. A pod in no subset gets none.
+func (p *planner) subsetKeys() (keys []string) {
+	for _, policy := range p.OtherPolicies {
+		for _, subset := range specAs[struct{ Subsets []struct{ Labels labels.Set } }](policy.Spec).Subsets {
+			if selector := labels.SelectorFromSet(subset.Labels); policy.kind().HasSubsets() && selector.Matches(p.newLabels) {
+				keys = append(keys, selectorKeys(selector)...)
+			}
+		}
+	}
+	return keys
+}
+
 // derivePolicies copies the NetworkPolicies that changed labels would take the canary out of.
 func (p *planner) derivePolicies() {
 	if p.PoliciesHidden && !labels.SelectorFromSet(p.newLabels).Matches(p.podLabels) {

@@ -48,6 +48,9 @@ var (
 // SelectsPods reports whether Serin knows how it selects pods by their labels.
 func (k PolicyKind) SelectsPods() bool { return podSelectorReaders[k] != nil }
 
+// HasSubsets reports whether it divides the pods of a Service by their labels.
+func (k PolicyKind) HasSubsets() bool { return k == destinationRule }
+
 // Known kinds are worth a word if they cannot be read.
 func (k PolicyKind) Known() bool { return k.SelectsPods() || slices.Contains(servicePolicies, k) }
 

@@ -43,7 +43,9 @@ func (p *planner) deriveRoutes() {
 		if routed.Backends.Mirror = p.request.Traffic.Mode == spec.TrafficMirror; routed.Backends.Mirror {
 			p.checkMirroring(routed.Ref)
 		}
+		routed.Backends.MaxWeight = r.MaxWeight()
 		p.checkRoute(r, routed.Backends)
+		p.roundShares(r, routed.Backends)
 		p.deriveGrant(routed, routed.Backends.Stable(r.Spec.Rules))
 		p.plan.Routes, names = append(p.plan.Routes, routed), append(names, routed.String())
 	}
@@ -52,6 +54,20 @@ func (p *planner) deriveRoutes() {
 		return
 	}
 	p.note("The canary gets its share through %s. Callers of the Service itself stay on stable", words.List(names))
+}
+
+// roundShares shows what the steps come to where a gateway takes only small weights.
+func (p *planner) roundShares(r *route.Route, backends route.Backends) {
+	var rounded []string
+	for i := range p.plan.Steps {
+		step := &p.plan.Steps[i]
+		if share := backends.RealShare(r.Spec.Rules, step.Weight); backends.MaxWeight > 0 && share != float64(step.Weight) {
+			step.Share, rounded = share, append(rounded, fmt.Sprintf("%d %% as %g %%", step.Weight, share))
+		}
+	}
+	if len(rounded) > 0 {
+		p.warn("the gateway of %s takes weights up to %d, which gives %s", r.Ref(), backends.MaxWeight, words.List(rounded))
+	}
 }
 
 // checkMirroring is strict, as a gateway may answer a rule whose filter it does not know with errors.
@@ -73,6 +89,9 @@ func (p *planner) checkRoute(r *route.Route, backends route.Backends) {
 		p.refuse("%s sends nothing to a Service of %s (%s): check --route", r.Ref(), p.Stable.Name, serviceNames(p.ServicesOf(p.Stable.Spec.Template.Labels)))
 	case why != "":
 		p.refuse("%s is not in force, as %s: fix the route or its gateway first", r.Ref(), why)
+	}
+	if r.Unconfirmed() {
+		p.note("The gateway of %s does not say when it has applied a change, so Serin gives it %s for each", r.Ref(), route.SettlesIn)
 	}
 	p.checkSharedServices(services)
 	if writer := ownership.OtherWriter(r); writer != "" {

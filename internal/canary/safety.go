@@ -2,6 +2,7 @@ package canary
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -40,6 +41,14 @@ func (p *planner) checkStableHealth() {
 	case status.UpdatedReplicas < status.Replicas:
 		p.refuseUnlessForced(fmt.Sprintf("%s is in the middle of another update, with %d of %s updated",
 			p.Stable.Name, status.UpdatedReplicas, words.Count(status.Replicas, "pod")), "wait until that ends, run `serin undo`")
+	}
+}
+
+func (p *planner) allowExitsAtStart() {
+	p.plan.Stable.ExitsAtStart = health.ExitsAtStartOf(p.Serving)
+	for _, name := range slices.Sorted(maps.Keys(p.plan.Stable.ExitsAtStart)) {
+		p.warn("container %s of stable's pods exited before it was first ready, so a new pod's may do so %s without failing the release",
+			name, words.Count(p.plan.Stable.ExitsAtStart[name], "time"))
 	}
 }
 

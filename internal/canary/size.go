@@ -15,6 +15,8 @@ type Sizing struct {
 	Max     int32            `json:"max,omitempty"`
 	// StableMax is that of stable's HPA.
 	StableMax int32 `json:"stableMax,omitempty"`
+	// Others is how many pods of other workloads were behind the Service at the plan.
+	Others int32 `json:"others,omitempty"`
 	// Autoscaled canaries have an HPA, which may grow them beyond what a step needs.
 	Autoscaled bool `json:"autoscaled,omitempty"`
 }
@@ -65,5 +67,5 @@ func (s Sizing) Share(canary, stable int32) float64 {
 	if s.Traffic != spec.TrafficPods || canary == 0 {
 		return 0
 	}
-	return math.Round(1000*float64(canary)/float64(canary+stable)) / 10
+	return math.Round(1000*float64(canary)/float64(canary+stable+s.Others)) / 10
 }

@@ -121,6 +121,12 @@ func (r *Runner) clear(place int) bool {
 	}
 }
 
+// hasNothingToRead reports a check that has spoken before, and of which no further reading is on its way.
+func (r *Runner) hasNothingToRead(place int) bool {
+	return r.state.Checks[place].State != spec.CheckPending &&
+		slices.ContainsFunc(r.schedules, func(s *schedule) bool { return s.idle && slices.Contains(s.places, place) })
+}
+
 func (r *Runner) timedOut() bool { return r.state.Waited > time.Duration(r.plan.EvidenceTimeout) }
 
 // giveUpOn returns nil while the check may yet clear in time.
@@ -146,6 +152,8 @@ func (r *Runner) giveUpOn(place int) *verdict.Verdict {
 			return verdict.New(spec.Inconclusive, spec.CauseInDoubt, "check %s is still in doubt: %s", check.Name, status.Summary)
 		}
 		return nil
+	case r.timedOut() && r.hasNothingToRead(place):
+		return verdict.New(spec.Inconclusive, spec.CauseNoData, "check %s had no ready pods to ask about for %s", check.Name, rounded(r.state.Waited))
 	case !r.needsProof(check), isExcused, status.State == spec.CheckPassing: // its last reading is on its way
 		return nil
 	case !r.timedOut() && (!hopeless || status.State != spec.CheckNoData):

@@ -114,7 +114,9 @@ func askPod(ctx context.Context, caller *kube.PodCaller, pod string, check Check
 }
 
 func (r *Runner) urlAsker() asker {
-	transport := &kube.Dispatcher{Client: r.access.Client, Namespace: r.plan.Variables.Namespace, Direct: http.DefaultTransport}
+	direct := r.access.Direct()
+	r.closers = append(r.closers, direct.CloseIdleConnections)
+	transport := &kube.Dispatcher{Client: r.access.Client, Namespace: r.plan.Variables.Namespace, Direct: direct}
 	return func(ctx context.Context, check Check, pods metrics.Pods) (string, error) {
 		address, err := r.access.address(*check.HTTP, r.plan.Variables.with(pods))
 		if err != nil {

@@ -77,6 +77,8 @@ func (m measure) weighProof(r result, numbers string) {
 		r.set(spec.CheckNoData, numbers+"; no canary request in this step yet")
 	case last && m.limitRate > 0 && m.limit.Step.Rate() > m.limitRate:
 		r.doubt(fmt.Sprintf("%s; the canary may be above the limit of %s", numbers, m.limitText))
+	case !m.Satisfied(last) && r.check.BestEffort:
+		r.set(spec.CheckNoData, numbers+"; no sign of harm, and no proof is waited for")
 	case !m.Satisfied(last):
 		r.set(spec.CheckNoData, fmt.Sprintf("%s; needs about %s more", numbers, words.Number(m.Lacks())))
 	case last:

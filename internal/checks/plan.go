@@ -5,6 +5,7 @@ package checks
 
 import (
 	"cmp"
+	"net/http"
 	"net/url"
 	"slices"
 	"time"
@@ -80,6 +81,8 @@ type Access struct {
 	Secret func(_ spec.Secret, sentTo string) (string, error)
 	// Permit fails for a URL that may not be called.
 	Permit func(address string) error
+	// Proxy is the caller's, for what is not reached through the cluster.
+	Proxy func(*http.Request) (*url.URL, error)
 	// Redact hides the values of the pods' env in what they have said.
 	Redact func(string) string
 }
@@ -88,7 +91,15 @@ func (a Access) connect(namespace string, config spec.Prometheus) (*metrics.Prom
 	if err := a.Permit(config.URL); err != nil {
 		return nil, err
 	}
-	return metrics.Connect(a.Client, namespace, config, func(secret spec.Secret) (string, error) { return a.Secret(secret, config.URL) })
+	secrets := func(secret spec.Secret) (string, error) { return a.Secret(secret, config.URL) }
+	return metrics.Connect(a.Client, a.Direct(), namespace, config, secrets)
+}
+
+// Direct returns a new transport, whose idle connections the caller must close.
+func (a Access) Direct() *http.Transport {
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.Proxy = a.Proxy
+	return transport
 }
 
 // address fills in a check's URL. The canary's own Service is always permitted.

@@ -26,6 +26,8 @@ type Planner struct {
 	Services   []corev1.Service
 	// Routed has the canary's Service for each of stable's, if a route divides the requests.
 	Routed map[string]string
+	// Unscraped is set if the monitors by which Prometheus finds stable do not select the canary.
+	Unscraped bool
 
 	Notes, Warnings, Problems []string
 	// NoWitness is set if that is among the problems. It says for each witness why it is missing, and how to add it.

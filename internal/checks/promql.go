@@ -16,7 +16,10 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-const longestQuery = 2000
+const (
+	longestQuery = 2000
+	canaryLabel  = "serin.dev/track=canary"
+)
 
 // tryQuery lets stable's pods stand in for the canary's, which do not exist yet.
 func (p *Planner) tryQuery(ctx context.Context, check *Check) {
@@ -25,17 +28,33 @@ func (p *Planner) tryQuery(ctx context.Context, check *Check) {
 		p.refuse("check %s: %v", check.Name, err)
 		return
 	}
+	p.checkWarmup(*check)
 	named := strings.Contains(check.PromQL.Query, p.Variables.Canary) // it can find nothing until there is one
 	hasVariable := strings.Contains(check.PromQL.Query, ".Canary") || strings.Contains(check.PromQL.Query, ".ID")
 	if !named && !hasVariable && check.PromQL.PodLabel == "" && !strings.Contains(query, "canary") {
 		p.warn(`check %s does not single out the canary, whose faults may vanish in the whole service's numbers: `+
 			`add pod=~"{{.CanaryPods}}"`, check.Name)
 	}
+	if p.Unscraped && (named || hasVariable) {
+		p.warn("check %s may find no series, as no PodMonitor or ServiceMonitor selects the canary: select %s there too", check.Name, canaryLabel)
+	}
 	switch series, err := p.prometheus.Query(ctx, query); {
 	case err != nil:
 		p.refuse("check %s: %s", check.Name, words.Line(err.Error(), longestMessage))
 	case len(series) == 0 && !named:
 		p.warn("check %s finds nothing when it is tried on stable's pods: check its metric and label names", check.Name)
+	}
+}
+
+// checkWarmup refuses a query that the first step would give up on before it is asked.
+func (p *Planner) checkWarmup(check Check) {
+	if len(p.Request.Steps) == 0 || check.Advisory {
+		return
+	}
+	warmup, hold, timeout := *p.Request.Warmup, *p.Request.Steps[0].Hold, *p.Request.EvidenceTimeout
+	if warmup >= hold+timeout {
+		p.refuse("check %s is first asked after --warmup %s, and step 1 gives up after its hold of %s and --evidence-timeout %s: "+
+			"shorten the warm-up, or lengthen one of those", check.Name, warmup, hold, timeout)
 	}
 }
 

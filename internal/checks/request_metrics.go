@@ -42,7 +42,11 @@ func (p *Planner) findMetrics(ctx context.Context) (*metrics.Found, *absence) {
 
 func (p *Planner) searchMetrics(ctx context.Context) (found *metrics.Found, lookedAt []string, err error) {
 	pods := p.Serving[:min(len(p.Serving), podsSearched)]
-	if p.prometheus != nil {
+	asksPrometheus := p.prometheus != nil && !p.Unscraped
+	if p.prometheus != nil && p.Unscraped {
+		p.note("No PodMonitor or ServiceMonitor selects the canary, so request metrics are read from the pods and not from Prometheus")
+	}
+	if asksPrometheus {
 		if found, err = p.prometheus.Find(ctx, pods, p.Request.Metrics); found != nil || err != nil {
 			return found, nil, err
 		}
@@ -60,7 +64,7 @@ func (p *Planner) searchMetrics(ctx context.Context) (found *metrics.Found, look
 			lookedAt = append(lookedAt, endpoint.String())
 		}
 	}
-	if p.prometheus != nil {
+	if asksPrometheus {
 		lookedAt = append(lookedAt, "Prometheus")
 		p.warn("Prometheus has no request metric for stable's pods, so Serin looks in the pods themselves: " +
 			"check that it scrapes them, and prometheus.podLabel")

@@ -18,6 +18,8 @@ const (
 	pollEvery = time.Second
 	// longestGap between two polls counts as watched time. A longer one means that the machine slept.
 	longestGap = 5 * time.Second
+	// longestRetry is how soon a reading that has failed is tried again.
+	longestRetry = 10 * time.Second
 )
 
 // A schedule says when a reader is read, and how that went.
@@ -154,8 +156,9 @@ func (r *Runner) startIfDue(ctx context.Context, s *schedule, now time.Time, pod
 func (r *Runner) finish(s *schedule, began time.Time, took time.Duration, failure error) {
 	wanted := s.reader.pause()
 	pause := max(wanted, 2*took) // a source that is slow gets time to breathe
-	if failure != nil {
-		pause = max(pause, time.Second)
+	if failure != nil {          // a long interval must not make one error count as a source that is down
+		wanted = min(wanted, longestRetry)
+		pause = max(wanted, 2*took, time.Second)
 	}
 	s.busy, s.asked, s.due = false, began, began.Add(min(pause, max(wanted, took+time.Second)))
 	for _, place := range s.places {

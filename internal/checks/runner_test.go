@@ -63,7 +63,7 @@ func TestOnlyAReadingAfterTheHoldEndsAStep(t *testing.T) {
 
 func downUntil(end time.Duration) func(time.Duration, result) error {
 	return func(began time.Duration, r result) error {
-		if began < end && began != 25*time.Second {
+		if began < end && (began < 30*time.Second || began >= 50*time.Second) {
 			return errors.New("503")
 		}
 		r.pass("well")
@@ -143,4 +143,65 @@ func TestFailuresAreMaskedAndJoined(t *testing.T) {
 		[]spec.FailedRequests{{Status: "500", Route: "/users/<*>", Count: 5}, {Status: "404", Route: "/cart", Count: 4}},
 		failures,
 	)
+}
+
+// rarely is read every five minutes, until it has nothing to read.
+type rarely struct {
+	runner *Runner
+	fails  *int
+	idleAt time.Time
+}
+
+func (rarely) pause() time.Duration { return 5 * time.Minute }
+
+func (r rarely) prepare(now time.Time, _ serving) reading {
+	if now.After(r.idleAt) {
+		return nil
+	}
+	return func(context.Context) (func() error, error) {
+		if *r.fails--; *r.fails >= 0 {
+			return nil, errors.New("a bad moment")
+		}
+		return func() error {
+			r.runner.result(0).pass("fine")
+			return nil
+		}, nil
+	}
+}
+
+func playRarely(t *testing.T, fails int, idleAfter time.Duration) (state State) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		plan, start := Plan{Checks: []Check{{Check: spec.Check{HTTP: &spec.HTTPCheck{}}}}, EvidenceTimeout: spec.Duration(time.Hour)}, time.Now()
+		state = NewState(plan)
+		r := &Runner{plan: plan, goal: Goal{Due: start.Add(4 * hold)}, state: &state, wake: func() {}, finished: make(chan func(), 1)}
+		r.schedules = []*schedule{{places: []int{0}, reader: rarely{r, &fails, start.Add(idleAfter)}}}
+		for done := false; !done; time.Sleep(time.Second) {
+			done, _ = r.Poll(t.Context(), time.Now(), View{})
+			require.Less(t, time.Since(start), 2*time.Hour, "it never ends")
+		}
+	})
+	return state
+}
+
+func TestOneErrorOfASourceThatIsSeldomReadEndsNothing(t *testing.T) {
+	assert.Nil(t, playRarely(t, 1, time.Hour).Verdict)
+}
+
+func TestCheckThatHasPassedAndLostItsPodsTimesOut(t *testing.T) {
+	ending := playRarely(t, 0, hold).Verdict
+
+	require.NotNil(t, ending)
+	assert.Equal(t, spec.CauseNoData, ending.Cause)
+}
+
+func TestQueryWhoseWarmUpOutlastsTheFirstStepIsRefused(t *testing.T) {
+	for warmup, refused := range map[time.Duration]bool{10 * time.Minute: false, 11 * time.Minute: true} {
+		planner := Planner{Request: spec.Request{}.WithDefaults()}
+		planner.Request.Warmup = new(spec.Duration(warmup))
+
+		planner.checkWarmup(Check{})
+
+		assert.Equal(t, refused, len(planner.Problems) > 0, warmup)
+	}
 }

@@ -1,6 +1,7 @@
 package health
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -58,14 +59,28 @@ func WhyPodsNotReady(pods []*corev1.Pod, waited spec.Duration) (excuse *Fault) {
 
 // WhyNotCreated reads a workload's ReplicaFailure. It is nil without one.
 func WhyNotCreated(name, failure string, waited spec.Duration) *Fault {
-	outcome, cause := spec.Failed, spec.CauseNotReady
+	outcome, cause, advice := spec.Failed, spec.CauseNotReady, "Create what the pods need, or change the template or the rule that rejects them"
 	switch {
 	case failure == "":
 		return nil
-	case mentions(failure, "exceeded quota"):
-		outcome, cause = spec.Inconclusive, spec.CauseNoRoom
+	case IsOverQuota(failure):
+		outcome, cause, advice = spec.Inconclusive, spec.CauseNoRoom, ""
 	}
-	return &Fault{Verdict: verdict.New(outcome, cause, "pods of %s could not be created within %s: %s", name, waited, words.Line(failure, longestMessage))}
+	found := verdict.New(outcome, cause, "pods of %s could not be created within %s: %s", name, waited, words.Line(failure, longestMessage))
+	found.Advice = advice
+	return &Fault{Verdict: found}
+}
+
+// IsOverQuota reads the cluster's rejection of a pod, which tells that only in its words.
+func IsOverQuota(rejection string) bool { return mentions(rejection, "exceeded quota") }
+
+// adviceForWaiting is for a container that was never started, whose readiness probe cannot be the cause.
+func adviceForWaiting(pod *corev1.Pod, reason string) string {
+	if reason == "CreateContainerConfigError" {
+		return "Add the Secret, the ConfigMap or the key that the container needs, or correct the template, and run the rollout again"
+	}
+	return fmt.Sprintf("A volume's Secret, ConfigMap or claim may be missing: see `kubectl -n %s get events --field-selector involvedObject.name=%s`",
+		pod.Namespace, pod.Name)
 }
 
 func whyPodNotReady(pod *corev1.Pod, waited spec.Duration) *Fault {
@@ -90,7 +105,9 @@ func whyPodNotReady(pod *corev1.Pod, waited spec.Duration) *Fault {
 		case pullFailed(waiting):
 			return fault(spec.Failed, spec.CauseImagePull, "container "+status.Name+" cannot pull its image: "+waiting.Message)
 		default:
-			return fault(spec.Failed, spec.CauseNotReady, "container "+status.Name+" waits in "+waiting.Reason+" "+waiting.Message)
+			stuck := fault(spec.Failed, spec.CauseNotReady, "container "+status.Name+" waits in "+waiting.Reason+" "+waiting.Message)
+			stuck.Advice = adviceForWaiting(pod, waiting.Reason)
+			return stuck
 		}
 	}
 	if condition(pod, corev1.ContainersReady).Status == corev1.ConditionFalse || condition(pod, corev1.PodReady).Reason == "ReadinessGatesNotReady" {

@@ -20,6 +20,16 @@ func Succeeded(pods []*corev1.Pod, containers []corev1.Container) bool {
 	})
 }
 
+// HasFailed reports whether one of the containers has exited badly. Kubernetes would wait for an injected sidecar to exit too.
+func HasFailed(pods []*corev1.Pod, containers []corev1.Container) bool {
+	return slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
+		return !disrupted(pod) && slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
+			own := slices.ContainsFunc(containers, func(c corev1.Container) bool { return c.Name == status.Name })
+			return own && status.State.Terminated != nil && status.State.Terminated.ExitCode != 0
+		})
+	})
+}
+
 // LatestRun points at the log of a container that has run in the newest of a Job's pods, one that failed if there is any.
 // It has no verdict yet, and is nil if none has run.
 func LatestRun(pods []*corev1.Pod) (run *Fault) {

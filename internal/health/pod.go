@@ -41,8 +41,13 @@ func FirstFault(pods []*corev1.Pod) *Fault { return FirstFaultAfter(pods, time.T
 
 // FirstFaultAfter overlooks the exits up to a moment on the cluster's clock.
 func FirstFaultAfter(pods []*corev1.Pod, moment time.Time) *Fault {
-	isNew := func(status corev1.ContainerStatus) bool {
-		return moment.IsZero() || exitTime(status).IsZero() || exitTime(status).After(moment)
+	return firstFault(pods, moment, nil)
+}
+
+func firstFault(pods []*corev1.Pod, moment time.Time, allowed ExitsAtStart) *Fault {
+	counts := func(pod *corev1.Pod, status corev1.ContainerStatus, fault *Fault) bool {
+		isNew := moment.IsZero() || exitTime(status).IsZero() || exitTime(status).After(moment)
+		return fault != nil && isNew && (fault.Cause != spec.CauseCrash || !allowed.allows(pod, status))
 	}
 	for _, pod := range pods {
 		if fault := diskFault(pod); fault != nil && (moment.IsZero() || LastExit([]*corev1.Pod{pod}).After(moment)) {
@@ -52,12 +57,12 @@ func FirstFaultAfter(pods []*corev1.Pod, moment time.Time) *Fault {
 			continue
 		}
 		for _, status := range pod.Status.InitContainerStatuses {
-			if fault := containerFault(pod, status, !isSidecar(pod, status.Name)); fault != nil && isNew(status) {
+			if fault := containerFault(pod, status, !isSidecar(pod, status.Name)); counts(pod, status, fault) {
 				return fault
 			}
 		}
 		for _, status := range pod.Status.ContainerStatuses {
-			if fault := containerFault(pod, status, false); fault != nil && isNew(status) {
+			if fault := containerFault(pod, status, false); counts(pod, status, fault) {
 				return fault
 			}
 		}
@@ -160,6 +165,11 @@ func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodConditio
 // Serving reports whether a Service sends the pod requests.
 func Serving(pod *corev1.Pod) bool {
 	return pod.DeletionTimestamp == nil && condition(pod, corev1.PodReady).Status == corev1.ConditionTrue
+}
+
+// Unschedulable reports whether the scheduler has found no node for the pod.
+func Unschedulable(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && condition(pod, corev1.PodScheduled).Reason == corev1.PodReasonUnschedulable
 }
 
 // CountServing counts the pods that are Serving.

@@ -133,7 +133,7 @@ func (c *Connections) Forget(key string) error {
 func (c *Connections) Sweep(savedBefore time.Time) error {
 	entries, err := os.ReadDir(c.home.connectionsDir())
 	for _, entry := range entries {
-		if info, statErr := entry.Info(); statErr == nil && entry.Name() != DefaultKey && info.ModTime().Before(savedBefore) {
+		if info, statErr := entry.Info(); statErr == nil && strings.TrimSuffix(entry.Name(), variablesSuffix) != DefaultKey && info.ModTime().Before(savedBefore) {
 			err = errors.Join(err, c.Forget(entry.Name()), removeIfThere(filepath.Join(c.home.connectionsDir(), entry.Name())))
 		}
 	}

@@ -90,7 +90,9 @@ func patch[T metav1.Object](ctx context.Context, objects Objects[T], name string
 	if err != nil {
 		return none, fmt.Errorf("encode a patch for %s: %w", name, err)
 	}
-	return objects.Patch(ctx, name, types.JSONPatchType, data, metav1.PatchOptions{FieldManager: ownership.Manager, DryRun: dryRun})
+	// Else a server drops a field that it does not know, such as the percentage of a mirror.
+	options := metav1.PatchOptions{FieldManager: ownership.Manager, DryRun: dryRun, FieldValidation: metav1.FieldValidationStrict}
+	return objects.Patch(ctx, name, types.JSONPatchType, data, options)
 }
 
 // OnFreshRead repeats a read and its write while they lose the race with another writer.

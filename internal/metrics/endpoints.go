@@ -124,11 +124,31 @@ type monitorEndpoint struct {
 }
 
 func (m *monitor) selects(object metav1.Object) bool {
+	return m.selectorIn(object.GetNamespace()).Matches(labels.Set(object.GetLabels()))
+}
+
+func (m *monitor) selectorIn(namespace string) labels.Selector {
 	namespaces := m.Spec.NamespaceSelector
-	here := namespaces.Any || slices.Contains(namespaces.MatchNames, object.GetNamespace()) ||
-		len(namespaces.MatchNames) == 0 && m.Namespace == object.GetNamespace()
+	here := namespaces.Any || slices.Contains(namespaces.MatchNames, namespace) || len(namespaces.MatchNames) == 0 && m.Namespace == namespace
 	selector, err := metav1.LabelSelectorAsSelector(&m.Spec.Selector)
-	return here && err == nil && selector.Matches(labels.Set(object.GetLabels()))
+	if !here || err != nil {
+		return labels.Nothing()
+	}
+	return selector
+}
+
+// MonitorSelectors says which of a namespace's pods and Services the Prometheus operator has scraped.
+func MonitorSelectors(ctx context.Context, client *kube.Client, namespace string) (pods, services []labels.Selector, _ error) {
+	monitors, err := listMonitors(ctx, client, namespace)
+	for _, m := range monitors {
+		if len(m.Spec.PodEndpoints) > 0 {
+			pods = append(pods, m.selectorIn(namespace))
+		}
+		if len(m.Spec.ServiceEndpoints) > 0 {
+			services = append(services, m.selectorIn(namespace))
+		}
+	}
+	return pods, services, err
 }
 
 func monitored(pod *corev1.Pod, services []corev1.Service, monitors []*monitor) (endpoints []kube.Endpoint) {

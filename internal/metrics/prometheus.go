@@ -40,8 +40,8 @@ type Prometheus struct {
 }
 
 // Connect sends no query. A Service without a namespace is looked for in the given one.
-func Connect(client *kube.Client, namespace string, config spec.Prometheus, secrets Secrets) (*Prometheus, error) {
-	p := &Prometheus{config: config, secrets: secrets, direct: http.DefaultTransport.(*http.Transport).Clone()}
+func Connect(client *kube.Client, direct *http.Transport, namespace string, config spec.Prometheus, secrets Secrets) (*Prometheus, error) {
+	p := &Prometheus{config: config, secrets: secrets, direct: direct}
 	p.transport = p.direct
 	if config.BearerToken == nil && config.BasicAuth == nil { // the API server would not pass them on
 		p.transport = &kube.Dispatcher{Client: client, Namespace: namespace, Direct: p.direct}

@@ -36,7 +36,7 @@ func storeThat(t *testing.T, answer http.HandlerFunc) *fakeStore {
 	}))
 	t.Cleanup(server.Close)
 	var err error
-	store.Prometheus, err = Connect(nil, "prod", spec.Prometheus{URL: server.URL}, nil)
+	store.Prometheus, err = Connect(nil, &http.Transport{}, "prod", spec.Prometheus{URL: server.URL}, nil)
 	require.NoError(t, err)
 	t.Cleanup(store.Close)
 	return store

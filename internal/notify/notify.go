@@ -1,15 +1,17 @@
-// Package notify tells Slack, or any webhook, what a rollout has come to.
+// Package notify tells Slack, Teams, Discord, any webhook and the Deployment's Events what a rollout has come to.
 package notify
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/serin-rollouts/serin/spec"
 )
@@ -20,10 +22,7 @@ func Send(ctx context.Context, transport http.RoundTripper, address string, form
 	if err != nil || target.Host == "" {
 		return errors.New("its address is not a URL")
 	}
-	body, err := json.Marshal(notice)
-	if format == spec.NoticeSlack || format == "" && target.Hostname() == spec.SlackHost {
-		body, err = json.Marshal(forSlack(notice))
-	}
+	body, err := encode(cmp.Or(format, spec.FormatFor(target)), notice)
 	if err != nil {
 		return err
 	}
@@ -36,19 +35,22 @@ func Send(ctx context.Context, transport http.RoundTripper, address string, form
 	if err != nil {
 		return err
 	}
-	if _ = response.Body.Close(); response.StatusCode/100 != 2 { // it has nothing to read
+	_ = response.Body.Close() // it has nothing to read
+	switch {
+	case response.StatusCode == http.StatusTooManyRequests:
+		seconds, _ := strconv.ParseFloat(response.Header.Get("Retry-After"), 64) // these services give no date
+		return &ThrottledError{RetryAfter: min(max(time.Duration(seconds*float64(time.Second)), time.Second), longestRetryAfter)}
+	case response.StatusCode/100 != 2:
 		return fmt.Errorf("it answered %d", response.StatusCode)
+	default:
+		return nil
 	}
-	return nil
 }
 
-type slackMessage struct {
-	Text     string `json:"text"`
-	Markdown bool   `json:"mrkdwn"`
-}
+// longestRetryAfter bounds how long a rollout that has ended waits for its notice.
+const longestRetryAfter = 5 * time.Second
 
-// forSlack escapes the three characters by which text could become a link or call a whole channel.
-func forSlack(notice spec.Notice) slackMessage {
-	text := fmt.Sprintf("%s in %s on %s: %s", notice.Deployment, notice.Namespace, notice.Cluster, notice.Text)
-	return slackMessage{Text: strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace(text)}
-}
+// ThrottledError is a webhook's request to be told later.
+type ThrottledError struct{ RetryAfter time.Duration }
+
+func (*ThrottledError) Error() string { return "it answered 429" }

@@ -1,6 +1,8 @@
 package seal
 
 import (
+	"encoding/base64"
+	"encoding/json"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -51,6 +53,19 @@ func Values(arguments []any) (values []string) {
 		return quoted, nil
 	})
 	return values
+}
+
+// Size is at least what a value takes when it is sealed, whether or not this process seals it and however well it compresses.
+func Size[T any](value T) int {
+	const added = 1 + 12 + 16      // the packing, the nonce and the tag
+	data, _ := json.Marshal(value) // it is about to be a payload
+	size := len(data)
+	r := rewriter{change: func(quoted string) (string, error) {
+		size += len(`""`+prefix) + base64.RawURLEncoding.EncodedLen(len(quoted)+added) - len(quoted)
+		return "", nil
+	}}
+	r.write(gjson.ParseBytes(data), nothing)
+	return size
 }
 
 func rewriteAll(payloads []*commonpb.Payload, change func(string) (string, error)) ([]*commonpb.Payload, error) {

@@ -22,6 +22,8 @@ type Query struct {
 	Names          []string
 	Selector       string
 	IgnoreNotFound bool
+	// OrTarget lets a name that no HPA has stand for a target's. It is for the commands that only read.
+	OrTarget bool
 }
 
 // Found has the HPAs that a query chose, and all those beside them.
@@ -47,6 +49,9 @@ func (q Query) Run(ctx context.Context, client *kube.Client) (found Found, _ err
 		matches, err := matcher(catalog, name)
 		if err != nil {
 			return found, err
+		}
+		if q.OrTarget && !slices.ContainsFunc(found.All, func(hpa autoscale.HPA) bool { return matches(&hpa) }) {
+			matches = func(hpa *autoscale.HPA) bool { return hpa.Spec.ScaleTargetRef.Name == name }
 		}
 		there := false
 		for i := range found.All {

@@ -13,6 +13,8 @@ type Verdict struct {
 	Cause   spec.Cause   `json:"cause"`
 	Reason  string       `json:"reason"`
 	Details []string     `json:"details,omitempty"`
+	// Advice is set where the usual one for the cause would mislead.
+	Advice string `json:"advice,omitempty"`
 }
 
 func (v *Verdict) Error() string { return v.Reason }

@@ -46,7 +46,7 @@ func (q *hpaQuery) run(ctx context.Context, a *app, names []string) (*kube.Clien
 	if err != nil {
 		return nil, survey.Found{}, err
 	}
-	if q.Names, q.Selector = names, strings.Join(q.selectors, ","); !q.everywhere {
+	if q.Names, q.Selector, q.OrTarget = names, strings.Join(q.selectors, ","), true; !q.everywhere {
 		q.Namespace = namespace
 	}
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)

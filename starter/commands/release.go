@@ -40,7 +40,7 @@ func (a *app) runRelease(ctx context.Context, documents input.Documents, what *r
 	if a.subject.Release, a.subject.Deployment = request.Name, protocol.ReleaseID(request.Name); err != nil {
 		return err
 	}
-	if err := refuseStrandedRoutes(s.Embedded(), request.Release, how); err != nil {
+	if err := cmp.Or(protocol.CheckReleaseSize(request), refuseStrandedRoutes(s.Embedded(), request.Release, how)); err != nil {
 		return err
 	}
 	for _, warning := range strandedWarning(s, spec.Request{}, how) {

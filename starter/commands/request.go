@@ -9,7 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	corev1 "k8s.io/api/core/v1"
 
+	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
 	"github.com/serin-rollouts/serin/starter/internal/input"
@@ -131,7 +133,10 @@ func (f *requestFlags) apply(request *spec.Request) error {
 	if changeIsKnown {
 		problems = append(problems, f.read.Problems(*request)...)
 	}
-	return verdict.Refusal(spec.CauseInvalid, problems...).Err()
+	if len(problems) == 0 && slices.ContainsFunc(r.Notify, spec.Notification.HasSecretURL) {
+		problems = append(problems, "a notification's url is a secret, and would be stored in Temporal: put it in a variable, and give --notify its name")
+	}
+	return cmp.Or(verdict.Refusal(spec.CauseInvalid, problems...).Err(), protocol.CheckSize(*request, corev1.PodTemplateSpec{}))
 }
 
 // applyPlain is for the flags whose value needs no reading.

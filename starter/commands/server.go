@@ -97,7 +97,8 @@ func (a *app) offerConnection(h home.Home) error {
 		return invalid("%v", err)
 	}
 	a.say("Rollouts that are started from Temporal's UI or CLI go to %s, on task queue %s.", config.Host, protocol.TaskQueue(""))
-	return h.Connections().Save(home.DefaultKey, kubeconfig)
+	connections := h.Connections()
+	return errors.Join(connections.Save(home.DefaultKey, kubeconfig), connections.SaveVariables(home.DefaultKey, nil))
 }
 
 func (a *app) stopServer(cmd *cobra.Command, _ []string) error {

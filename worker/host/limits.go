@@ -3,6 +3,7 @@ package host
 import (
 	"cmp"
 	"fmt"
+	"net/http"
 	"net/url"
 	"os"
 	"slices"
@@ -66,6 +67,10 @@ func (*shared) Pin(wanted spec.Connection) (string, error) {
 }
 
 func (s *shared) Client(string) (*kube.Client, error) { return s.client, nil }
+
+func (*shared) Proxy(_ string, request *http.Request) (*url.URL, error) {
+	return http.ProxyFromEnvironment(request)
+}
 
 func (*shared) Forget(string) error { return nil }
 

@@ -104,6 +104,9 @@ func compare(ctx context.Context, client *kube.Client, entry kube.Entry, other i
 		removed := change.To == "" && (asWritten || strings.HasPrefix(change.Field, "metadata.")) || change.From == "" && (change.To == "{}" || change.To == "null")
 		section, _, _ := strings.Cut(change.Field, ".")
 		released := isTarget && strings.HasPrefix(change.Field, "spec.template.") || other.Released && (section == "data" || section == "binaryData")
+		if !removed && !released && strings.HasPrefix(change.Field, "spec.template.") {
+			result.ReplacesPods = true
+		}
 		if !removed && !released && len(result.Fields) < mostFields {
 			result.State, result.Fields = "differs", append(result.Fields, words.Line(change.Field, longestWhy))
 		}

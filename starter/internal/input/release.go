@@ -5,13 +5,16 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/serin-rollouts/serin/internal/manifest"
+	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/spec"
 )
 
-type releaseFile struct {
+// ReleaseFile is the shape of a file of the kind Release.
+type ReleaseFile struct {
 	metav1.TypeMeta
 	Metadata metav1.ObjectMeta `json:"metadata"`
 	Spec     spec.Release      `json:"spec"`
@@ -30,7 +33,7 @@ func (d Documents) Release(finish func(*spec.WaveTarget) []string) (spec.Release
 	if len(d) > 1 {
 		return spec.ReleaseRequest{}, refusal(manifest.Problems{document.Problem("kind", "a Release comes alone: leave the other documents out, and give each target its images or template")})
 	}
-	var file releaseFile
+	var file ReleaseFile
 	if problems := append(checkVersion(document), document.Decode(&file)...); len(problems) > 0 {
 		return spec.ReleaseRequest{}, refusal(problems)
 	}
@@ -51,8 +54,27 @@ func (d Documents) Release(finish func(*spec.WaveTarget) []string) (spec.Release
 	}
 	request := spec.ReleaseRequest{Name: document.Name, Release: file.Spec}
 	request.Rollout = spec.Rollout{}
+	if protocol.CheckReleaseSize(request) != nil {
+		shareLargeFields(&request.Release, file.Spec.Rollout)
+	}
 	for _, text := range request.Problems() {
 		problems = append(problems, document.Problem("spec", "%s", text))
 	}
 	return request, refusal(problems)
+}
+
+// shareLargeFields takes out of the targets again what they have from the shared rollout, and what no flag changes.
+func shareLargeFields(release *spec.Release, shared spec.Rollout) {
+	release.Rollout = spec.Rollout{Template: shared.Template, ConfigMaps: shared.ConfigMaps}
+	for _, wave := range release.Waves {
+		for i := range wave.Targets {
+			target := &wave.Targets[i]
+			if equality.Semantic.DeepEqual(target.Template, shared.Template) {
+				target.Template = nil
+			}
+			if equality.Semantic.DeepEqual(target.ConfigMaps, shared.ConfigMaps) {
+				target.ConfigMaps = nil
+			}
+		}
+	}
 }

@@ -52,7 +52,7 @@ func (r *Rollout) Control(ctx context.Context, name, by string) error {
 			return true, nil
 		}
 		if lock.WaitingControl(r.lease, time.Now()).ID == "" { // else it is this one, or a colleague's that goes first
-			err = r.annotate(ctx, kube.Unchanged(r.lease), kube.Set(string(data), "metadata", "annotations", lock.ControlKey))
+			err = r.patch(ctx, kube.Unchanged(r.lease), kube.Set(string(data), "metadata", "annotations", lock.ControlKey))
 		}
 		return false, onlyPermanent(err)
 	})
@@ -75,10 +75,10 @@ func (r *Rollout) Control(ctx context.Context, name, by string) error {
 func (r *Rollout) withdraw(ctx context.Context, control string) {
 	ctx, cancel := context.WithTimeout(ctx, findTimeout)
 	defer cancel()
-	_ = r.annotate(ctx, kube.Require(control, "metadata", "annotations", lock.ControlKey), kube.Set("", "metadata", "annotations", lock.ControlKey))
+	_ = r.patch(ctx, kube.Require(control, "metadata", "annotations", lock.ControlKey), kube.Set("", "metadata", "annotations", lock.ControlKey))
 }
 
-func (r *Rollout) annotate(ctx context.Context, changes ...kube.Operation) error {
+func (r *Rollout) patch(ctx context.Context, changes ...kube.Operation) error {
 	_, err := kube.Patch(ctx, r.client.CoordinationV1().Leases(r.Namespace), r.lease.Name, changes...)
 	return err
 }

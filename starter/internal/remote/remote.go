@@ -144,14 +144,21 @@ func (r *Rollout) Status(ctx context.Context) (spec.Status, error) {
 
 // Abort marks the Lease, and waits until it is gone or nobody looks after it.
 func (r *Rollout) Abort(ctx context.Context, by string) (gone bool, _ error) {
-	err := r.annotate(ctx, kube.Require(string(r.UID), "metadata", "uid"), kube.Set(by, "metadata", "annotations", lock.AbortKey))
+	err := r.patch(ctx, kube.Require(string(r.UID), "metadata", "uid"), kube.Set(by, "metadata", "annotations", lock.AbortKey))
 	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsInvalid(err) {
 		return false, r.client.Refusal("", err)
 	}
-	for ; ctx.Err() == nil; time.Sleep(pollEvery) {
+	for asked := time.Now(); ctx.Err() == nil; time.Sleep(pollEvery) {
 		gone, err := r.refresh(ctx)
 		if gone {
 			return true, nil
+		}
+		// A worker that works would have renewed it by now. Waiting until it counts as abandoned would leave the canary serving.
+		const timeToAnswer = 10 * time.Second
+		if err == nil && time.Since(asked) > timeToAnswer && time.Duration(lock.Silence(r.lease, time.Now())) > lock.RenewEvery+timeToAnswer {
+			if r.patch(ctx, kube.Unchanged(r.lease), kube.Set("", "spec", "holderIdentity")) == nil {
+				return false, nil
+			}
 		}
 		if lock.Abandoned(r.lease, time.Now()) { // which also ends the wait for a cluster that is down
 			return false, err

@@ -1,4 +1,4 @@
-// Command schema prints the JSON Schema of Serin's files, from their types. It must run in the module's root.
+// Command schema writes the JSON Schemas of Serin's files into docs, from their types. It must run in the module's root.
 package main
 
 import (
@@ -6,6 +6,7 @@ import (
 	"log"
 	"os"
 	"reflect"
+	"strings"
 
 	"github.com/invopop/jsonschema"
 	corev1 "k8s.io/api/core/v1"
@@ -17,25 +18,34 @@ import (
 	"github.com/serin-rollouts/serin/starter/internal/input"
 )
 
+var kinds = []string{"Rollout", "Release"}
+
+func pathOf(kind string) string { return "docs/" + strings.ToLower(kind) + ".schema.json" }
+
 func main() {
-	text, err := generate()
-	if err == nil {
-		_, err = os.Stdout.Write(text)
-	}
-	if err != nil {
-		log.Fatal(err)
+	for _, kind := range kinds {
+		text, err := generate(kind)
+		if err == nil {
+			err = os.WriteFile(pathOf(kind), text, 0o600)
+		}
+		if err != nil {
+			log.Fatal(err)
+		}
 	}
 }
 
-func generate() ([]byte, error) {
+func generate(kind string) ([]byte, error) {
 	reflector := jsonschema.Reflector{Anonymous: true, ExpandedStruct: true, Mapper: special}
 	if err := reflector.AddGoComments("github.com/serin-rollouts/serin", "spec"); err != nil {
 		return nil, err
 	}
 	schema := reflector.Reflect(&input.RolloutFile{})
-	schema.Title, schema.Required = "Serin Rollout", []string{"apiVersion", "kind"}
+	if kind == "Release" {
+		schema = reflector.Reflect(&input.ReleaseFile{})
+	}
+	schema.Title, schema.Required = "Serin "+kind, []string{"apiVersion", "kind"}
 	schema.Properties.Set("apiVersion", oneOf(input.APIVersion))
-	schema.Properties.Set("kind", oneOf("Rollout"))
+	schema.Properties.Set("kind", oneOf(kind))
 	schema.Definitions["Step"].Required = nil // one with a header has no weight
 	text, err := json.MarshalIndent(schema, "", "  ")
 	return append(text, '\n'), err
@@ -62,7 +72,7 @@ func special(kind reflect.Type) *jsonschema.Schema {
 	case reflect.TypeFor[spec.CheckMode]():
 		return oneOf(spec.ChecksAuto, spec.ChecksHealth)
 	case reflect.TypeFor[spec.NoticeFormat]():
-		return oneOf(spec.NoticeJSON, spec.NoticeSlack)
+		return oneOf(spec.NoticeJSON, spec.NoticeSlack, spec.NoticeTeams, spec.NoticeDiscord)
 	case reflect.TypeFor[spec.Occasion]():
 		return oneOf(spec.OnStart, spec.OnApproval, spec.OnVerdict)
 	case reflect.TypeFor[spec.Unit]():

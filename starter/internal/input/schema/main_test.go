@@ -13,11 +13,16 @@ import (
 	"github.com/serin-rollouts/serin/internal/fixture"
 )
 
-const published = "docs/rollout.schema.json"
-
 func TestPublishedSchemaIsCurrentAndFitsTheExamples(t *testing.T) {
 	t.Chdir("../../../..")
-	want, err := generate()
+	for _, kind := range kinds {
+		t.Run(kind, func(t *testing.T) { assertCurrentAndFitting(t, kind) })
+	}
+}
+
+func assertCurrentAndFitting(t *testing.T, kind string) {
+	published := pathOf(kind)
+	want, err := generate(kind)
 	require.NoError(t, err)
 	have, err := os.ReadFile(published)
 	require.NoError(t, err)
@@ -31,11 +36,11 @@ func TestPublishedSchemaIsCurrentAndFitsTheExamples(t *testing.T) {
 	for _, path := range paths {
 		text, err := os.ReadFile(path)
 		require.NoError(t, err)
-		if strings.Contains(string(text), "kind: Rollout") {
+		if strings.Contains(string(text), "kind: "+kind) {
 			assert.NoError(t, schema.Validate(fixture.Parse[any](t, string(text))), path)
 			fitted++
 		}
 	}
 	assert.Positive(t, fitted)
-	assert.Error(t, schema.Validate(fixture.Parse[any](t, `{apiVersion: serin.dev/v1, kind: Rollout, spec: {promot: manual}}`)))
+	assert.Error(t, schema.Validate(fixture.Parse[any](t, `{apiVersion: serin.dev/v1, kind: `+kind+`, spec: {promot: manual}}`)))
 }

@@ -1,0 +1,17 @@
+package activities
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	enumspb "go.temporal.io/api/enums/v1"
+	"go.temporal.io/sdk/temporal"
+)
+
+func TestErrorReadsAsASentence(t *testing.T) {
+	failed := Classify(failedTo("read shop", errors.New("no route to host")))
+
+	assert.Equal(t, "Serin could not read shop: no route to host", CouldNot(failed))
+	assert.Equal(t, "the call timed out", CouldNot(temporal.NewTimeoutError(enumspb.TIMEOUT_TYPE_START_TO_CLOSE, nil)))
+}
