@@ -126,6 +126,7 @@ func TestNamespaceOutsideAWorkersLimitsGetsNoAdviceAboutRoles(t *testing.T) {
 	s.grant("worker", documentedRole(t).Rules...)
 	s.useSharedTemporal()
 	worker, _ := s.actAs("worker")
+	worker.env = append(worker.env, s.env...)
 	worker.startWorker("--namespaces", s.namespace)
 	elsewhere := *s
 	elsewhere.namespace = s.anotherNamespace()
