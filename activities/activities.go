@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/serin-rollouts/serin/internal/kube"
+	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
 )
@@ -20,7 +21,7 @@ import (
 // Connections gives each rollout the credentials to act with.
 type Connections interface {
 	// Pin returns the key that a rollout keeps, given the connection that it came with, which may be empty.
-	Pin(wanted spec.Connection) (string, error)
+	Pin(wanted protocol.Connection) (string, error)
 	Client(key string) (*kube.Client, error)
 	// Secret reads a file or a variable that the rollout names, to be sent to a URL, or with none to be used as one.
 	Secret(key string, secret spec.Secret, sentTo string) (string, error)
@@ -53,7 +54,7 @@ type Beginning struct {
 }
 
 // Begin names the rollout, and settles which cluster it is for.
-func (a *Activities) Begin(_ context.Context, wanted spec.Connection) (Beginning, error) {
+func (a *Activities) Begin(_ context.Context, wanted protocol.Connection) (Beginning, error) {
 	key, err := a.Connections.Pin(wanted)
 	if err != nil {
 		return Beginning{}, err

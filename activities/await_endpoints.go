@@ -25,18 +25,18 @@ func (a *Activities) AwaitEndpoints(ctx context.Context, target canary.Target, s
 	if err != nil {
 		return err
 	}
-	scene := client.NewScene(target.Namespace)
-	defer scene.Close()
-	var feeds []kube.Feed[*discoveryv1.EndpointSlice]
+	watches := client.NewWatchSet(target.Namespace)
+	defer watches.Close()
+	var feeds []kube.Cache[*discoveryv1.EndpointSlice]
 	for _, service := range services {
-		feeds = append(feeds, scene.Endpoints(service))
+		feeds = append(feeds, watches.Endpoints(service))
 	}
 	began := time.Now()
-	err = awaitUntil(ctx, scene, &struct{}{}, deadline, func(now time.Time) (bool, time.Time, error) {
+	err = awaitUntil(ctx, watches, &struct{}{}, deadline, func(now time.Time) (bool, time.Time, error) {
 		if now.Sub(began) > listingPatience { // the canary may have been shrunk since
 			pods = 1
 		}
-		short := slices.IndexFunc(feeds, func(feed kube.Feed[*discoveryv1.EndpointSlice]) bool { return countListed(feed.All()) < int(pods) })
+		short := slices.IndexFunc(feeds, func(feed kube.Cache[*discoveryv1.EndpointSlice]) bool { return countListed(feed.All()) < int(pods) })
 		if short >= 0 && now.After(deadline) {
 			return false, now, verdict.New(spec.Inconclusive, spec.CauseRouteRejected,
 				"Service %s does not list the canary's %s: see whether the EndpointSlice controller runs", services[short], words.Count(pods, "ready pod"))

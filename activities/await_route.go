@@ -34,13 +34,13 @@ type Shifted struct {
 // routeFeeds follows the routes of a Shifted.
 type routeFeeds struct {
 	Shifted
-	feeds []kube.Feed[*unstructured.Unstructured]
+	feeds []kube.Cache[*unstructured.Unstructured]
 }
 
-func followRoutes(scene *kube.Scene, shifted Shifted) routeFeeds {
+func followRoutes(watches *kube.WatchSet, shifted Shifted) routeFeeds {
 	followed := routeFeeds{Shifted: shifted}
 	for _, edit := range shifted.Edits {
-		followed.feeds = append(followed.feeds, scene.Custom(edit.Resource(), edit.Namespace, edit.Name))
+		followed.feeds = append(followed.feeds, watches.Custom(edit.Resource(), edit.Namespace, edit.Name))
 	}
 	return followed
 }
@@ -66,11 +66,11 @@ func (a *Activities) AwaitRoutes(ctx context.Context, subject Subject, shifted S
 	if err != nil {
 		return objection, err
 	}
-	defer s.scene.Close()
-	followed := followRoutes(s.scene, shifted)
+	defer s.watches.Close()
+	followed := followRoutes(s.watches, shifted)
 	var refusedSince time.Time
 	settles := time.Now().Add(route.SettlesIn)
-	err = awaitUntil(ctx, s.scene, &refusedSince, deadline, func(now time.Time) (bool, time.Time, error) {
+	err = awaitUntil(ctx, s.watches, &refusedSince, deadline, func(now time.Time) (bool, time.Time, error) {
 		objection = Objection{}
 		for i, edit := range shifted.Edits {
 			r, err := followed.get(i)
@@ -112,9 +112,9 @@ func (a *Activities) WatchRoutes(ctx context.Context, subject Subject, shifted S
 	if err != nil {
 		return trouble, err
 	}
-	defer s.scene.Close()
-	followed := followRoutes(s.scene, shifted)
-	err = await(ctx, s.scene, &struct{}{}, func(now time.Time) (bool, time.Time, error) {
+	defer s.watches.Close()
+	followed := followRoutes(s.watches, shifted)
+	err = await(ctx, s.watches, &struct{}{}, func(now time.Time) (bool, time.Time, error) {
 		for i, edit := range shifted.Edits {
 			r, err := followed.get(i)
 			if err != nil || r == nil {

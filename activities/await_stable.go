@@ -35,8 +35,8 @@ type stableProgress struct {
 // replacement follows stable as its own strategy replaces its pods.
 type replacement struct {
 	*sides
-	sets     kube.Feed[*appsv1.ReplicaSet]
-	pods     kube.Feed[*corev1.Pod]
+	sets     kube.Cache[*appsv1.ReplicaSet]
+	pods     kube.Cache[*corev1.Pod]
 	progress stableProgress
 }
 
@@ -85,10 +85,10 @@ func (a *Activities) awaitReplacement(ctx context.Context, subject Subject, gene
 	if err != nil {
 		return settled, err
 	}
-	defer s.scene.Close()
+	defer s.watches.Close()
 	selector := withoutCanaries(s.Stable.Selector)
-	r := &replacement{sides: s, sets: s.scene.ReplicaSets(selector), pods: s.scene.Pods(selector)}
-	err = await(ctx, s.scene, &r.progress, func(now time.Time) (bool, time.Time, error) {
+	r := &replacement{sides: s, sets: s.watches.ReplicaSets(selector), pods: s.watches.Pods(selector)}
+	err = await(ctx, s.watches, &r.progress, func(now time.Time) (bool, time.Time, error) {
 		stable := s.stable.One()
 		if stable != nil && stable.UID == s.Stable.UID && stable.Generation < generation {
 			return false, time.Time{}, nil
@@ -145,8 +145,8 @@ func (a *Activities) AwaitCapacity(ctx context.Context, subject Subject, atLeast
 	if err != nil {
 		return false, err
 	}
-	defer s.scene.Close()
-	err = awaitUntil(ctx, s.scene, &struct{}{}, deadline, func(now time.Time) (bool, time.Time, error) {
+	defer s.watches.Close()
+	err = awaitUntil(ctx, s.watches, &struct{}{}, deadline, func(now time.Time) (bool, time.Time, error) {
 		if stable := s.stable.One(); stable == nil || health.Desired(stable) == 0 {
 			enough = true // someone wants it so
 		} else {

@@ -27,7 +27,7 @@ const (
 
 // RecordFloor notes in the Lease how to undo holding the HPA's minimum at so many pods.
 // It returns nil if the minimum is that high already.
-func (a *Activities) RecordFloor(ctx context.Context, held lock.Lock, name string, pods int32) (*lock.FloorEdit, error) {
+func (a *Activities) RecordFloor(ctx context.Context, held lock.Lock, name string, pods int32) (*lock.MinReplicasEdit, error) {
 	client, err := a.Connections.Client(held.Connection)
 	if err != nil {
 		return nil, err
@@ -36,37 +36,37 @@ func (a *Activities) RecordFloor(ctx context.Context, held lock.Lock, name strin
 	if err != nil {
 		return nil, failedTo("read HPA "+name, err)
 	}
-	edit := lock.FloorEdit{HPA: name, UID: hpa.UID, Original: autoscale.Min(hpa), Held: min(pods, hpa.Spec.MaxReplicas)}
+	edit := lock.MinReplicasEdit{HPA: name, UID: hpa.UID, Original: autoscale.Min(hpa), Held: min(pods, hpa.Spec.MaxReplicas)}
 	if edit.Held <= edit.Original {
 		return nil, nil
 	}
 	if edit.Owners, err = ownership.Of(hpa.ManagedFields, "spec", "minReplicas"); err != nil {
 		return nil, err
 	}
-	return &edit, record(ctx, client, held, lock.FloorKey, edit)
+	return &edit, record(ctx, client, held, lock.MinReplicasKey, edit)
 }
 
 // RecordFloorAgain notes that the minimum is about to be raised further.
-func (a *Activities) RecordFloorAgain(ctx context.Context, held lock.Lock, edit lock.FloorEdit) error {
+func (a *Activities) RecordFloorAgain(ctx context.Context, held lock.Lock, edit lock.MinReplicasEdit) error {
 	client, err := a.Connections.Client(held.Connection)
 	if err != nil {
 		return err
 	}
-	return record(ctx, client, held, lock.FloorKey, edit)
+	return record(ctx, client, held, lock.MinReplicasKey, edit)
 }
 
 // HoldFloor raises the minimum of stable's HPA.
-func (a *Activities) HoldFloor(ctx context.Context, held lock.Lock, edit lock.FloorEdit) error {
+func (a *Activities) HoldFloor(ctx context.Context, held lock.Lock, edit lock.MinReplicasEdit) error {
 	return failedTo("raise the minimum of HPA "+edit.HPA, a.moveFloor(ctx, held, edit, edit.Original, edit.Held))
 }
 
 // ReleaseFloor puts the minimum back.
-func (a *Activities) ReleaseFloor(ctx context.Context, held lock.Lock, edit lock.FloorEdit) error {
+func (a *Activities) ReleaseFloor(ctx context.Context, held lock.Lock, edit lock.MinReplicasEdit) error {
 	return failedTo("restore the minimum of HPA "+edit.HPA, a.moveFloor(ctx, held, edit, edit.Held, edit.Original))
 }
 
 // HandBackFloor returns the minimum to whoever managed it.
-func (a *Activities) HandBackFloor(ctx context.Context, target canary.Target, edit lock.FloorEdit) error {
+func (a *Activities) HandBackFloor(ctx context.Context, target canary.Target, edit lock.MinReplicasEdit) error {
 	client, err := a.Connections.Client(target.Connection)
 	if err == nil {
 		err = handBack(ctx, client.AutoscalingV2().HorizontalPodAutoscalers(target.Namespace), edit.HPA, edit.UID, edit.Owners)
@@ -75,7 +75,7 @@ func (a *Activities) HandBackFloor(ctx context.Context, target canary.Target, ed
 }
 
 // moveFloor leaves alone a minimum that someone else has set meanwhile.
-func (a *Activities) moveFloor(ctx context.Context, held lock.Lock, edit lock.FloorEdit, from, to int32) error {
+func (a *Activities) moveFloor(ctx context.Context, held lock.Lock, edit lock.MinReplicasEdit, from, to int32) error {
 	client, err := a.Connections.Client(held.Connection)
 	if err != nil {
 		return err

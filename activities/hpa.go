@@ -162,7 +162,7 @@ func (e *hpaEdit) check(ctx context.Context, target kube.Workload, existing, wan
 // floorIsHeld is false for a caller who may not read Leases.
 func (e *hpaEdit) floorIsHeld(ctx context.Context) bool {
 	lease, err := e.client.CoordinationV1().Leases(e.ref.Namespace).Get(ctx, canary.Target{Deployment: e.ref.Name}.LockName(), metav1.GetOptions{})
-	return err == nil && e.ref.Kind == workload.Deployment && lease.Annotations[lock.FloorKey] != ""
+	return err == nil && e.ref.Kind == workload.Deployment && lease.Annotations[lock.MinReplicasKey] != ""
 }
 
 // podOf has no containers for a custom resource that has neither a template nor a pod.

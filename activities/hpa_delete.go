@@ -10,6 +10,7 @@ import (
 
 	"github.com/serin-rollouts/serin/internal/diff"
 	"github.com/serin-rollouts/serin/internal/ownership"
+	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/internal/survey"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
@@ -23,7 +24,7 @@ type DoomedHPA struct {
 }
 
 // FindHPAs tries each deletion as a dry run. A selector leaves out the HPAs of canaries.
-func (a *Activities) FindHPAs(ctx context.Context, connection string, request spec.DeleteHPARequest) (doomed []DoomedHPA, _ error) {
+func (a *Activities) FindHPAs(ctx context.Context, connection string, request protocol.DeleteHPARequest) (doomed []DoomedHPA, _ error) {
 	client, err := a.Connections.Client(connection)
 	if err != nil {
 		return nil, err

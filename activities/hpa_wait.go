@@ -28,8 +28,8 @@ func (a *Activities) AwaitRange(ctx context.Context, connection string, hpa spec
 	if err != nil {
 		return ranged, failedTo("read "+hpa.String(), err)
 	}
-	defer followed.Scene.Close()
-	if err := await(ctx, followed.Scene, &struct{}{}, func(now time.Time) (_ bool, _ time.Time, err error) {
+	defer followed.WatchSet.Close()
+	if err := await(ctx, followed.WatchSet, &struct{}{}, func(now time.Time) (_ bool, _ time.Time, err error) {
 		ranged.Within, err = followed.Within(ctx)
 		return ranged.Within || now.After(deadline), deadline, err
 	}); err != nil {

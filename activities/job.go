@@ -42,13 +42,13 @@ func (a *Activities) AwaitJob(ctx context.Context, subject Subject, check string
 	if err != nil {
 		return nil, err
 	}
-	defer s.scene.Close()
+	defer s.watches.Close()
 	name := s.JobName(check)
-	jobs, pods := s.scene.Job(name), s.scene.Pods(s.JobPodSelector(check))
+	jobs, pods := s.watches.Job(name), s.watches.Pods(s.JobPodSelector(check))
 	unrun := func(format string, args ...any) *verdict.Verdict {
 		return verdict.New(spec.Inconclusive, spec.CauseSourceError, "Job %s %s", name, fmt.Sprintf(format, args...))
 	}
-	err = awaitUntil(ctx, s.scene, &struct{}{}, deadline, func(now time.Time) (bool, time.Time, error) {
+	err = awaitUntil(ctx, s.watches, &struct{}{}, deadline, func(now time.Time) (bool, time.Time, error) {
 		job := jobs.One()
 		if job == nil {
 			_, err := s.client.BatchV1().Jobs(s.Namespace).Get(ctx, name, metav1.GetOptions{})

@@ -25,21 +25,21 @@ func (a *Activities) Judge(ctx context.Context, subject Subject, plan checks.Pla
 	if err != nil {
 		return state, err
 	}
-	defer s.scene.Close()
+	defer s.watches.Close()
 	planned, err := labels.Parse(plan.StablePods)
 	if err != nil {
 		return state, err
 	}
-	stablePods := s.scene.Pods(withoutCanaries(s.Stable.Selector)) // the promotion follows the same
+	stablePods := s.watches.Pods(withoutCanaries(s.Stable.Selector)) // the promotion follows the same
 	if activity.HasHeartbeatDetails(ctx) {
 		state = checks.State{} // await fills it in, and must not mix two states
 	}
-	runner, err := checks.Open(plan, goal, &state, a.access(s.client, subject.Connection, subject.Stable.Templates), s.scene.Wake)
+	runner, err := checks.Open(plan, goal, &state, a.access(s.client, subject.Connection, subject.Stable.Templates), s.watches.Wake)
 	if err != nil {
 		return state, err
 	}
 	defer runner.Close()
-	err = await(ctx, s.scene, &state, func(now time.Time) (bool, time.Time, error) {
+	err = await(ctx, s.watches, &state, func(now time.Time) (bool, time.Time, error) {
 		if ctx.Err() != nil { // readings that this cut short are no failure of their source
 			return false, now, ctx.Err()
 		}

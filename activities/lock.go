@@ -94,11 +94,11 @@ func (a *Activities) keepLockUntil(ctx context.Context, held lock.Lock,
 	if err != nil {
 		return err
 	}
-	scene := client.NewScene(held.Namespace)
-	defer scene.Close()
-	feed := scene.Lease(held.LockName())
+	watches := client.NewWatchSet(held.Namespace)
+	defer watches.Close()
+	feed := watches.Lease(held.LockName())
 	for renewed, tried, seen := time.Now(), (time.Time{}), false; ; {
-		if err := rest(ctx, scene.Changed, heartbeatEvery); err != nil {
+		if err := rest(ctx, watches.Changed, heartbeatEvery); err != nil {
 			return err
 		}
 		lease := feed.One()
@@ -235,7 +235,7 @@ func writeLock(ctx context.Context, client *kube.Client, held lock.Lock, changes
 }
 
 // record notes in the Lease how to undo an edit that is about to be made.
-func record[Edit lock.TemplateEdit | lock.FloorEdit | []lock.RouteEdit | []lock.ConfigEdit](ctx context.Context, client *kube.Client, held lock.Lock, key string, edit Edit) error {
+func record[Edit lock.TemplateEdit | lock.MinReplicasEdit | []lock.RouteEdit | []lock.ConfigEdit](ctx context.Context, client *kube.Client, held lock.Lock, key string, edit Edit) error {
 	data, err := json.Marshal(edit)
 	if err != nil {
 		return failedTo("encode "+key, err)

@@ -64,8 +64,8 @@ type planning struct {
 	client   *kube.Client
 	checks   checks.Planner
 	target   canary.Target
-	request  spec.Request
-	around   canary.Surroundings
+	request  protocol.Request
+	around   canary.ClusterState
 	result   Planned
 	warnings []string
 	restarts bool
@@ -77,7 +77,7 @@ type planning struct {
 }
 
 // Plan reads the cluster, tries the writes as dry runs, and changes nothing.
-func (a *Activities) Plan(ctx context.Context, target canary.Target, request spec.Request) (Planned, error) {
+func (a *Activities) Plan(ctx context.Context, target canary.Target, request protocol.Request) (Planned, error) {
 	client, err := a.Connections.Client(target.Connection)
 	if err != nil {
 		return Planned{}, err
@@ -257,7 +257,7 @@ func (p *planning) planChecks(ctx context.Context) (problems []string) {
 		return nil
 	}
 	planner, target := &p.checks, p.target
-	planner.Request, planner.Canary, planner.Services = p.request, p.result.Canary, p.around.ServicesOf(p.around.Stable.Spec.Template.Labels)
+	planner.Request, planner.Canary, planner.Services = p.request.Request, p.result.Canary, p.around.ServicesOf(p.around.Stable.Spec.Template.Labels)
 	planner.Variables = checks.Variables{
 		Namespace: target.Namespace, Deployment: target.Deployment, ID: target.ID, Canary: target.CanaryName(), CanaryHost: p.result.CanaryHost(),
 	}
@@ -265,7 +265,7 @@ func (p *planning) planChecks(ctx context.Context) (problems []string) {
 	if p.request.Traffic.Mode == spec.TrafficRoute {
 		planner.Routed = p.around.Backends(target.Namespace).Canaries
 	}
-	planner.Services, p.around = slices.Clone(planner.Services), canary.Surroundings{} // the checks' sources may be slow
+	planner.Services, p.around = slices.Clone(planner.Services), canary.ClusterState{} // the checks' sources may be slow
 	p.endTurn()
 	p.result.Checks = planner.Plan(ctx)
 	p.result.Notes, p.warnings = append(p.result.Notes, planner.Notes...), append(p.warnings, planner.Warnings...)

@@ -16,6 +16,7 @@ import (
 	"github.com/serin-rollouts/serin/internal/health"
 	"github.com/serin-rollouts/serin/internal/kube"
 	"github.com/serin-rollouts/serin/internal/lock"
+	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
@@ -32,7 +33,7 @@ type FoundLock struct {
 }
 
 // FindLocks lists Serin's Leases in a namespace, or in all.
-func (a *Activities) FindLocks(ctx context.Context, connection string, request spec.CleanupRequest) (found []FoundLock, _ error) {
+func (a *Activities) FindLocks(ctx context.Context, connection string, request protocol.CleanupRequest) (found []FoundLock, _ error) {
 	client, err := a.Connections.Client(connection)
 	if err != nil {
 		return nil, err

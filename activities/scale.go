@@ -15,6 +15,7 @@ import (
 	"github.com/serin-rollouts/serin/internal/diff"
 	"github.com/serin-rollouts/serin/internal/kube"
 	"github.com/serin-rollouts/serin/internal/ownership"
+	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/internal/workload"
 	"github.com/serin-rollouts/serin/spec"
@@ -31,7 +32,7 @@ type Move struct {
 }
 
 // FirstMove has the request's preconditions.
-func FirstMove(request spec.ScaleRequest, from, to int32) Move {
+func FirstMove(request protocol.ScaleRequest, from, to int32) Move {
 	move := Move{From: from, To: to, ResourceVersion: request.ResourceVersion}
 	if request.CurrentReplicas != nil {
 		move.Expect = []int32{*request.CurrentReplicas}

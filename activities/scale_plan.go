@@ -19,6 +19,7 @@ import (
 	"github.com/serin-rollouts/serin/internal/health"
 	"github.com/serin-rollouts/serin/internal/kube"
 	"github.com/serin-rollouts/serin/internal/ownership"
+	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/internal/workload"
@@ -99,7 +100,7 @@ type PlannedResize struct {
 }
 
 // PlanResize tries the write as a dry run, and changes nothing. The request must have its defaults.
-func (a *Activities) PlanResize(ctx context.Context, connection string, ref workload.Ref, request spec.ScaleRequest) (plan PlannedResize, _ error) {
+func (a *Activities) PlanResize(ctx context.Context, connection string, ref workload.Ref, request protocol.ScaleRequest) (plan PlannedResize, _ error) {
 	client, err := a.Connections.Client(connection)
 	if err != nil {
 		return plan, err
@@ -141,7 +142,7 @@ func whoWillUndo(ctx context.Context, client *kube.Client, ref workload.Ref, tar
 	return warnings, failedTo("list HPAs", err)
 }
 
-func (p *PlannedResize) addSteps(ctx context.Context, access checks.Access, target kube.Workload, request spec.ScaleRequest) error {
+func (p *PlannedResize) addSteps(ctx context.Context, access checks.Access, target kube.Workload, request protocol.ScaleRequest) error {
 	p.Steps = []int32{*request.Replicas}
 	if by, percent := request.By.Amount(); by > 0 {
 		p.Steps = workload.Steps(p.From, *request.Replicas, by, percent)
@@ -160,7 +161,7 @@ func (p *PlannedResize) addSteps(ctx context.Context, access checks.Access, targ
 }
 
 // planChecks has the workload's pods stand for stable before the first step, and for the canary after it.
-func (p *PlannedResize) planChecks(ctx context.Context, access checks.Access, target kube.Workload, request spec.ScaleRequest) error {
+func (p *PlannedResize) planChecks(ctx context.Context, access checks.Access, target kube.Workload, request protocol.ScaleRequest) error {
 	pods, err := listPods(ctx, access.Client, p.Namespace, withoutCanaries(p.Selector))
 	if err != nil {
 		return err
@@ -174,7 +175,7 @@ func (p *PlannedResize) planChecks(ctx context.Context, access checks.Access, ta
 		Access: access, Request: spec.Request{Namespace: p.Namespace, Rollout: spec.Rollout{Judging: request.Judging}}, Canary: standIn,
 		Variables: checks.Variables{Namespace: p.Namespace, Deployment: p.Name, Canary: p.Name},
 		Serving:   slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !health.Serving(pod) }),
-		Services:  canary.Surroundings{Services: services.Items}.ServicesOf(standIn.Spec.Template.Labels),
+		Services:  canary.ClusterState{Services: services.Items}.ServicesOf(standIn.Spec.Template.Labels),
 	}
 	p.Checks = planner.PlanScaling(ctx)
 	p.Warnings = append(p.Warnings, planner.Warnings...)

@@ -22,16 +22,16 @@ import (
 // sized follows a workload that has been given a size.
 type sized struct {
 	Resizing
-	size   int32
-	client *kube.Client
-	scene  *kube.Scene
-	feed   kube.Feed[*unstructured.Unstructured]
-	pods   kube.Feed[*corev1.Pod]
+	size    int32
+	client  *kube.Client
+	watches *kube.WatchSet
+	feed    kube.Cache[*unstructured.Unstructured]
+	pods    kube.Cache[*corev1.Pod]
 	// latest is never older than the read that followSize makes.
 	latest kube.Workload
 }
 
-// followSize opens a scene, which the caller must close.
+// followSize opens a watches, which the caller must close.
 func (a *Activities) followSize(ctx context.Context, r Resizing, size int32) (_ *sized, err error) {
 	s := &sized{Resizing: r, size: size}
 	if s.client, err = a.Connections.Client(r.Connection); err != nil {
@@ -40,9 +40,9 @@ func (a *Activities) followSize(ctx context.Context, r Resizing, size int32) (_ 
 	if err := s.read(ctx); err != nil {
 		return nil, err
 	}
-	s.scene = s.client.NewScene(r.Namespace)
-	if s.feed = s.scene.Workload(r.Ref); r.Selector != "" {
-		s.pods = s.scene.Pods(withoutCanaries(r.Selector))
+	s.watches = s.client.NewWatchSet(r.Namespace)
+	if s.feed = s.watches.Workload(r.Ref); r.Selector != "" {
+		s.pods = s.watches.Pods(withoutCanaries(r.Selector))
 	}
 	return s, nil
 }
@@ -105,8 +105,8 @@ func (a *Activities) AwaitSize(ctx context.Context, r Resizing, size int32, time
 	if err != nil {
 		return nil, err
 	}
-	defer s.scene.Close()
-	err = awaitUntil(ctx, s.scene, &struct{}{}, deadline, func(now time.Time) (bool, time.Time, error) {
+	defer s.watches.Close()
+	err = awaitUntil(ctx, s.watches, &struct{}{}, deadline, func(now time.Time) (bool, time.Time, error) {
 		reached, err := s.reached(ctx)
 		if !reached && err == nil && now.After(deadline) {
 			why = s.notReady(ctx, timeout)
@@ -155,17 +155,17 @@ func (a *Activities) HoldSize(ctx context.Context, r Resizing, step SizeStep, pl
 	if err != nil {
 		return state, err
 	}
-	defer s.scene.Close()
+	defer s.watches.Close()
 	var progress sizeProgress
 	if !activity.HasHeartbeatDetails(ctx) {
 		progress.State = state
 	}
-	runner, err := checks.Open(plan, step.Goal, &progress.State, a.access(s.client, r.Connection, template.Pair{}), s.scene.Wake)
+	runner, err := checks.Open(plan, step.Goal, &progress.State, a.access(s.client, r.Connection, template.Pair{}), s.watches.Wake)
 	if err != nil {
 		return state, err
 	}
 	defer runner.Close()
-	err = await(ctx, s.scene, &progress, func(now time.Time) (bool, time.Time, error) {
+	err = await(ctx, s.watches, &progress, func(now time.Time) (bool, time.Time, error) {
 		reached, err := s.reached(ctx)
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return false, now, err

@@ -30,25 +30,25 @@ type Subject struct {
 type sides struct {
 	Subject
 	client         *kube.Client
-	scene          *kube.Scene
-	stable, canary kube.Feed[*appsv1.Deployment]
-	canaryPods     kube.Feed[*corev1.Pod]
-	hpa            kube.Feed[*autoscalingv2.HorizontalPodAutoscaler]
+	watches        *kube.WatchSet
+	stable, canary kube.Cache[*appsv1.Deployment]
+	canaryPods     kube.Cache[*corev1.Pod]
+	hpa            kube.Cache[*autoscalingv2.HorizontalPodAutoscaler]
 }
 
-// follow opens a scene, which the caller must close.
+// follow opens a watches, which the caller must close.
 func (a *Activities) follow(subject Subject) (*sides, error) {
 	client, err := a.Connections.Client(subject.Connection)
 	if err != nil {
 		return nil, err
 	}
-	s := &sides{Subject: subject, client: client, scene: client.NewScene(subject.Namespace)}
-	s.stable = s.scene.Deployment(s.Deployment)
+	s := &sides{Subject: subject, client: client, watches: client.NewWatchSet(subject.Namespace)}
+	s.stable = s.watches.Deployment(s.Deployment)
 	if s.hasCanary() {
-		s.canary, s.canaryPods = s.scene.Deployment(s.CanaryName()), s.scene.Pods(s.PodSelector())
+		s.canary, s.canaryPods = s.watches.Deployment(s.CanaryName()), s.watches.Pods(s.PodSelector())
 	}
 	if s.Sizing.Autoscaled {
-		s.hpa = s.scene.HPA(s.CanaryName())
+		s.hpa = s.watches.HPA(s.CanaryName())
 	}
 	return s, nil
 }

@@ -28,8 +28,8 @@ func (a *Activities) AwaitReady(ctx context.Context, subject Subject, scaled Sca
 	if err != nil {
 		return spec.Pods{}, err
 	}
-	defer s.scene.Close()
-	err = awaitUntil(ctx, s.scene, &struct{}{}, deadline, func(now time.Time) (bool, time.Time, error) {
+	defer s.watches.Close()
+	err = awaitUntil(ctx, s.watches, &struct{}{}, deadline, func(now time.Time) (bool, time.Time, error) {
 		deployment := s.ourCanary()
 		if deployment != nil && deployment.Generation >= scaled.Generation && s.canaryReady(min(scaled.Min, health.Desired(deployment))) {
 			wanted, err := s.stillWanted(ctx, scaled.Min, health.Desired(deployment))
@@ -95,9 +95,9 @@ func (a *Activities) Hold(ctx context.Context, subject Subject, size canary.Size
 	if err != nil {
 		return Held{}, err
 	}
-	defer s.scene.Close()
+	defer s.watches.Close()
 	var progress holdProgress
-	err = await(ctx, s.scene, &progress, func(now time.Time) (bool, time.Time, error) {
+	err = await(ctx, s.watches, &progress, func(now time.Time) (bool, time.Time, error) {
 		deployment := s.ourCanary()
 		ready := deployment != nil && s.canaryReady(min(size.Min, health.Desired(deployment)))
 		if left := time.Duration(duration) - progress.count(now, ready); ready {
@@ -135,10 +135,10 @@ func (a *Activities) AwaitPodsGone(ctx context.Context, target canary.Target, un
 	if err != nil {
 		return 0, err
 	}
-	scene := client.NewScene(target.Namespace)
-	defer scene.Close()
-	pods := scene.Pods(target.PodSelector())
-	err = awaitUntil(ctx, scene, &struct{}{}, deadline, func(now time.Time) (bool, time.Time, error) {
+	watches := client.NewWatchSet(target.Namespace)
+	defer watches.Close()
+	pods := watches.Pods(target.PodSelector())
+	err = awaitUntil(ctx, watches, &struct{}{}, deadline, func(now time.Time) (bool, time.Time, error) {
 		left = health.CountUnfinished(slices.DeleteFunc(pods.All(), func(pod *corev1.Pod) bool { return !untilExit && pod.DeletionTimestamp != nil }))
 		return left == 0 || now.After(deadline), deadline, nil
 	})

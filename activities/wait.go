@@ -26,7 +26,7 @@ const (
 
 var waits atomic.Int64
 
-// A look is one reading of a scene. It says whether the wait is over, or else when to look again at the latest.
+// A look is one reading of a watches. It says whether the wait is over, or else when to look again at the latest.
 type look func(now time.Time) (done bool, again time.Time, err error)
 
 // blindness is for how long a wait's watches have been failing, or not yet filled, over all of its attempts.
@@ -59,14 +59,14 @@ func blindnessLimit(ctx context.Context) time.Duration {
 	return longestBlindness
 }
 
-// await looks at the scene whenever it changes, and never while it may be stale. It gives up if it cannot look for long.
+// await looks at the watches whenever it changes, and never while it may be stale. It gives up if it cannot look for long.
 // Progress is a pointer that the look keeps up to date; a retry, on any worker, starts from its last value.
-func await[Progress any](ctx context.Context, scene *kube.Scene, progress *Progress, look look) error {
-	return awaitUntil(ctx, scene, progress, time.Time{}, look)
+func await[Progress any](ctx context.Context, watches *kube.WatchSet, progress *Progress, look look) error {
+	return awaitUntil(ctx, watches, progress, time.Time{}, look)
 }
 
 // awaitUntil also gives up if it cannot look at the deadline. What to make of a deadline that it sees pass is for the look to say.
-func awaitUntil[Progress any](ctx context.Context, scene *kube.Scene, progress *Progress, deadline time.Time, look look) error {
+func awaitUntil[Progress any](ctx context.Context, watches *kube.WatchSet, progress *Progress, deadline time.Time, look look) error {
 	var blind blindness
 	if activity.HasHeartbeatDetails(ctx) {
 		if err := activity.GetHeartbeatDetails(ctx, progress, &blind); err != nil {
@@ -83,7 +83,7 @@ func awaitUntil[Progress any](ctx context.Context, scene *kube.Scene, progress *
 	waits.Add(1)
 	defer waits.Add(-1)
 	for beaten := (time.Time{}); ; {
-		current, err := scene.Current()
+		current, err := watches.Current()
 		if !current && blind.count(time.Now(), deadline, blindnessLimit(ctx)) {
 			return verdict.New(spec.Inconclusive, spec.CauseClusterError, "Serin could not see the cluster for %s: %v",
 				spec.Duration(blind.For.Round(time.Second)), cmp.Or(err, errors.New("a list gets no answer")))
@@ -111,7 +111,7 @@ func awaitUntil[Progress any](ctx context.Context, scene *kube.Scene, progress *
 			heartbeat()
 			beaten = time.Now()
 		}
-		if err := idle(ctx, scene.Changed, pause); err != nil {
+		if err := idle(ctx, watches.Changed, pause); err != nil {
 			return err
 		}
 	}

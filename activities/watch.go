@@ -39,11 +39,11 @@ func (a *Activities) Watch(ctx context.Context, subject Subject, last Sighting, 
 	if err != nil {
 		return last, err
 	}
-	defer s.scene.Close()
+	defer s.watches.Close()
 	var progress watchProgress
 	var services servicePoll
 	seen := last
-	err = await(ctx, s.scene, &progress, func(now time.Time) (bool, time.Time, error) {
+	err = await(ctx, s.watches, &progress, func(now time.Time) (bool, time.Time, error) {
 		progress.Pods = s.count()
 		if err := s.checkCanary(ctx, &progress, now); err != nil {
 			return false, now, err

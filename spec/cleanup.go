@@ -7,13 +7,6 @@ type CleanupRequest struct {
 	// Deployments limits it to their rollouts.
 	Deployments []string `json:"deployments,omitempty"`
 	// Force also clears rollouts that are live, and canaries whose Deployment is short of pods.
-	Force      bool       `json:"force,omitempty"`
-	DryRun     bool       `json:"dryRun,omitempty"`
-	Connection Connection `json:"connection,omitzero"`
-}
-
-// UnmarshalJSON rejects unknown fields.
-func (r *CleanupRequest) UnmarshalJSON(data []byte) error {
-	type fields CleanupRequest
-	return readStrictly(data, (*fields)(r))
+	Force  bool `json:"force,omitempty"`
+	DryRun bool `json:"dryRun,omitempty"`
 }

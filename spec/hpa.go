@@ -15,10 +15,9 @@ type SetHPARequest struct {
 	Namespace string        `json:"namespace,omitempty"`
 	HPAs      []HPASettings `json:"hpas"`
 	// Wait returns only when each target's ready pods are within its range, or at the Timeout.
-	Wait       bool       `json:"wait,omitempty"`
-	Timeout    *Duration  `json:"timeout,omitempty"`
-	DryRun     bool       `json:"dryRun,omitempty"`
-	Connection Connection `json:"connection,omitzero"`
+	Wait    bool      `json:"wait,omitempty"`
+	Timeout *Duration `json:"timeout,omitempty"`
+	DryRun  bool      `json:"dryRun,omitempty"`
 }
 
 // HPASettings are laid over the HPA that the target has. What they do not mention stays.
@@ -43,23 +42,10 @@ type HPASettings struct {
 type DeleteHPARequest struct {
 	Namespace string `json:"namespace,omitempty"`
 	// Names are each an HPA's, or KIND/NAME for that of a target.
-	Names          []string   `json:"names,omitempty"`
-	Selector       string     `json:"selector,omitempty"`
-	IgnoreNotFound bool       `json:"ignoreNotFound,omitempty"`
-	DryRun         bool       `json:"dryRun,omitempty"`
-	Connection     Connection `json:"connection,omitzero"`
-}
-
-// UnmarshalJSON rejects unknown fields.
-func (r *SetHPARequest) UnmarshalJSON(data []byte) error {
-	type fields SetHPARequest
-	return readStrictly(data, (*fields)(r))
-}
-
-// UnmarshalJSON rejects unknown fields.
-func (r *DeleteHPARequest) UnmarshalJSON(data []byte) error {
-	type fields DeleteHPARequest
-	return readStrictly(data, (*fields)(r))
+	Names          []string `json:"names,omitempty"`
+	Selector       string   `json:"selector,omitempty"`
+	IgnoreNotFound bool     `json:"ignoreNotFound,omitempty"`
+	DryRun         bool     `json:"dryRun,omitempty"`
 }
 
 // WithDefaults returns a copy with every unset field filled in.

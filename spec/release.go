@@ -22,8 +22,6 @@ type ReleaseRequest struct {
 	Release
 	// DryRun only plans every target.
 	DryRun bool `json:"dryRun,omitempty"`
-	// Connections are filled in by the serin command, for each context that a target names. Other starters leave them out.
-	Connections map[string]Connection `json:"connections,omitempty"`
 }
 
 // Release is several rollouts, in waves. It is the spec of a Release file.
@@ -67,17 +65,6 @@ type WaveTarget struct {
 	Force *bool `json:"force,omitempty"`
 }
 
-// Membership ties a rollout to the release that has started it.
-type Membership struct {
-	Release string `json:"release"`
-	// Target is its place among the release's.
-	Target int `json:"target"`
-	// Where is the flag by which a command reaches its cluster, if it needs one.
-	Where string `json:"where,omitempty"`
-	// Undoes is the one promotion that an undo may take back.
-	Undoes Promotion `json:"undoes,omitzero"`
-}
-
 // Promotion has digests of stable's pod template, before and after.
 type Promotion struct {
 	From string `json:"from"`
@@ -108,12 +95,6 @@ type TargetStatus struct {
 // String names the target for people.
 func (t TargetStatus) String() string {
 	return strings.TrimSuffix(t.Namespace+"/"+t.Deployment+" on "+cmp.Or(t.Context, t.Cluster), " on ")
-}
-
-// UnmarshalJSON rejects unknown fields, as a Request does.
-func (r *ReleaseRequest) UnmarshalJSON(data []byte) error {
-	type fields ReleaseRequest
-	return readStrictly(data, (*fields)(r))
 }
 
 // Request is the target's rollout. Each field that the target sets replaces the release's whole.

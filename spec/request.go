@@ -5,11 +5,9 @@ package spec
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"strings"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 )
@@ -23,14 +21,6 @@ type Request struct {
 	// Undo goes back to the last version that was not withdrawn, or to ToRevision, with no canary.
 	Undo       bool  `json:"undo,omitempty"`
 	ToRevision int64 `json:"toRevision,omitempty"`
-	// Origin is filled in by the serin command from the files that it was given.
-	Origin Origin `json:"origin,omitzero"`
-	// Connection is filled in by the serin command. Other starters leave it out.
-	Connection Connection `json:"connection,omitzero"`
-	// Member is filled in by a release. Other starters leave it out.
-	Member Membership `json:"member,omitzero"`
-	// Continued is what one run of the workflow hands to the next. Starters leave it out.
-	Continued json.RawMessage `json:"continued,omitempty"`
 }
 
 // Rollout says what to release and how. It is the spec of a Rollout file.
@@ -89,20 +79,6 @@ type Canary struct {
 	// Labels are added to its Deployment and its HPA, and PodLabels to its pods.
 	Labels    map[string]string `json:"labels,omitempty"`
 	PodLabels map[string]string `json:"podLabels,omitempty"`
-}
-
-// Origin is what a request's files say beyond the rollout itself.
-type Origin struct {
-	// Manifest is set when the template is that of a Deployment manifest. Merge then keeps what other field managers have added to the live one.
-	Manifest bool `json:"manifest,omitempty"`
-	Merge    bool `json:"merge,omitempty"`
-	// Create is made if the Deployment does not exist.
-	Create *appsv1.Deployment `json:"create,omitempty"`
-	// These two are passed on to the status.
-	Warnings   []string    `json:"warnings,omitempty"`
-	NotApplied []Unapplied `json:"notApplied,omitempty"`
-	// SameSecrets is set if the input has Secrets that the pods use, and the cluster has the same content in all of them.
-	SameSecrets bool `json:"sameSecrets,omitempty"`
 }
 
 // Traffic says how requests reach the canary.
@@ -202,30 +178,11 @@ const (
 	PromoteNever PromoteMode = "never"
 )
 
-// Connection ties a request to a cluster without putting credentials in a history.
-type Connection struct {
-	// Key names the caller's saved connection on an embedded server.
-	Key string `json:"key,omitempty"`
-	// Lent is set if the key belongs to a release, so that the rollout needs a copy of its own.
-	Lent bool `json:"lent,omitempty"`
-	// Server and Authority (a digest of its CA) name the cluster that the caller
-	// means. A shared worker refuses the request if it matches neither.
-	Server    string `json:"server,omitempty"`
-	Authority string `json:"authority,omitempty"`
-}
-
 // UnmarshalJSON rejects unknown fields: people type this input by hand, and a
 // misspelt "promote" must not end in an automatic promotion.
 func (r *Request) UnmarshalJSON(data []byte) error {
 	type fields Request
-	return readStrictly(data, (*fields)(r))
-}
-
-func readStrictly[Fields any](data []byte, into *Fields) error {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(into); err != nil {
-		return fmt.Errorf("read the workflow's input: %w", err)
-	}
-	return nil
+	return decoder.Decode((*fields)(r))
 }

@@ -30,10 +30,9 @@ type ScaleRequest struct {
 
 	NoWait bool `json:"noWait,omitempty"`
 	// Timeout is how long each size may take to be ready.
-	Timeout         *Duration  `json:"timeout,omitempty"`
-	ContinueOnError bool       `json:"continueOnError,omitempty"`
-	DryRun          bool       `json:"dryRun,omitempty"`
-	Connection      Connection `json:"connection,omitzero"`
+	Timeout         *Duration `json:"timeout,omitempty"`
+	ContinueOnError bool      `json:"continueOnError,omitempty"`
+	DryRun          bool      `json:"dryRun,omitempty"`
 }
 
 // Workload names one object, or with Selector several. Kind may be any name that kubectl takes for it.
@@ -64,12 +63,6 @@ func (s Stride) Amount() (amount int32, percent bool) {
 		return 0, percent
 	}
 	return int32(parsed), percent
-}
-
-// UnmarshalJSON rejects unknown fields: a misspelt "dryRun" must not scale anything.
-func (r *ScaleRequest) UnmarshalJSON(data []byte) error {
-	type fields ScaleRequest
-	return readStrictly(data, (*fields)(r))
 }
 
 // WithDefaults returns a copy with every unset field filled in. Hold stays unset unless there are steps.

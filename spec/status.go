@@ -227,11 +227,6 @@ type Served struct {
 	P95 float64 `json:"p95,omitempty"`
 }
 
-// Control is the optional payload of the approve, promote, pause, resume and abort signals.
-type Control struct {
-	By string `json:"by,omitempty"`
-}
-
 // Summary is one rollout or scaling in a list.
 type Summary struct {
 	ID         string  `json:"id"`

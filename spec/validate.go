@@ -172,8 +172,8 @@ func (r Request) checkRoutes(found *problems) {
 	}
 }
 
-// checkDarkStep is for a step that sends the canary no user's request.
-func (r Request) checkDarkStep(found *problems, i int) {
+// checkStepWithoutUsers is for a step that sends the canary no user's request.
+func (r Request) checkStepWithoutUsers(found *problems, i int) {
 	header := r.Steps[i].Header
 	switch {
 	case r.Traffic.Mode != TrafficRoute && header == Header{}:
@@ -196,7 +196,7 @@ func (r Request) checkSteps(found *problems) {
 	}
 	for i, step := range r.Steps {
 		if found.at("spec.steps.%d.weight", i); step.Weight == 0 || step.Header != (Header{}) {
-			r.checkDarkStep(found, i)
+			r.checkStepWithoutUsers(found, i)
 		}
 		switch {
 		case step.Weight < 0 || step.Weight > 100:

@@ -28,7 +28,7 @@ type adjustment struct {
 }
 
 // adjust runs a story between checking its request and writing its result.
-func adjust(ctx workflow.Context, connection spec.Connection, dryRun bool, problems []string, story func(*adjustment) error) (spec.Adjustment, error) {
+func adjust(ctx workflow.Context, connection protocol.Connection, dryRun bool, problems []string, story func(*adjustment) error) (spec.Adjustment, error) {
 	began := workflow.Now(ctx)
 	a := &adjustment{report: spec.Adjustment{Outcome: spec.Running, DryRun: dryRun, Results: []spec.Adjusted{}, Errors: []spec.Adjusted{}, Warnings: []string{}}}
 	if err := workflow.SetQueryHandler(ctx, protocol.StatusQuery, a.progress); err != nil {

@@ -65,7 +65,7 @@ func (r *rollout) holdFloor(ctx workflow.Context) (err error) {
 		return nil
 	}
 	hpa := r.plan.Stable.HPA
-	r.floor, err = get[*lock.FloorEdit](writing(ctx, "Record the minimum of HPA "+hpa), do.RecordFloor, r.subject.Lock, hpa, r.stable.Replicas)
+	r.floor, err = get[*lock.MinReplicasEdit](writing(ctx, "Record the minimum of HPA "+hpa), do.RecordFloor, r.subject.Lock, hpa, r.stable.Replicas)
 	if err != nil || r.floor == nil {
 		return err
 	}

@@ -7,12 +7,13 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/serin-rollouts/serin/activities"
+	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
 )
 
 // Cleanup clears the rollouts that nobody looks after any more, from what their Leases record.
-func Cleanup(ctx workflow.Context, request spec.CleanupRequest) (spec.Adjustment, error) {
+func Cleanup(ctx workflow.Context, request protocol.CleanupRequest) (spec.Adjustment, error) {
 	request.Namespace = cmp.Or(request.Namespace, "default")
 	return adjust(ctx, request.Connection, request.DryRun, nil, func(a *adjustment) error {
 		found, err := get[[]activities.FoundLock](reading(ctx, "Find the rollouts' Leases"), do.FindLocks, a.connection, request)

@@ -29,7 +29,7 @@ type Clearing struct {
 // Clear ends a rollout that has lost its workflow. It knows only the Lease, and winds down as the rollout itself would have.
 func Clear(ctx workflow.Context, c Clearing) (spec.Status, error) {
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	r := newRollout(ctx, spec.Request{Namespace: c.Target.Namespace, Deployment: c.Target.Deployment, Rollout: spec.Rollout{Notify: c.Notify}})
+	r := newRollout(ctx, protocol.Request{Request: spec.Request{Namespace: c.Target.Namespace, Deployment: c.Target.Deployment, Rollout: spec.Rollout{Notify: c.Notify}}})
 	r.status.ID, r.status.Cluster, r.subject.Target, r.forced = c.Target.ID, c.Cluster, c.Target, c.Force
 	ending := verdict.New(spec.Aborted, spec.CauseAbandoned, "it had no worker")
 	if c.Terminated {

@@ -121,8 +121,8 @@ func TestClearUndoesWhatEachSavedLeaseRecords(t *testing.T) {
 			assert.Equal(t, lease.UID, given[lock.Lock](w, "Unlock", 1)[0].UID)
 			assertUndone(t, lease, lock.RoutesKey, given[lock.RouteEdit](w, "RestoreRoute", 2))
 			assertUndone(t, lease, lock.ConfigsKey, given[lock.ConfigEdit](w, "RestoreConfig", 2))
-			for _, edit := range given[lock.FloorEdit](w, "ReleaseFloor", 2) {
-				assertUndone(t, lease, lock.FloorKey, edit)
+			for _, edit := range given[lock.MinReplicasEdit](w, "ReleaseFloor", 2) {
+				assertUndone(t, lease, lock.MinReplicasKey, edit)
 			}
 			for _, edit := range given[lock.TemplateEdit](w, "RestoreTemplate", 2) {
 				assertUndone(t, lease, lock.TemplateKey, edit)

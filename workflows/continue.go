@@ -25,28 +25,28 @@ func (e *expiry) IsZero() bool { return e == nil || e.Count == 0 && !e.Suspended
 
 // carried points at all that a rollout knows while it waits at a gate. It is stored in histories.
 type carried struct {
-	Status        *spec.Status         `json:"status"`
-	Memo          *protocol.Memo       `json:"memo"`
-	Searchable    *bool                `json:"searchable"`
-	Plan          *activities.Planned  `json:"plan"`
-	Subject       *activities.Subject  `json:"subject"`
-	Made          *lock.Inventory      `json:"made"`
-	CanaryStarted *time.Time           `json:"canaryStarted"`
-	Floor         **lock.FloorEdit     `json:"floor,omitempty"`
-	JobsStarted   *int                 `json:"jobsStarted"`
-	Step          *int                 `json:"step"`
-	GateEnds      *time.Time           `json:"gateEnds"`
-	Stable        *activities.Sighting `json:"stable"`
-	Peak          *int32               `json:"peak"`
-	Weight        *spec.Percent        `json:"weight"`
-	Size          *activities.Scaled   `json:"size"`
-	Judging       *judging             `json:"judging"`
-	Routing       *routing             `json:"routing"`
-	Approved      *bool                `json:"approved"`
-	Skipping      *bool                `json:"skipping"`
-	Passed        *bool                `json:"passed"`
-	Expiry        *expiry              `json:"expiry,omitzero"`
-	Answer        *lock.Answer         `json:"answer,omitzero"`
+	Status        *spec.Status           `json:"status"`
+	Memo          *protocol.Memo         `json:"memo"`
+	Searchable    *bool                  `json:"searchable"`
+	Plan          *activities.Planned    `json:"plan"`
+	Subject       *activities.Subject    `json:"subject"`
+	Made          *lock.Inventory        `json:"made"`
+	CanaryStarted *time.Time             `json:"canaryStarted"`
+	Floor         **lock.MinReplicasEdit `json:"floor,omitempty"`
+	JobsStarted   *int                   `json:"jobsStarted"`
+	Step          *int                   `json:"step"`
+	GateEnds      *time.Time             `json:"gateEnds"`
+	Stable        *activities.Sighting   `json:"stable"`
+	Peak          *int32                 `json:"peak"`
+	Weight        *spec.Percent          `json:"weight"`
+	Size          *activities.Scaled     `json:"size"`
+	Judging       *judging               `json:"judging"`
+	Routing       *routing               `json:"routing"`
+	Approved      *bool                  `json:"approved"`
+	Skipping      *bool                  `json:"skipping"`
+	Passed        *bool                  `json:"passed"`
+	Expiry        *expiry                `json:"expiry,omitzero"`
+	Answer        *lock.Answer           `json:"answer,omitzero"`
 }
 
 func (r *rollout) carried() *carried {

@@ -89,13 +89,13 @@ func accept(ctx workflow.Context, subject string, controls []control, tell func(
 }
 
 func acceptUpdate(ctx workflow.Context, subject string, c control) error {
-	check := func(spec.Control) error {
+	check := func(protocol.Control) error {
 		if objection := c.objection(); objection != "" {
 			return temporal.NewApplicationError(fmt.Sprintf("cannot %s %s: %s", c.name, subject, objection), protocol.Rejected)
 		}
 		return nil
 	}
-	return workflow.SetUpdateHandlerWithOptions(ctx, c.name, func(ctx workflow.Context, input spec.Control) error {
+	return workflow.SetUpdateHandlerWithOptions(ctx, c.name, func(ctx workflow.Context, input protocol.Control) error {
 		if err := check(input); err != nil { // another control may have come in the same moment
 			return err
 		}
@@ -105,15 +105,15 @@ func acceptUpdate(ctx workflow.Context, subject string, c control) error {
 }
 
 // controlIn ignores a payload that it cannot read: whatever was typed with an abort, it must abort.
-func controlIn(payload converter.RawValue) spec.Control {
-	var input spec.Control
+func controlIn(payload converter.RawValue) protocol.Control {
+	var input protocol.Control
 	if payload.Payload() == nil || converter.GetDefaultDataConverter().FromPayload(payload.Payload(), &input) != nil {
-		return spec.Control{}
+		return protocol.Control{}
 	}
 	return input
 }
 
-func sender(input spec.Control) string {
+func sender(input protocol.Control) string {
 	return cmp.Or(words.Line(input.By, longestName), "someone in Temporal")
 }
 

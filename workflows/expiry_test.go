@@ -11,6 +11,7 @@ import (
 	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
 )
@@ -53,7 +54,7 @@ func TestThirdExpiryEndsInconclusive(t *testing.T) {
 		w.execute()
 		next, continues := errors.AsType[*workflow.ContinueAsNewError](w.env.GetWorkflowError())
 		require.True(t, continues, w.env.GetWorkflowError())
-		var request spec.Request
+		var request protocol.Request
 		require.NoError(t, converter.GetDefaultDataConverter().FromPayloads(next.Input, &request))
 		carried = request.Continued
 	}

@@ -7,14 +7,15 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/serin-rollouts/serin/activities"
+	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
 )
 
 // SetHPA creates or updates the HPAs of workloads. All are checked before any is written.
-func SetHPA(ctx workflow.Context, request spec.SetHPARequest) (spec.Adjustment, error) {
+func SetHPA(ctx workflow.Context, request protocol.SetHPARequest) (spec.Adjustment, error) {
 	return adjust(ctx, request.Connection, request.DryRun, request.Problems(), func(a *adjustment) error {
-		request := request.WithDefaults()
+		request.SetHPARequest = request.WithDefaults()
 		plans := make([]activities.WrittenHPA, len(request.HPAs))
 		for i := range request.HPAs {
 			var err error
@@ -39,7 +40,7 @@ func SetHPA(ctx workflow.Context, request spec.SetHPARequest) (spec.Adjustment, 
 	})
 }
 
-func (a *adjustment) setHPA(ctx workflow.Context, request spec.SetHPARequest, settings spec.HPASettings, hpa activities.WrittenHPA) bool {
+func (a *adjustment) setHPA(ctx workflow.Context, request protocol.SetHPARequest, settings spec.HPASettings, hpa activities.WrittenHPA) bool {
 	began, object, err := workflow.Now(ctx), hpa.Object, ctx.Err()
 	if !request.DryRun && err == nil {
 		a.written = true
@@ -88,7 +89,7 @@ func (a *adjustment) awaitRange(ctx workflow.Context, hpa *spec.Adjusted, timeou
 }
 
 // DeleteHPA deletes HPAs, and leaves their targets at the size that they have.
-func DeleteHPA(ctx workflow.Context, request spec.DeleteHPARequest) (spec.Adjustment, error) {
+func DeleteHPA(ctx workflow.Context, request protocol.DeleteHPARequest) (spec.Adjustment, error) {
 	request.Namespace = cmp.Or(request.Namespace, "default")
 	return adjust(ctx, request.Connection, request.DryRun, request.Problems(), func(a *adjustment) error {
 		doomed, err := get[[]activities.DoomedHPA](reading(ctx, "Plan: find the HPAs"), do.FindHPAs, a.connection, request)

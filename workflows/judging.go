@@ -87,7 +87,7 @@ func (r *rollout) aim(step int, due time.Time) {
 	steps := r.request.Steps
 	r.judging.Met = time.Time{}
 	r.judging.Goal = checks.Goal{
-		Step: step + 1, Last: step == len(steps)-1, LastHold: *steps[len(steps)-1].Hold, Due: due, Dark: steps[step].Weight == 0, Round: max(r.judging.Goal.Round, 0),
+		Step: step + 1, Last: step == len(steps)-1, LastHold: *steps[len(steps)-1].Hold, Due: due, NoUserTraffic: steps[step].Weight == 0, Round: max(r.judging.Goal.Round, 0),
 	}
 }
 

@@ -12,7 +12,7 @@ func (r *rollout) lock(ctx workflow.Context) error {
 	if err := r.startGuard(ctx); err != nil {
 		return err
 	}
-	r.lockTried, r.made = true, lock.InventoryOf(r.plan.Plan, r.request, r.memo.Change)
+	r.lockTried, r.made = true, lock.InventoryOf(r.plan.Plan, r.request.Request, r.memo.Change)
 	r.made.Creates, r.made.StableRevision, r.made.Expiry = r.plan.Create != nil, r.plan.Revision, r.plan.Expiry
 	r.made.SharesProgress = r.plan.SharesProgress
 	held, err := get[lock.Lock](writing(ctx, "Lock "+r.request.Deployment), do.Lock, r.subject.Target, r.plan.Labels, r.made)

@@ -119,7 +119,7 @@ func (r *rollout) makePlan(ctx workflow.Context) (err error) {
 }
 
 // Plan is a dry run: it reports what Rollout would do, and changes nothing.
-func Plan(ctx workflow.Context, request spec.Request) (spec.Status, error) {
+func Plan(ctx workflow.Context, request protocol.Request) (spec.Status, error) {
 	r := newRollout(ctx, request)
 	err := r.answerQueries(ctx)
 	if err == nil {

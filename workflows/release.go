@@ -17,7 +17,7 @@ import (
 )
 
 // Release runs ordinary rollouts as its children, wave by wave. Like a rollout, it fails only if it could not reach a cluster at all.
-func Release(ctx workflow.Context, request spec.ReleaseRequest) (spec.Status, error) {
+func Release(ctx workflow.Context, request protocol.ReleaseRequest) (spec.Status, error) {
 	cancelled := ctx
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 	l, err := newRelease(ctx, request)
@@ -44,7 +44,7 @@ func Release(ctx workflow.Context, request spec.ReleaseRequest) (spec.Status, er
 
 // release is the state of one workflow run.
 type release struct {
-	request spec.ReleaseRequest
+	request protocol.ReleaseRequest
 	status  spec.Status
 	memo    protocol.Memo
 	targets []*target
@@ -58,7 +58,7 @@ type release struct {
 	stopped *verdict.Verdict
 }
 
-func newRelease(ctx workflow.Context, request spec.ReleaseRequest) (_ *release, err error) {
+func newRelease(ctx workflow.Context, request protocol.ReleaseRequest) (_ *release, err error) {
 	runID := workflow.GetInfo(ctx).OriginalRunID
 	l := &release{request: request, status: spec.Status{
 		ID: "r" + runID[max(0, len(runID)-7):], Release: request.Name, Deployment: protocol.ReleaseID(request.Name),

@@ -27,7 +27,7 @@ const (
 // target is one Deployment of a release.
 type target struct {
 	spec.TargetStatus
-	request spec.Request
+	request protocol.Request
 	// taskQueue is empty for the release's own.
 	taskQueue string
 	// passes is how often it has said that its canary has passed.
@@ -39,12 +39,14 @@ type target struct {
 	size int
 }
 
-func newTarget(release spec.ReleaseRequest, written spec.WaveTarget, wave, place int) (*target, error) {
-	request, err := release.Request(written) //workflowcheck:ignore the order of its fields does not count
+func newTarget(release protocol.ReleaseRequest, written spec.WaveTarget, wave, place int) (*target, error) {
+	own, err := release.Request(written) //workflowcheck:ignore the order of its fields does not count
 	if err != nil {
 		return nil, err
 	}
-	request.Connection, request.Member = release.Connections[written.Context], spec.Membership{Release: release.Name, Target: place}
+	request := protocol.Request{
+		Request: own, Connection: release.Connections[written.Context], Member: protocol.Membership{Release: release.Name, Target: place},
+	}
 	request.Connection.Lent, request.Namespace = true, request.WithDefaults().Namespace
 	if written.Cluster != "" {
 		request.Member.Where = "--cluster " + written.Cluster
@@ -68,7 +70,7 @@ func (t *target) workflowID() string {
 }
 
 // start gives a rollout its usual ID, so that commands find it. It rolls back if the release is terminated.
-func (t *target) start(ctx workflow.Context, story string, request spec.Request) workflow.ChildWorkflowFuture {
+func (t *target) start(ctx workflow.Context, story string, request protocol.Request) workflow.ChildWorkflowFuture {
 	options := workflow.ChildWorkflowOptions{
 		WorkflowID: t.workflowID(), TaskQueue: t.taskQueue, StaticSummary: protocol.Plain(words.Line(t.String(), longestName)),
 		WorkflowIDReusePolicy: enumspb.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE, ParentClosePolicy: enumspb.PARENT_CLOSE_POLICY_REQUEST_CANCEL,

@@ -11,6 +11,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/serin-rollouts/serin/activities"
+	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/spec"
 	"github.com/serin-rollouts/serin/workflows"
 )
@@ -22,10 +23,10 @@ func release(t *testing.T, fields string) (status spec.Status, undone []time.Dur
 	w.env.SetStartTime(began)
 	w.env.SetDetachedChildWait(false)
 	w.env.RegisterActivity(&activities.Activities{})
-	w.env.RegisterWorkflowWithOptions(func(workflow.Context, spec.Request) (spec.Status, error) {
+	w.env.RegisterWorkflowWithOptions(func(workflow.Context, protocol.Request) (spec.Status, error) {
 		return spec.Status{Outcome: spec.Planned, Warnings: []string{"mind the gap"}}, nil
 	}, workflow.RegisterOptions{Name: "Plan"})
-	w.env.RegisterWorkflowWithOptions(func(ctx workflow.Context, request spec.Request) (spec.Status, error) {
+	w.env.RegisterWorkflowWithOptions(func(ctx workflow.Context, request protocol.Request) (spec.Status, error) {
 		switch {
 		case request.Undo:
 			undone = append(undone, workflow.Now(ctx).Sub(began))
@@ -41,7 +42,7 @@ func release(t *testing.T, fields string) (status spec.Status, undone []time.Dur
 		}
 		return spec.Status{Outcome: spec.Promoted}, nil
 	}, workflow.RegisterOptions{Name: "Rollout"})
-	var request spec.ReleaseRequest
+	var request protocol.ReleaseRequest
 	require.NoError(t, json.Unmarshal([]byte(`{"name": "friday", `+fields+`}`), &request))
 	w.env.ExecuteWorkflow(workflows.Release, request)
 	require.NoError(t, w.env.GetWorkflowResult(&status))

@@ -49,10 +49,10 @@ func (l *release) undo(ctx workflow.Context, t *target) {
 	result := spec.Status{Reason: "an undo would not restore its ConfigMaps"}
 	if released := t.request; len(released.ConfigMaps) == 0 || t.promotion.SavedConfigs {
 		released.Member.Undoes = t.promotion
-		child := t.start(ctx, protocol.RolloutWorkflow, spec.Request{
-			Namespace: released.Namespace, Deployment: released.Deployment, Undo: true, Connection: released.Connection, Member: released.Member,
+		child := t.start(ctx, protocol.RolloutWorkflow, protocol.Request{Connection: released.Connection, Member: released.Member, Request: spec.Request{
+			Namespace: released.Namespace, Deployment: released.Deployment, Undo: true,
 			Rollout: spec.Rollout{ReadyTimeout: released.ReadyTimeout, Notify: released.Notify, Force: true}, // it takes back only this release's own change
-		})
+		}})
 		if inTime, _ := awaitFor(ctx, endPatience, "an undo", child.IsReady); !inTime {
 			l.giveUpOn(t, "it was promoted, and its undo has not ended")
 			return

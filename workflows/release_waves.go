@@ -41,7 +41,7 @@ func (l *release) pinConnection(ctx workflow.Context) {
 		return
 	}
 	// If this fails, so does each plan, and says why.
-	beginning, _ := get[activities.Beginning](reading(ctx, "Settle which cluster is meant"), do.Begin, spec.Connection{})
+	beginning, _ := get[activities.Beginning](reading(ctx, "Settle which cluster is meant"), do.Begin, protocol.Connection{})
 	for _, t := range here {
 		t.request.Connection.Key = beginning.Connection
 	}
@@ -148,7 +148,7 @@ func (l *release) rollOut(ctx workflow.Context, t *target, group []*target) {
 	}
 	_ = workflow.Await(ctx, over)
 	if !child.IsReady() && !t.failing {
-		_ = child.SignalChildWorkflow(ctx, protocol.Abort, spec.Control{By: "release " + l.request.Name}).Get(ctx, nil)
+		_ = child.SignalChildWorkflow(ctx, protocol.Abort, protocol.Control{By: "release " + l.request.Name}).Get(ctx, nil)
 	}
 	result := resultOf(ctx, child)
 	if result.Outcome == "" { // other targets may have been changed by now

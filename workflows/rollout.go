@@ -6,12 +6,13 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/spec"
 )
 
 // Rollout releases a new pod template through a canary. Every outcome, a rolled-back release too, is a result.
 // It fails only if Serin could not reach the cluster or broke, and the error's details are then the status.
-func Rollout(ctx workflow.Context, request spec.Request) (spec.Status, error) {
+func Rollout(ctx workflow.Context, request protocol.Request) (spec.Status, error) {
 	r := newRollout(ctx, request)
 	err := r.run(r.stoppable(ctx))
 	// What follows must happen also when the workflow is cancelled.

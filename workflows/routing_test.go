@@ -57,9 +57,9 @@ func TestStablesGrowthIsHeldOnBothSides(t *testing.T) {
 	w.ends(spec.Aborted, spec.CauseRequested)
 
 	assert.Equal(t, []string{"RecordFloorAgain", "HoldFloor", "BoundHPA", "ScaleCanary", "HoldFloor", "HoldFloor", "AwaitCapacity", "RestoreRoute"}, w.callsAfter("Hold")[:8])
-	raised := []lock.FloorEdit{{HPA: "production", Original: 2, Previous: 4, Held: 12}}
-	assert.Equal(t, raised, given[lock.FloorEdit](w, "RecordFloorAgain", 2))
-	assert.Equal(t, raised, given[lock.FloorEdit](w, "ReleaseFloor", 2))
+	raised := []lock.MinReplicasEdit{{HPA: "production", Original: 2, Previous: 4, Held: 12}}
+	assert.Equal(t, raised, given[lock.MinReplicasEdit](w, "RecordFloorAgain", 2))
+	assert.Equal(t, raised, given[lock.MinReplicasEdit](w, "ReleaseFloor", 2))
 	assert.Equal(t, []canary.Size{{Min: 3, Max: 30}}, given[canary.Size](w, "ScaleCanary", 2), "it does not shrink with stable")
 	assert.Equal(t, []int32{12}, given[int32](w, "AwaitCapacity", 2))
 }

@@ -20,10 +20,11 @@ import (
 
 // Scale gives workloads a size, one after the other. All are planned before any is changed.
 // Like Rollout, it fails only if Serin could not reach the cluster or broke.
-func Scale(ctx workflow.Context, request spec.ScaleRequest) (spec.Adjustment, error) {
+func Scale(ctx workflow.Context, request protocol.ScaleRequest) (spec.Adjustment, error) {
 	var memo protocol.Memo
 	report, err := adjust(ctx, request.Connection, request.DryRun, request.Problems(), func(a *adjustment) error {
-		s := scaling{a, request.WithDefaults()}
+		request.ScaleRequest = request.WithDefaults()
+		s := scaling{a, request}
 		plans, err := s.planAll(ctx)
 		if err != nil {
 			return err
@@ -69,7 +70,7 @@ func (s scaling) memoOf(plans []activities.PlannedResize) protocol.Memo {
 
 type scaling struct {
 	*adjustment
-	request spec.ScaleRequest
+	request protocol.ScaleRequest
 }
 
 // planAll files the targets that are refused.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/serin-rollouts/serin/activities"
 	"github.com/serin-rollouts/serin/internal/fixture"
+	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/internal/workload"
 	"github.com/serin-rollouts/serin/spec"
 	"github.com/serin-rollouts/serin/workflows"
@@ -27,7 +28,7 @@ func newScalingWorld(t *testing.T) *world {
 func (w *world) scales(outcome spec.Outcome) (report spec.Adjustment) {
 	w.Helper()
 	w.mockAll()
-	w.env.ExecuteWorkflow(workflows.Scale, fixture.Parse[spec.ScaleRequest](w.T, `{targets: [{kind: deploy, name: shop}], replicas: 8, by: 2}`))
+	w.env.ExecuteWorkflow(workflows.Scale, fixture.Parse[protocol.ScaleRequest](w.T, `{targets: [{kind: deploy, name: shop}], replicas: 8, by: 2}`))
 	require.NoError(w, w.env.GetWorkflowResult(&report))
 	require.Equal(w, outcome, report.Outcome, report.Reason)
 	return report

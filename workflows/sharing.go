@@ -70,6 +70,6 @@ func (r *rollout) obey(ctx workflow.Context, asked lock.Control) {
 	case asked.Name == protocol.Approve && !asked.Gate.Is(r.status.Gate):
 		r.answer.Objection = fmt.Sprintf("it has gone on to another gate, that of %s: look at its status, and approve again", r.status.Gate.Name)
 	default:
-		controls[i].apply(ctx, sender(spec.Control{By: asked.By}))
+		controls[i].apply(ctx, sender(protocol.Control{By: asked.By}))
 	}
 }

@@ -14,7 +14,7 @@ import (
 
 // rollout is the state of one workflow run.
 type rollout struct {
-	request spec.Request
+	request protocol.Request
 	status  spec.Status
 	memo    protocol.Memo
 	// searchable is set when Temporal knows the search attributes: upserting unknown ones would stall the workflow.
@@ -27,7 +27,7 @@ type rollout struct {
 	// What has been started, and so must be undone.
 	lockTried     bool
 	canaryStarted time.Time
-	floor         *lock.FloorEdit
+	floor         *lock.MinReplicasEdit
 	promotion     *lock.TemplateEdit
 	configEdits   []lock.ConfigEdit
 	keepBackups   bool
@@ -74,7 +74,7 @@ type rollout struct {
 	answer lock.Answer
 }
 
-func newRollout(ctx workflow.Context, request spec.Request) *rollout {
+func newRollout(ctx workflow.Context, request protocol.Request) *rollout {
 	request = request.WithDefaults()
 	return &rollout{
 		request: request,

@@ -51,7 +51,7 @@ func last[T any](items []T, count int) []T { return items[max(0, len(items)-coun
 // commandTarget is how a command names this rollout.
 func (r *rollout) commandTarget() string { return commandTarget(r.request) }
 
-func commandTarget(request spec.Request) string {
+func commandTarget(request protocol.Request) string {
 	return strings.TrimSpace(request.Deployment + " -n " + request.Namespace + " " + request.Member.Where)
 }
 

@@ -23,6 +23,7 @@ import (
 	"github.com/serin-rollouts/serin/internal/canary"
 	"github.com/serin-rollouts/serin/internal/lock"
 	"github.com/serin-rollouts/serin/internal/logs"
+	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/spec"
 	"github.com/serin-rollouts/serin/workflows"
 )
@@ -40,7 +41,7 @@ type answer struct {
 type world struct {
 	*testing.T
 	env     *testsuite.TestWorkflowEnvironment
-	request spec.Request
+	request protocol.Request
 	plan    activities.Planned
 	// answers are used in turn, and the last one from then on.
 	answers map[string][]answer
@@ -72,7 +73,7 @@ func newWorld(t *testing.T, rollout string) *world {
 		"Judge":           {{after: forEver}},
 		"Hold":            {{after: time.Minute}},
 		"RecordPromotion": {{result: &lock.TemplateEdit{}}},
-		"RecordFloor":     {{result: &lock.FloorEdit{HPA: "production", Original: 2, Held: 4}}},
+		"RecordFloor":     {{result: &lock.MinReplicasEdit{HPA: "production", Original: 2, Held: 4}}},
 		"AwaitPromoted":   {{after: time.Minute}},
 		"RestoreTemplate": {{result: int64(3)}},
 	}

@@ -27,7 +27,7 @@ func perPod(name string) metric {
 }
 
 // scaledOn gives stable an HPA with a target of 100. An empty current value is one that it has not reported.
-func scaledOn(t *testing.T, labels string, on metric, field, current string) canary.Surroundings {
+func scaledOn(t *testing.T, labels string, on metric, field, current string) canary.ClusterState {
 	around := withHPA(t, shop(t, labels))
 	hpa := &around.HPAs[0]
 	hpa.Spec.Metrics = fixture.Parse[[]autoscalingv2.MetricSpec](t, fmt.Sprintf("["+string(on)+"]", "target: {"+field+": 100}"))

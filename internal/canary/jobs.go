@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
+	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/spec"
 )
@@ -28,7 +29,7 @@ func (t Target) JobName(check string) string { return derive(t.Deployment+"-"+ch
 func (t Target) JobPodSelector(check string) string { return jobLabel + "=" + t.JobName(check) }
 
 // callsCanary reports whether some check needs an address for the canary alone.
-func callsCanary(request spec.Request) bool {
+func callsCanary(request protocol.Request) bool {
 	return slices.ContainsFunc(request.Checks, func(check spec.Check) bool {
 		return check.Job != nil || check.HTTP != nil && strings.Contains(check.HTTP.URL, ".CanaryHost")
 	})

@@ -43,7 +43,7 @@ func selectorKeys(selectors ...labels.Selector) []string {
 }
 
 // ServicesOf returns those that select a pod with these labels.
-func (s Surroundings) ServicesOf(pod labels.Set) []corev1.Service {
+func (s ClusterState) ServicesOf(pod labels.Set) []corev1.Service {
 	return slices.DeleteFunc(slices.Clone(s.Services), func(service corev1.Service) bool {
 		return len(service.Spec.Selector) == 0 || !labels.SelectorFromSet(service.Spec.Selector).Matches(pod)
 	})

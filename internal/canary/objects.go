@@ -58,7 +58,7 @@ func (p *planner) canaryMetadata() metav1.ObjectMeta {
 	return p.target.Metadata(p.target.CanaryName(), labels.Merge(p.Stable.Labels, p.request.Canary.Labels))
 }
 
-func (s Surroundings) canaryService(stable string) string {
+func (s ClusterState) canaryService(stable string) string {
 	return cmp.Or(s.ServiceNames[stable], derive(stable, track))
 }
 

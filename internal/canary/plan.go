@@ -15,14 +15,15 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/serin-rollouts/serin/internal/health"
+	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/internal/route"
 	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/internal/words"
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// Surroundings is what the plan reads from stable's namespace.
-type Surroundings struct {
+// ClusterState is what the plan reads from stable's namespace.
+type ClusterState struct {
 	Stable *appsv1.Deployment
 	// Pod is one of stable's pods, if it has any. It shows what admission adds to the template.
 	Pod      *corev1.Pod
@@ -110,10 +111,10 @@ type Stable struct {
 }
 
 type planner struct {
-	Surroundings
+	ClusterState
 	plan     Plan
 	target   Target
-	request  spec.Request
+	request  protocol.Request
 	selector labels.Selector
 	// stableHPA is nil when stable has none.
 	stableHPA *autoscalingv2.HorizontalPodAutoscaler
@@ -124,9 +125,9 @@ type planner struct {
 }
 
 // NewPlan plans the release of a template. The request must be valid and have its defaults.
-func NewPlan(target Target, request spec.Request, around Surroundings, tested corev1.PodTemplateSpec) Plan {
+func NewPlan(target Target, request protocol.Request, around ClusterState, tested corev1.PodTemplateSpec) Plan {
 	stable := around.Stable
-	p := &planner{Surroundings: around, target: target, request: request, selector: selectorOf(stable.Spec.Selector), newLabels: tested.Labels}
+	p := &planner{ClusterState: around, target: target, request: request, selector: selectorOf(stable.Spec.Selector), newLabels: tested.Labels}
 	p.plan.Stable = Stable{
 		UID:       stable.UID,
 		Selector:  p.selector.String(),

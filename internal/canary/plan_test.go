@@ -16,13 +16,14 @@ import (
 	"github.com/serin-rollouts/serin/internal/autoscale"
 	"github.com/serin-rollouts/serin/internal/canary"
 	"github.com/serin-rollouts/serin/internal/fixture"
+	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/internal/route"
 	"github.com/serin-rollouts/serin/spec"
 )
 
 // shop has four healthy pods with the labels, and a Service that selects app=shop.
-func shop(t *testing.T, labels string) canary.Surroundings {
-	return canary.Surroundings{
+func shop(t *testing.T, labels string) canary.ClusterState {
+	return canary.ClusterState{
 		Stable: fixture.Parse[*appsv1.Deployment](t, fmt.Sprintf(`{metadata: {name: shop}, status: {replicas: 4, updatedReplicas: 4, availableReplicas: 4},
 			spec: {replicas: 4, selector: {matchLabels: %s}, template: {metadata: {labels: %[1]s},
 			spec: {containers: [{name: shop, image: "shop:v1", resources: {requests: {cpu: 20m}}}]}}}}`, labels)),
@@ -30,7 +31,7 @@ func shop(t *testing.T, labels string) canary.Surroundings {
 	}
 }
 
-func withHPA(t *testing.T, around canary.Surroundings) canary.Surroundings {
+func withHPA(t *testing.T, around canary.ClusterState) canary.ClusterState {
 	around.HPAs = fixture.Parse[[]autoscalingv2.HorizontalPodAutoscaler](t, `[{metadata: {name: production}, spec: {
 		scaleTargetRef: {kind: Deployment, name: shop}, maxReplicas: 9, behavior: {scaleDown: {stabilizationWindowSeconds: 60}}, metrics: [
 		{type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 60}}},
@@ -38,14 +39,14 @@ func withHPA(t *testing.T, around canary.Surroundings) canary.Surroundings {
 	return around
 }
 
-func plan(t *testing.T, around canary.Surroundings, rollout string) canary.Plan {
+func plan(t *testing.T, around canary.ClusterState, rollout string) canary.Plan {
 	request := spec.Request{Deployment: "shop", Rollout: fixture.Parse[spec.Rollout](t, "{"+rollout+"}")}.WithDefaults()
 	tested := *around.Stable.Spec.Template.DeepCopy()
 	if request.Template != nil {
 		tested = *request.Template
 	}
 	tested.Spec.Containers[0].Image = "shop:v2"
-	return canary.NewPlan(canary.Target{Namespace: "prod", Deployment: "shop", ID: "r1"}, request, around, tested)
+	return canary.NewPlan(canary.Target{Namespace: "prod", Deployment: "shop", ID: "r1"}, protocol.Request{Request: request}, around, tested)
 }
 
 func all(lines []string) string { return strings.Join(lines, "\n") }
@@ -68,7 +69,7 @@ func TestCanaryHPAFollowsTheTable(t *testing.T) {
 	neighbour.HPAs[0].Spec.ScaleTargetRef.Name = "other"
 	neighbour.Deployments = fixture.Parse[[]appsv1.Deployment](t, `[{metadata: {name: other}, spec: {selector: {matchLabels: {tier: web}}}}]`)
 	for name, c := range map[string]struct {
-		around         canary.Surroundings
+		around         canary.ClusterState
 		rollout        string
 		hpa, holdFloor bool
 	}{

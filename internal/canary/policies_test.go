@@ -19,7 +19,7 @@ const (
 )
 
 // routedShop has a route whose rule till sends to two Services of stable's.
-func routedShop(t *testing.T, policies ...*canary.Policy) canary.Surroundings {
+func routedShop(t *testing.T, policies ...*canary.Policy) canary.ClusterState {
 	around := shop(t, "{app: shop}")
 	around.Services = append(around.Services, around.Services[0])
 	around.Services[1].Name, around.OtherPolicies = "shop-v6", policies
@@ -104,7 +104,7 @@ func TestCopyOfAPolicyForTheCanarysServiceWillDo(t *testing.T) {
 }
 
 func TestHeaderStepNeverGetsPastAPolicyOfItsRule(t *testing.T) {
-	guarded := func(section string) canary.Surroundings {
+	guarded := func(section string) canary.ClusterState {
 		target := fmt.Sprintf("targetRefs: [{kind: HTTPRoute, name: shop, sectionName: %q}]", section)
 		return routedShop(t, policy(t, "SecurityPolicy.gateway.envoyproxy.io", "prod", target))
 	}

@@ -76,7 +76,7 @@ type UnreadPolicies struct {
 	Elsewhere bool
 }
 
-func (s Surroundings) unread(matters func(UnreadPolicies) bool) (resources []string) {
+func (s ClusterState) unread(matters func(UnreadPolicies) bool) (resources []string) {
 	for _, unread := range s.UnreadPolicies {
 		switch {
 		case !matters(unread):

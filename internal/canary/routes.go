@@ -21,7 +21,7 @@ type Routed struct {
 }
 
 // Backends pairs stable's Services with the canary's, for a route in that namespace.
-func (s Surroundings) Backends(routeNamespace string) route.Backends {
+func (s ClusterState) Backends(routeNamespace string) route.Backends {
 	backends := route.Backends{RouteNamespace: routeNamespace, Namespace: s.Stable.Namespace, Canaries: map[string]string{}}
 	for _, service := range s.ServicesOf(s.Stable.Spec.Template.Labels) {
 		backends.Canaries[service.Name] = s.canaryService(service.Name)

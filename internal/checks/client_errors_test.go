@@ -22,7 +22,7 @@ func TestOnlyAScannersStatusesAreExcusedOnASinglePod(t *testing.T) {
 		}})
 	}
 	for status, excused := range map[string]bool{"404": true, "401": false} {
-		r, warned := result{status: &spec.CheckStatus{}, strikes: new(int32), memory: &Memory{}}, false
+		r, warned := result{status: &spec.CheckStatus{}, failures: new(int32), memory: &Memory{}}, false
 		failures := []spec.FailedRequests{{Status: status}}
 		weighClientErrors(counted{Traffic: traffic, goal: Goal{Last: true}, failures: failures, warn: func(string) { warned = true }}, r)
 		assert.Equal(t, excused, r.status.State == spec.CheckPassing, status)

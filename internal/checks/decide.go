@@ -22,8 +22,8 @@ type Goal struct {
 	LastHold spec.Duration `json:"lastHold,omitempty"`
 	// Due is when to report that the step may end. If it is zero, the checks only watch.
 	Due time.Time `json:"due,omitzero"`
-	// Dark is set for a step that sends the canary no user's request, so that the checks which count requests wait for none.
-	Dark bool `json:"dark,omitempty"`
+	// NoUserTraffic is set for a step that sends the canary no user's request, so that the checks which count requests wait for none.
+	NoUserTraffic bool `json:"dark,omitempty"`
 	// Round goes up when the weights have been wrong. What the step has measured is then dropped.
 	Round int `json:"round,omitempty"`
 	// Skipping is set when someone has promoted by hand. No proof is needed then, and a doubt still holds.
@@ -79,8 +79,8 @@ func (r *Runner) blindness(elapsed time.Duration) *verdict.Verdict {
 		if r.state.Checks[place].State != spec.CheckSourceError {
 			continue
 		}
-		r.state.Blind[place] += elapsed
-		tooLong := r.state.Blind[place] > min(longestBlind, time.Duration(r.plan.EvidenceTimeout))
+		r.state.FailingFor[place] += elapsed
+		tooLong := r.state.FailingFor[place] > min(longestBlind, time.Duration(r.plan.EvidenceTimeout))
 		if tooLong && !check.Advisory && !r.goal.Promoting && !r.scalesRegardless(check) {
 			return r.sourceError(place)
 		}
@@ -93,11 +93,11 @@ func (r *Runner) scalesRegardless(check Check) bool { return r.plan.Scaling && c
 
 func (r *Runner) sourceError(place int) *verdict.Verdict {
 	return verdict.New(spec.Inconclusive, spec.CauseSourceError, "check %s could not be read for %s: %s",
-		r.plan.Checks[place].Name, rounded(r.state.Blind[place]), r.state.Checks[place].Summary)
+		r.plan.Checks[place].Name, rounded(r.state.FailingFor[place]), r.state.Checks[place].Summary)
 }
 
 func (r *Runner) needsProof(check Check) bool {
-	return !check.BestEffort && !r.goal.Skipping && (!r.goal.Dark || !check.countsRequests())
+	return !check.BestEffort && !r.goal.Skipping && (!r.goal.NoUserTraffic || !check.countsRequests())
 }
 
 // clear reports whether a check lets the step end. Only a reading that began after the hold can say so.

@@ -86,7 +86,7 @@ func (r *Runner) Close() {
 
 func (r *Runner) result(place int) result {
 	state := r.state
-	return result{check: r.plan.Checks[place], status: &state.Checks[place], strikes: &state.Strikes[place], memory: &state.Memory[place]}
+	return result{check: r.plan.Checks[place], status: &state.Checks[place], failures: &state.Failures[place], memory: &state.Memory[place]}
 }
 
 func (r *Runner) warn(warning string) {
@@ -163,7 +163,7 @@ func (r *Runner) finish(s *schedule, began time.Time, took time.Duration, failur
 	s.busy, s.asked, s.due = false, began, began.Add(min(pause, max(wanted, took+time.Second)))
 	for _, place := range s.places {
 		if failure == nil {
-			r.state.Blind[place] = 0
+			r.state.FailingFor[place] = 0
 		} else {
 			r.result(place).set(spec.CheckSourceError, words.Line(failure.Error(), longestMessage))
 		}

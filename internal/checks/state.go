@@ -21,9 +21,9 @@ type State struct {
 	// Traffic is the primary source's.
 	Traffic judge.Traffic `json:"traffic,omitzero"`
 	// These are for each check, by its place in the plan: its bad answers in a row, how long its source has been failing, and the rest.
-	Strikes []int32         `json:"strikes"`
-	Blind   []time.Duration `json:"blind"`
-	Memory  []Memory        `json:"memory,omitempty"`
+	Failures   []int32         `json:"strikes"`
+	FailingFor []time.Duration `json:"blind"`
+	Memory     []Memory        `json:"memory,omitempty"`
 	// Waited is how long this step has waited for its checks since its hold.
 	Waited time.Duration `json:"waited,omitempty"`
 	// ServingSince is when the canary first had a ready pod.
@@ -45,7 +45,7 @@ type Memory struct {
 
 // NewState is the state before the first poll. Workflows pass it to activities, so it must stay the same for a stored plan.
 func NewState(plan Plan) State {
-	state := State{Strikes: make([]int32, len(plan.Checks)), Blind: make([]time.Duration, len(plan.Checks))}
+	state := State{Failures: make([]int32, len(plan.Checks)), FailingFor: make([]time.Duration, len(plan.Checks))}
 	for _, check := range plan.Checks {
 		state.Checks = append(state.Checks, Pending(check.Check))
 	}
@@ -99,10 +99,10 @@ func (s *State) eachTraffic(do func(*judge.Traffic)) {
 
 // A result is one check with its part of the state. A failure is final.
 type result struct {
-	check   Check
-	status  *spec.CheckStatus
-	strikes *int32
-	memory  *Memory
+	check    Check
+	status   *spec.CheckStatus
+	failures *int32
+	memory   *Memory
 }
 
 func (r result) failed() bool { return r.status.State == spec.CheckFailed }
@@ -116,7 +116,7 @@ func (r result) set(state spec.CheckState, summary string) {
 func (r result) fail(summary string) { r.set(spec.CheckFailed, summary) }
 
 func (r result) pass(summary string) {
-	*r.strikes = 0
+	*r.failures = 0
 	r.set(spec.CheckPassing, summary)
 }
 
@@ -134,7 +134,7 @@ func (r result) waive(summary string) {
 
 // strike fails a check at so many bad answers in a row.
 func (r result) strike(polling spec.Polling, summary string) {
-	if *r.strikes++; *r.strikes < *polling.Failures {
+	if *r.failures++; *r.failures < *polling.Failures {
 		r.doubt(summary + "; asking again")
 		return
 	}

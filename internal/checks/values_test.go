@@ -39,7 +39,7 @@ func TestQueryDoesNotPassWhileAReadyPodHasNoSeries(t *testing.T) {
 			series = append(series, &model.Sample{Metric: model.Metric{"pod": name}})
 		}
 		check := Check{Check: spec.Check{PromQL: &spec.PromQLCheck{Max: new(1.0), PodLabel: "pod"}}}
-		r := result{check: check, status: &spec.CheckStatus{}, strikes: new(int32), memory: &Memory{}}
+		r := result{check: check, status: &spec.CheckStatus{}, failures: new(int32), memory: &Memory{}}
 		weighQuery(r, "up", series, pods)
 		return *r.status
 	}

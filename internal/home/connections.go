@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/serin-rollouts/serin/internal/kube"
+	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
 )
@@ -77,7 +78,7 @@ func (c *Connections) Read(key string) ([]byte, error) {
 
 // Pin gives a rollout that came without a key its own copy of the default, which may change while it runs,
 // and a copy of a release's, which must outlive it.
-func (c *Connections) Pin(wanted spec.Connection) (string, error) {
+func (c *Connections) Pin(wanted protocol.Connection) (string, error) {
 	key := wanted.Key
 	given := key != "" && key != DefaultKey
 	if !given {

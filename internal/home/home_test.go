@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/serin-rollouts/serin/internal/home"
-	"github.com/serin-rollouts/serin/spec"
+	"github.com/serin-rollouts/serin/internal/protocol"
 )
 
 func TestOnlyOneServerClaimsAHome(t *testing.T) {
@@ -31,11 +31,11 @@ func TestOnlyOneServerClaimsAHome(t *testing.T) {
 
 func TestRolloutKeepsTheDefaultConnectionThatItStartedWith(t *testing.T) {
 	connections := home.Home(t.TempDir()).Connections()
-	_, err := connections.Pin(spec.Connection{Key: ""})
+	_, err := connections.Pin(protocol.Connection{Key: ""})
 	require.ErrorContains(t, err, "serin server env")
 	require.NoError(t, connections.Save(home.DefaultKey, []byte("staging")))
 
-	key, err := connections.Pin(spec.Connection{Key: ""})
+	key, err := connections.Pin(protocol.Connection{Key: ""})
 	require.NoError(t, err)
 	require.NoError(t, connections.Save(home.DefaultKey, []byte("production")))
 
@@ -45,7 +45,7 @@ func TestRolloutKeepsTheDefaultConnectionThatItStartedWith(t *testing.T) {
 }
 
 func TestKeyFromAWorkflowInputIsNotAPath(t *testing.T) {
-	_, err := home.Home(t.TempDir()).Connections().Pin(spec.Connection{Key: "../server.json"})
+	_, err := home.Home(t.TempDir()).Connections().Pin(protocol.Connection{Key: "../server.json"})
 	assert.ErrorContains(t, err, "is not the key of a saved connection")
 }
 

@@ -33,8 +33,8 @@ type Client struct {
 
 	turns chan struct{}
 
-	feedsMu sync.Mutex
-	feeds   map[feedKey]*sharedFeed
+	cachesMu sync.Mutex
+	feeds    map[cacheKey]*sharedCache
 }
 
 // NewClient makes no call.
@@ -48,7 +48,7 @@ func NewClient(config *rest.Config) (*Client, error) {
 
 func newClient(transport *renewable) (_ *Client, err error) {
 	config := transport.current.config
-	client := &Client{Config: config, transport: transport, feeds: map[feedKey]*sharedFeed{}, turns: make(chan struct{}, turnsAtOnce)}
+	client := &Client{Config: config, transport: transport, feeds: map[cacheKey]*sharedCache{}, turns: make(chan struct{}, turnsAtOnce)}
 	client.Interface, err = kubernetes.NewForConfigAndClient(config, &http.Client{Transport: client.transport})
 	if err == nil {
 		client.dynamic, err = dynamic.NewForConfigAndClient(config, &http.Client{Transport: client.transport})

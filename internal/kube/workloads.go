@@ -148,7 +148,7 @@ func (c *Client) Resize(ctx context.Context, ref workload.Ref, resourceVersion s
 }
 
 // Workload follows one.
-func (s *Scene) Workload(ref workload.Ref) Feed[*unstructured.Unstructured] {
+func (s *WatchSet) Workload(ref workload.Ref) Cache[*unstructured.Unstructured] {
 	if ref.Kind.ClusterWide {
 		ref.Namespace = ""
 	}

@@ -38,8 +38,8 @@ const (
 	RoutesKey = "serin.dev/route-edits"
 	// ConfigsKey holds a list of ConfigEdits as JSON.
 	ConfigsKey = "serin.dev/config-edits"
-	// FloorKey holds a FloorEdit as JSON.
-	FloorKey = "serin.dev/floor-edit"
+	// MinReplicasKey holds a MinReplicasEdit as JSON.
+	MinReplicasKey = "serin.dev/floor-edit"
 )
 
 // Format is what this Serin writes. It reads all earlier ones too.
@@ -99,8 +99,8 @@ type ConfigEdit struct {
 	Owners ownership.Owners `json:"owners,omitempty"`
 }
 
-// FloorEdit is how to undo the raising of an HPA's minimum.
-type FloorEdit struct {
+// MinReplicasEdit is how to undo the raising of an HPA's minimum.
+type MinReplicasEdit struct {
 	HPA      string    `json:"hpa"`
 	UID      types.UID `json:"uid"`
 	Original int32     `json:"original"`

@@ -77,12 +77,12 @@ func InventoryOf(plan canary.Plan, request spec.Request, change string) Inventor
 // Record is all that a Lease says of its rollout.
 type Record struct {
 	Lock
-	Inventory  Inventory     `json:"inventory"`
-	Template   *TemplateEdit `json:"template,omitempty"`
-	Floor      *FloorEdit    `json:"floor,omitempty"`
-	Routes     []RouteEdit   `json:"routes,omitempty"`
-	Configs    []ConfigEdit  `json:"configs,omitempty"`
-	AbortAsked bool          `json:"abortAsked,omitempty"`
+	Inventory  Inventory        `json:"inventory"`
+	Template   *TemplateEdit    `json:"template,omitempty"`
+	Floor      *MinReplicasEdit `json:"floor,omitempty"`
+	Routes     []RouteEdit      `json:"routes,omitempty"`
+	Configs    []ConfigEdit     `json:"configs,omitempty"`
+	AbortAsked bool             `json:"abortAsked,omitempty"`
 }
 
 // IsSerins reports whether a rollout made the Lease.
@@ -104,7 +104,7 @@ func Read(lease *coordinationv1.Lease) (Record, error) {
 	for _, part := range []struct {
 		key  string
 		into any
-	}{{inventoryKey, &record.Inventory}, {TemplateKey, &record.Template}, {FloorKey, &record.Floor}, {RoutesKey, &record.Routes}, {ConfigsKey, &record.Configs}} {
+	}{{inventoryKey, &record.Inventory}, {TemplateKey, &record.Template}, {MinReplicasKey, &record.Floor}, {RoutesKey, &record.Routes}, {ConfigsKey, &record.Configs}} {
 		if text := lease.Annotations[part.key]; (text != "" || part.key == inventoryKey) && json.Unmarshal([]byte(text), part.into) != nil {
 			return record, verdict.New(spec.Refused, spec.CauseUnsafe,
 				"the annotation %s of Lease %s is damaged: restore any route and HPA by hand, then delete the Lease, which removes the canary", part.key, lease.Name)

@@ -10,14 +10,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/serin-rollouts/serin/internal/golden"
-	"github.com/serin-rollouts/serin/spec"
 )
 
 func TestSavedMemoAndRequestsOpenWhole(t *testing.T) {
 	golden.Check(t, []golden.Payload{
 		{Place: golden.Place{Owner: RolloutWorkflow, Part: "memo"}, Type: reflect.TypeFor[Memo]()},
-		{Place: golden.Place{Owner: RolloutWorkflow, Part: "argument 1"}, Type: reflect.TypeFor[spec.Request]()},
-		{Place: golden.Place{Owner: ReleaseWorkflow, Part: "argument 1"}, Type: reflect.TypeFor[spec.ReleaseRequest]()},
+		{Place: golden.Place{Owner: RolloutWorkflow, Part: "argument 1"}, Type: reflect.TypeFor[Request]()},
+		{Place: golden.Place{Owner: ReleaseWorkflow, Part: "argument 1"}, Type: reflect.TypeFor[ReleaseRequest]()},
 	})
 }
 
@@ -28,13 +27,13 @@ func TestDigestsOfSavedRequestsStayTheSame(t *testing.T) {
 	t.Run("releases", func(t *testing.T) { assertDigests(t, "testdata/release-digests.json", NewReleaseMemo) })
 }
 
-func assertDigests[Request spec.Request | spec.ReleaseRequest](t *testing.T, path string, memoOf func(Request) (Memo, error)) {
+func assertDigests[Input Request | ReleaseRequest](t *testing.T, path string, memoOf func(Input) (Memo, error)) {
 	data, err := os.ReadFile(path)
 	require.NoError(t, err)
 	var saved []struct {
-		About   string  `json:"about"`
-		Digest  string  `json:"digest"`
-		Request Request `json:"request"`
+		About   string `json:"about"`
+		Digest  string `json:"digest"`
+		Request Input  `json:"request"`
 	}
 	require.NoError(t, json.Unmarshal(data, &saved))
 	require.NotEmpty(t, saved)

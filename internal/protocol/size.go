@@ -18,7 +18,7 @@ const (
 )
 
 // CheckSize refuses a rollout that Temporal could not carry to its end. The live template is empty where it is not known.
-func CheckSize(request spec.Request, live corev1.PodTemplateSpec) error {
+func CheckSize(request Request, live corev1.PodTemplateSpec) error {
 	template := max(seal.Size(live), seal.Size(request.Template))
 	if size := seal.Size(request) + templateCopies*template; size > largestPayload && !request.Undo {
 		return verdict.New(spec.Refused, spec.CauseInvalid,
@@ -29,7 +29,7 @@ func CheckSize(request spec.Request, live corev1.PodTemplateSpec) error {
 }
 
 // CheckReleaseSize does the same for a release.
-func CheckReleaseSize(request spec.ReleaseRequest) error {
+func CheckReleaseSize(request ReleaseRequest) error {
 	if size := seal.Size(request); size > largestPayload {
 		return verdict.New(spec.Refused, spec.CauseInvalid, "the release comes to %d KiB when sealed, and Temporal carries %d: "+
 			"split it into several, or apply large ConfigMaps first under new names", size>>10, largestPayload>>10)

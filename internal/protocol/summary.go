@@ -15,7 +15,7 @@ import (
 const longestChange = 150
 
 // NewMemo describes a rollout that has not started yet.
-func NewMemo(request spec.Request) (Memo, error) {
+func NewMemo(request Request) (Memo, error) {
 	if request.Connection.Lent { // it is not the rollout's to forget
 		request.Connection.Key = ""
 	}
@@ -27,20 +27,20 @@ func NewMemo(request spec.Request) (Memo, error) {
 }
 
 // digestOf is equal for requests that ask for the same thing, whoever makes them.
-func digestOf(request spec.Request) (string, error) {
+func digestOf(request Request) (string, error) {
 	request = request.WithDefaults()
-	request.Connection, request.Hold, request.At = spec.Connection{}, nil, request.At.UTC()
+	request.Connection, request.Hold, request.At = Connection{}, nil, request.At.UTC()
 	request.Origin.Warnings, request.Origin.NotApplied, request.Origin.SameSecrets = nil, nil, false
 	data, err := json.Marshal(request)
 	return fmt.Sprintf("%.16x", sha256.Sum256(data)), err
 }
 
 // NewReleaseMemo is the memo of a release that has not ended.
-func NewReleaseMemo(request spec.ReleaseRequest) (Memo, error) {
-	servers := map[string]spec.Connection{}
+func NewReleaseMemo(request ReleaseRequest) (Memo, error) {
+	servers := map[string]Connection{}
 	//workflowcheck:ignore their order does not count
 	for name, connection := range request.Connections {
-		servers[name] = spec.Connection{Server: connection.Server}
+		servers[name] = Connection{Server: connection.Server}
 	}
 	request.Connections = servers
 	data, err := json.Marshal(request)
@@ -48,7 +48,7 @@ func NewReleaseMemo(request spec.ReleaseRequest) (Memo, error) {
 }
 
 // describeChange names env variables, and never gives their values.
-func describeChange(request spec.Request) string {
+func describeChange(request Request) string {
 	var parts []string
 	if request.ToRevision != 0 {
 		parts = append(parts, fmt.Sprint("revision ", request.ToRevision))

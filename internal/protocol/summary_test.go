@@ -12,7 +12,8 @@ import (
 
 func TestDigestTellsRequestsApartButNotSpellings(t *testing.T) {
 	digest := func(body, key string) string {
-		sum, err := digestOf(spec.Request{Deployment: "shop", Connection: spec.Connection{Key: key}, Rollout: fixture.Parse[spec.Rollout](t, "{"+body+"}")})
+		written := spec.Request{Deployment: "shop", Rollout: fixture.Parse[spec.Rollout](t, "{"+body+"}")}
+		sum, err := digestOf(Request{Request: written, Connection: Connection{Key: key}})
 		require.NoError(t, err)
 		return sum
 	}

@@ -19,18 +19,18 @@ import (
 
 // Range follows an HPA and its target.
 type Range struct {
-	// Scene must be closed.
-	Scene *kube.Scene
+	// WatchSet must be closed.
+	WatchSet *kube.WatchSet
 	// State is the latest look, in words.
 	State string
 
 	client *kube.Client
 	first  *autoscale.HPA
 	kind   workload.Kind
-	hpa    kube.Feed[*autoscale.HPA]
-	target kube.Feed[*unstructured.Unstructured]
+	hpa    kube.Cache[*autoscale.HPA]
+	target kube.Cache[*unstructured.Unstructured]
 	// pods is nil unless the target does not count its ready ones.
-	pods *kube.Feed[*corev1.Pod]
+	pods *kube.Cache[*corev1.Pod]
 }
 
 // FollowRange refuses an HPA whose target cannot exist.
@@ -43,8 +43,8 @@ func FollowRange(ctx context.Context, client *kube.Client, namespace, name strin
 	if obstacle != nil {
 		return nil, verdict.Refusal(spec.CauseInvalid, "HPA "+name+": "+obstacle.Text)
 	}
-	r := &Range{Scene: client.NewScene(namespace), State: "its target has not been seen", client: client, first: hpa, kind: kind}
-	r.hpa, r.target = r.Scene.HPA(name), r.Scene.Workload(workload.Ref{Kind: kind, Namespace: namespace, Name: hpa.Spec.ScaleTargetRef.Name})
+	r := &Range{WatchSet: client.NewWatchSet(namespace), State: "its target has not been seen", client: client, first: hpa, kind: kind}
+	r.hpa, r.target = r.WatchSet.HPA(name), r.WatchSet.Workload(workload.Ref{Kind: kind, Namespace: namespace, Name: hpa.Spec.ScaleTargetRef.Name})
 	return r, nil
 }
 
@@ -68,8 +68,8 @@ func (r *Range) Within(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	if target.ByPods && r.pods == nil {
-		r.pods = new(r.Scene.Pods(target.Selector))
-		r.Scene.Wake()
+		r.pods = new(r.WatchSet.Pods(target.Selector))
+		r.WatchSet.Wake()
 		return false, nil
 	} else if target.ByPods {
 		target.Size = target.Counting(health.CountServing(r.pods.All()))

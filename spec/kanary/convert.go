@@ -13,6 +13,7 @@ import (
 
 	"github.com/serin-rollouts/serin/internal/autoscale"
 	"github.com/serin-rollouts/serin/internal/manifest"
+	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/spec"
 )
 
@@ -21,7 +22,7 @@ const defaultMaxReplicas = 10
 type converter struct {
 	settings
 	document manifest.Document
-	request  spec.Request
+	request  protocol.Request
 	problems manifest.Problems
 }
 
@@ -31,7 +32,7 @@ func Target(document manifest.Document) string {
 }
 
 // Convert gives the rollout that does what the file means. Unknown keys become warnings, since Kanary ignored them.
-func Convert(document manifest.Document) (spec.Request, manifest.Problems) {
+func Convert(document manifest.Document) (protocol.Request, manifest.Problems) {
 	var read file
 	c := &converter{document: document}
 	for _, problem := range document.Decode(&read) {

@@ -10,11 +10,11 @@ import (
 
 	"github.com/serin-rollouts/serin/internal/fixture"
 	"github.com/serin-rollouts/serin/internal/manifest"
-	"github.com/serin-rollouts/serin/spec"
+	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/spec/kanary"
 )
 
-func convert(t *testing.T, settings string) (spec.Request, manifest.Problems) {
+func convert(t *testing.T, settings string) (protocol.Request, manifest.Problems) {
 	t.Helper()
 	documents, problems := manifest.Read("k.yaml", strings.NewReader(`{apiVersion: kanary.k8s-operators.dev/v1alpha1, kind: KanaryDeployment, metadata: {name: k}, status: {currentHash: x},
 		spec: {deploymentName: d, serviceName: s, template: {spec: {rollbackTo: {}, template: {spec: {containers: [{name: a, image: b}]}}}},

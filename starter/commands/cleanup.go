@@ -4,12 +4,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/serin-rollouts/serin/internal/protocol"
-	"github.com/serin-rollouts/serin/spec"
 	"github.com/serin-rollouts/serin/starter/internal/session"
 )
 
 func (a *app) cleanupCommand() *cobra.Command {
-	var r spec.CleanupRequest
+	var r protocol.CleanupRequest
 	command := adjusts(&cobra.Command{
 		Use:   "cleanup [DEPLOYMENT...]",
 		Short: "Clear what abandoned rollouts have left in the cluster",
@@ -34,6 +33,6 @@ Leases alone, so it works from any machine. A rollout is abandoned two minutes a
 	return command
 }
 
-func cleanupOrder(r *spec.CleanupRequest) session.Order {
+func cleanupOrder(r *protocol.CleanupRequest) session.Order {
 	return session.Order{Workflow: protocol.CleanupWorkflow, Summary: "Clear abandoned rollouts", Request: r, Connection: &r.Connection}
 }

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
 	"github.com/serin-rollouts/serin/starter/internal/remote"
@@ -115,7 +116,8 @@ func (a *app) abortElsewhere(ctx context.Context, s *session.Session, rollout *r
 	}
 	if !gone {
 		a.say("Nobody looks after it: clearing it from here")
-		request := spec.CleanupRequest{Namespace: status.Namespace, Deployments: []string{status.Deployment}}
+		var request protocol.CleanupRequest
+		request.Namespace, request.Deployments = status.Namespace, []string{status.Deployment}
 		report, err := a.runOrder(ctx, s, cleanupOrder(&request))
 		if err != nil || report.Outcome.ExitCode() != 0 {
 			return cmp.Or(err, (&verdict.Verdict{Outcome: report.Outcome, Cause: report.Cause, Reason: report.Reason, Details: report.Details}).Err())

@@ -25,7 +25,7 @@ func (a *app) hpaCommand() *cobra.Command {
 }
 
 func (a *app) hpaDeleteCommand() *cobra.Command {
-	var r spec.DeleteHPARequest
+	var r protocol.DeleteHPARequest
 	var selectors []string
 	command := adjusts(&cobra.Command{
 		Use:     "delete (NAME... | -l SELECTOR)",

@@ -198,11 +198,11 @@ func awaitRange(ctx context.Context, client *kube.Client, hpa *autoscale.HPA, ti
 	if err != nil {
 		return nil, err
 	}
-	defer followed.Scene.Close()
+	defer followed.WatchSet.Close()
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for {
-		within, err := followed.Scene.Current()
+		within, err := followed.WatchSet.Current()
 		if within {
 			within, err = followed.Within(ctx)
 		}
@@ -215,7 +215,7 @@ func awaitRange(ctx context.Context, client *kube.Client, hpa *autoscale.HPA, ti
 		select {
 		case <-ctx.Done():
 			return verdict.New(spec.TimedOut, spec.CauseNotReady, "after %s %s: see `serin hpa explain %s -n %s`", spec.Duration(timeout), followed.State, hpa.Name, hpa.Namespace), nil
-		case <-followed.Scene.Changed:
+		case <-followed.WatchSet.Changed:
 		case <-time.After(explainEvery):
 		}
 	}

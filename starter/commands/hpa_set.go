@@ -79,7 +79,7 @@ func directionFlags(direction, window string) []hpaFlag {
 }
 
 func (a *app) hpaSetCommand() *cobra.Command {
-	var r spec.SetHPARequest
+	var r protocol.SetHPARequest
 	var files []string
 	var timeout time.Duration
 	command := adjusts(&cobra.Command{

@@ -82,5 +82,5 @@ func (a *app) convert(file, name string) ([]byte, error) {
 	for _, warning := range request.Origin.Warnings {
 		a.say("Warning: %s", warning)
 	}
-	return scaffold.Converted(request)
+	return scaffold.Converted(request.Request)
 }

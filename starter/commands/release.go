@@ -27,7 +27,7 @@ func (a *app) runRelease(ctx context.Context, documents input.Documents, what *r
 		if err := s.Aim(a.kubernetes, target); err != nil {
 			return []string{err.Error()}
 		}
-		one := spec.Request{Namespace: target.Namespace, Deployment: target.Deployment, Rollout: target.Rollout}
+		one := protocol.Request{Request: spec.Request{Namespace: target.Namespace, Deployment: target.Deployment, Rollout: target.Rollout}}
 		err := cmp.Or(what.apply(&one), s.Locate(one.Prometheus, one.Notify...))
 		target.Rollout = one.Rollout
 		if found, ok := errors.AsType[*verdict.Verdict](err); ok && len(found.Details) > 0 {

@@ -18,7 +18,7 @@ import (
 	"github.com/serin-rollouts/serin/starter/internal/secrets"
 )
 
-var defaults = spec.Request{}.WithDefaults()
+var defaults = protocol.Request{}.WithDefaults()
 
 // requestFlags are the flags that say what to release, and how.
 type requestFlags struct {
@@ -82,7 +82,7 @@ func (f *requestFlags) documents(a *app) (input.Documents, error) {
 }
 
 // request lays the arguments over the files.
-func (f *requestFlags) request(a *app, args []string, documents input.Documents) (request spec.Request, err error) {
+func (f *requestFlags) request(a *app, args []string, documents input.Documents) (request protocol.Request, err error) {
 	if request.Deployment, err = deploymentName(cmp.Or(args...)); err != nil {
 		return request, err
 	}
@@ -109,7 +109,7 @@ func deploymentName(argument string) (string, error) {
 }
 
 // apply changes only what a flag was given for, and refuses with every problem of flags and request at once.
-func (f *requestFlags) apply(request *spec.Request) error {
+func (f *requestFlags) apply(request *protocol.Request) error {
 	var problems []string
 	when := func(flag string, set func() error) {
 		if !f.flags.Changed(flag) {

@@ -10,14 +10,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/serin-rollouts/serin/internal/connect"
+	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/internal/verdict"
-	"github.com/serin-rollouts/serin/spec"
 )
 
 const fileOnStdin = `{apiVersion: serin.dev/v1, kind: Rollout, metadata: {name: shop, namespace: prod},
   spec: {images: {app: "shop:v2"}, env: {A: "1"}, promote: manual, steps: [{weight: 5, hold: 1h, approval: {}}]}}`
 
-func requestOf(t *testing.T, line string) (spec.Request, error) {
+func requestOf(t *testing.T, line string) (protocol.Request, error) {
 	t.Helper()
 	a := &app{in: strings.NewReader(fileOnStdin), kubernetes: connect.NewKubernetes()}
 	var flags requestFlags

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
 	"github.com/serin-rollouts/serin/starter/internal/drift"
@@ -73,7 +74,7 @@ Ctrl-C rolls back. The same command again attaches to the running rollout, so CI
 	return command
 }
 
-func (a *app) runRollout(ctx context.Context, request spec.Request, what *requestFlags, how runFlags) error {
+func (a *app) runRollout(ctx context.Context, request protocol.Request, what *requestFlags, how runFlags) error {
 	a.subject.Namespace, a.subject.Deployment = request.Namespace, request.Deployment
 	if err := what.apply(&request); err != nil {
 		return err
@@ -88,12 +89,12 @@ func (a *app) runRollout(ctx context.Context, request spec.Request, what *reques
 	if err := s.Locate(request.Prometheus, request.Notify...); err != nil {
 		return err
 	}
-	if err := refuseStrandedRoute(s.Embedded(), request, how); err != nil {
+	if err := refuseStrandedRoute(s.Embedded(), request.Request, how); err != nil {
 		return err
 	}
-	request.Origin.Warnings = append(request.Origin.Warnings, strandedWarning(s, request, how)...)
+	request.Origin.Warnings = append(request.Origin.Warnings, strandedWarning(s, request.Request, how)...)
 	if others := what.read.Others; len(others) > 0 {
-		request.Origin.NotApplied = drift.Find(ctx, s.Reader(), request, others)
+		request.Origin.NotApplied = drift.Find(ctx, s.Reader(), request.Request, others)
 	}
 	unsafe, err := secrets.Guard(ctx, s.Reader(), &request, what.read.Secrets, what.secrets)
 	if err != nil {

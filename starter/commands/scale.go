@@ -18,7 +18,7 @@ import (
 
 type scaleFlags struct {
 	judgingFlags
-	request           spec.ScaleRequest
+	request           protocol.ScaleRequest
 	files, selectors  []string
 	replicas, current int32
 	by                string
@@ -73,7 +73,7 @@ func (f *scaleFlags) complete(a *app, cmd *cobra.Command, args []string) error {
 	if r.Targets = workloads(args, f.selectors); len(f.files) > 0 {
 		documents, err := input.Read(f.files, a.in)
 		if err == nil {
-			err = documents.AddTargets(r, *a.kubernetes.Namespace)
+			err = documents.AddTargets(&r.ScaleRequest, *a.kubernetes.Namespace)
 		}
 		if err != nil {
 			return err

@@ -29,8 +29,8 @@ const (
 	stopTimeout = 20 * time.Second
 )
 
-// stories are all that a worker runs.
-var stories = []any{workflows.Rollout, workflows.Plan, workflows.Release, workflows.Guard, workflows.Clear, workflows.Cleanup, workflows.Scale, workflows.SetHPA, workflows.DeleteHPA}
+// workflowFuncs are all that a worker runs.
+var workflowFuncs = []any{workflows.Rollout, workflows.Plan, workflows.Release, workflows.Guard, workflows.Clear, workflows.Cleanup, workflows.Scale, workflows.SetHPA, workflows.DeleteHPA}
 
 // New returns a worker that is not yet started.
 func New(temporal client.Client, with *activities.Activities) worker.Worker {
@@ -40,7 +40,7 @@ func New(temporal client.Client, with *activities.Activities) worker.Worker {
 		MaxHeartbeatThrottleInterval:       heartbeatThrottle,
 		WorkerStopTimeout:                  stopTimeout,
 	})
-	for _, story := range stories {
+	for _, story := range workflowFuncs {
 		w.RegisterWorkflow(story)
 	}
 	w.RegisterActivity(with)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/serin-rollouts/serin/internal/connect"
 	"github.com/serin-rollouts/serin/internal/kube"
+	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
 )
@@ -59,7 +60,7 @@ func newShared(namespaces, urls, secrets []string) (s *shared, _ error) {
 	return s, verdict.Refusal(spec.CauseInvalid, problems...).Err()
 }
 
-func (*shared) Pin(wanted spec.Connection) (string, error) {
+func (*shared) Pin(wanted protocol.Connection) (string, error) {
 	if wanted.Key != "" {
 		return "", verdict.Refusal(spec.CauseInvalid, "a shared worker took a rollout that is meant to run as its caller: do not point `serin worker` at the embedded server")
 	}

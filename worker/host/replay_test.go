@@ -31,7 +31,7 @@ func TestSavedHistoriesReplay(t *testing.T) {
 			assert.Empty(t, strings.Join(callDifferences(recorded, replay(t, saved)), "\n"))
 		})
 	}
-	assert.Len(t, kinds, len(stories), "each workflow needs a history")
+	assert.Len(t, kinds, len(workflowFuncs), "each workflow needs a history")
 }
 
 func replay(t *testing.T, saved *historypb.History) []replayedCall {
@@ -40,7 +40,7 @@ func replay(t *testing.T, saved *historypb.History) []replayedCall {
 		DisableDeadlockDetection: true, Interceptors: []interceptor.WorkerInterceptor{recorder},
 	})
 	require.NoError(t, err)
-	for _, story := range stories {
+	for _, story := range workflowFuncs {
 		replayer.RegisterWorkflow(story)
 	}
 	start := saved.GetEvents()[0].GetWorkflowExecutionStartedEventAttributes()

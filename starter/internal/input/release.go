@@ -28,14 +28,14 @@ func isRelease(document manifest.Document) bool {
 func (d Documents) HasRelease() bool { return slices.ContainsFunc(d, isRelease) }
 
 // Release gives every target all of its fields, and then to finish, which lays flags over them and returns its problems.
-func (d Documents) Release(finish func(*spec.WaveTarget) []string) (spec.ReleaseRequest, error) {
+func (d Documents) Release(finish func(*spec.WaveTarget) []string) (protocol.ReleaseRequest, error) {
 	document := d[slices.IndexFunc(d, isRelease)]
 	if len(d) > 1 {
-		return spec.ReleaseRequest{}, refusal(manifest.Problems{document.Problem("kind", "a Release comes alone: leave the other documents out, and give each target its images or template")})
+		return protocol.ReleaseRequest{}, refusal(manifest.Problems{document.Problem("kind", "a Release comes alone: leave the other documents out, and give each target its images or template")})
 	}
 	var file ReleaseFile
 	if problems := append(checkVersion(document), document.Decode(&file)...); len(problems) > 0 {
-		return spec.ReleaseRequest{}, refusal(problems)
+		return protocol.ReleaseRequest{}, refusal(problems)
 	}
 	var problems manifest.Problems
 	for i, wave := range file.Spec.Waves {
@@ -43,7 +43,7 @@ func (d Documents) Release(finish func(*spec.WaveTarget) []string) (spec.Release
 			target := &wave.Targets[j]
 			request, err := file.Spec.Request(*target)
 			if err != nil {
-				return spec.ReleaseRequest{}, err
+				return protocol.ReleaseRequest{}, err
 			}
 			target.Rollout, target.Namespace = request.Rollout, cmp.Or(target.Namespace, document.Namespace)
 			for _, text := range finish(target) {
@@ -52,7 +52,7 @@ func (d Documents) Release(finish func(*spec.WaveTarget) []string) (spec.Release
 			target.Force = new(target.Rollout.Force)
 		}
 	}
-	request := spec.ReleaseRequest{Name: document.Name, Release: file.Spec}
+	request := protocol.ReleaseRequest{ReleaseRequest: spec.ReleaseRequest{Name: document.Name, Release: file.Spec}}
 	request.Rollout = spec.Rollout{}
 	if protocol.CheckReleaseSize(request) != nil {
 		shareLargeFields(&request.Release, file.Spec.Rollout)

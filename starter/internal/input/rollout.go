@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/serin-rollouts/serin/internal/manifest"
+	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/internal/words"
 	"github.com/serin-rollouts/serin/spec"
 	"github.com/serin-rollouts/serin/spec/kanary"
@@ -25,7 +26,7 @@ type RolloutFile struct {
 
 // Rollout is a request as its files have it.
 type Rollout struct {
-	Request spec.Request
+	Request protocol.Request
 	// Others are the objects that the rollout does not apply, or not whole.
 	Others  []Other
 	Secrets []Secret
@@ -43,10 +44,10 @@ func isRollout(document manifest.Document) bool {
 	return document.Group() == "serin.dev" && document.Kind == "Rollout"
 }
 
-func readRollout(document manifest.Document) (spec.Request, manifest.Problems) {
+func readRollout(document manifest.Document) (protocol.Request, manifest.Problems) {
 	var file RolloutFile
 	problems := append(checkVersion(document), document.Decode(&file)...)
-	return spec.Request{Namespace: document.Namespace, Deployment: document.Name, Rollout: file.Spec}, problems
+	return protocol.Request{Request: spec.Request{Namespace: document.Namespace, Deployment: document.Name, Rollout: file.Spec}}, problems
 }
 
 func checkVersion(document manifest.Document) manifest.Problems {
@@ -130,7 +131,7 @@ func (d Documents) names() (names []string) {
 }
 
 // Problems lists all that is wrong with the files, and with the request that flags have since changed. Each has its line if it has one.
-func (r *Rollout) Problems(final spec.Request) []string {
+func (r *Rollout) Problems(final protocol.Request) []string {
 	located, plain := slices.Clone(r.problems), []string{}
 	for _, text := range final.Problems() {
 		path := r.paths[text]

@@ -44,7 +44,7 @@ func Converted(request spec.Request) ([]byte, error) {
 type draft struct {
 	bytes.Buffer
 	client *kube.Client
-	around canary.Surroundings
+	around canary.ClusterState
 }
 
 func (d *draft) line(format string, args ...any) { d.WriteString(fmt.Sprintf(format, args...) + "\n") }
@@ -55,7 +55,7 @@ func (d *draft) comment(format string, args ...any) {
 
 // For looks at a Deployment, its routes, its HPA and its metrics.
 func For(ctx context.Context, client *kube.Client, stable *appsv1.Deployment) []byte {
-	d := &draft{client: client, around: canary.Surroundings{Stable: stable}}
+	d := &draft{client: client, around: canary.ClusterState{Stable: stable}}
 	d.line("%sapiVersion: %s\nkind: Rollout\nmetadata: {name: %q, namespace: %q}\nspec:", schemaLine, input.APIVersion, stable.Name, stable.Namespace)
 	d.comment("What runs now. Put the new version here, or give --image.")
 	d.line("  images:")

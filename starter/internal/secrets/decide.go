@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/internal/words"
 	"github.com/serin-rollouts/serin/spec"
 )
@@ -53,7 +54,7 @@ type findings struct {
 }
 
 // settle changes the request only if it finds no problem.
-func (f findings) settle(request *spec.Request, mode Mode) (problems []string) {
+func (f findings) settle(request *protocol.Request, mode Mode) (problems []string) {
 	doubtful := slices.DeleteFunc(slices.Clone(f.secrets), func(c comparison) bool { return c.state == same })
 	if len(doubtful) == 0 {
 		request.Origin.SameSecrets = len(f.secrets) > 0
@@ -122,7 +123,7 @@ func (f findings) checksumsToHold(configMaps []spec.ConfigMap) (held, problems [
 	return held, problems
 }
 
-func report(request *spec.Request, secret comparison) {
+func report(request *protocol.Request, secret comparison) {
 	origin, state := &request.Origin, string(secret.state)
 	if secret.why != "" {
 		state += ": " + secret.why
@@ -133,7 +134,7 @@ func report(request *spec.Request, secret comparison) {
 }
 
 // holdBack leaves the new checksums to the apply that brings their Secrets, so that this restarts the pods.
-func (f findings) holdBack(request *spec.Request, keys []string) {
+func (f findings) holdBack(request *protocol.Request, keys []string) {
 	if len(keys) == 0 {
 		return
 	}

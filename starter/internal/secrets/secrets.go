@@ -14,6 +14,7 @@ import (
 
 	"github.com/serin-rollouts/serin/internal/kube"
 	"github.com/serin-rollouts/serin/internal/ownership"
+	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
@@ -34,7 +35,7 @@ const Keep Mode = "keep"
 
 // Guard returns why the request is unsafe. Otherwise it adds its warnings to the request, and holds checksums back in it.
 // The client is nil if the caller has none.
-func Guard(ctx context.Context, client *kube.Client, request *spec.Request, given []input.Secret, mode Mode) ([]string, error) {
+func Guard(ctx context.Context, client *kube.Client, request *protocol.Request, given []input.Secret, mode Mode) ([]string, error) {
 	given = slices.DeleteFunc(slices.Clone(given), func(secret input.Secret) bool {
 		return cmp.Or(secret.Namespace, request.Namespace) != request.Namespace
 	})
@@ -50,7 +51,7 @@ func Guard(ctx context.Context, client *kube.Client, request *spec.Request, give
 	return found.settle(request, mode), nil
 }
 
-func look(ctx context.Context, client *kube.Client, request spec.Request, given []input.Secret) (found findings, _ error) {
+func look(ctx context.Context, client *kube.Client, request protocol.Request, given []input.Secret) (found findings, _ error) {
 	next := request.Template
 	if client == nil {
 		found.unseen = noKubeconfig

@@ -11,14 +11,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/spec"
 	"github.com/serin-rollouts/serin/starter/internal/input"
 )
 
 type annotations = map[string]string
 
-func requestWith(next annotations) *spec.Request {
-	request := &spec.Request{Namespace: "prod", Deployment: "shop"}
+func requestWith(next annotations) *protocol.Request {
+	request := &protocol.Request{Request: spec.Request{Namespace: "prod", Deployment: "shop"}}
 	request.Template = &corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{Annotations: maps.Clone(next)},
 		Spec:       corev1.PodSpec{ImagePullSecrets: []corev1.LocalObjectReference{{Name: "till"}}},
@@ -104,7 +105,7 @@ func TestKeepHoldsBackOnlyTheChecksumsOfSecrets(t *testing.T) {
 
 func TestWithNoKubeconfigNoChecksumIsPromoted(t *testing.T) {
 	till := input.Secret{Name: "till", Data: map[string][]byte{"password": []byte("swordfish")}}
-	guard := func(request *spec.Request, mode Mode, given ...input.Secret) string {
+	guard := func(request *protocol.Request, mode Mode, given ...input.Secret) string {
 		problems, err := Guard(t.Context(), nil, request, given, mode)
 		require.NoError(t, err)
 		sent, err := json.Marshal(request)
@@ -116,6 +117,6 @@ func TestWithNoKubeconfigNoChecksumIsPromoted(t *testing.T) {
 	assert.Contains(t, guard(requestWith(nil), "", till), "--context")
 	assert.Contains(t, guard(requestWith(annotations{"checksum/secret": "2"}), Keep, till), "needs the live value")
 	assert.Empty(t, guard(requestWith(annotations{"team": "2"}), Keep, till))
-	assert.Empty(t, guard(&spec.Request{}, "", till), "the template stays")
+	assert.Empty(t, guard(&protocol.Request{}, "", till), "the template stays")
 	assert.Empty(t, guard(requestWith(nil), "", input.Secret{Name: "unused"}, input.Secret{Name: "till", Namespace: "staging"}))
 }

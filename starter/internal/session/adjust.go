@@ -11,6 +11,7 @@ import (
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 
+	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/spec"
 )
 
@@ -21,7 +22,7 @@ type Order struct {
 	Workflow, Summary string
 	// Request is a pointer, and Connection points into it.
 	Request    any
-	Connection *spec.Connection
+	Connection *protocol.Connection
 	Secrets    []spec.Secret
 }
 

@@ -72,7 +72,7 @@ func (s *Session) inContext(kubernetes *connect.Kubernetes, name string) (_ *Ses
 }
 
 // StartRelease starts it, or attaches to it if the same request is already running. Every target must have been aimed.
-func (s *Session) StartRelease(ctx context.Context, request spec.ReleaseRequest) (_ Run, attached bool, _ error) {
+func (s *Session) StartRelease(ctx context.Context, request protocol.ReleaseRequest) (_ Run, attached bool, _ error) {
 	temporal, err := s.client(ctx)
 	if err != nil {
 		return Run{}, false, err
@@ -118,7 +118,7 @@ func (s *Session) StartRelease(ctx context.Context, request spec.ReleaseRequest)
 }
 
 // lendAll also sees that every cluster has a worker.
-func (s *Session) lendAll(ctx context.Context, request spec.ReleaseRequest) (map[string]spec.Connection, error) {
+func (s *Session) lendAll(ctx context.Context, request protocol.ReleaseRequest) (map[string]protocol.Connection, error) {
 	secrets, polled := map[string][]spec.Secret{}, map[string]bool{}
 	for _, wave := range request.Waves {
 		for _, target := range wave.Targets {
@@ -131,7 +131,7 @@ func (s *Session) lendAll(ctx context.Context, request spec.ReleaseRequest) (map
 			}
 		}
 	}
-	lent := map[string]spec.Connection{}
+	lent := map[string]protocol.Connection{}
 	for name, named := range secrets {
 		there := s.contexts[name]
 		connection, err := there.lend(ctx, named)
@@ -145,7 +145,7 @@ func (s *Session) lendAll(ctx context.Context, request spec.ReleaseRequest) (map
 	return lent, nil
 }
 
-func (s *Session) forgetAll(request spec.ReleaseRequest) (err error) {
+func (s *Session) forgetAll(request protocol.ReleaseRequest) (err error) {
 	for _, connection := range request.Connections {
 		if connection.Key != "" {
 			err = errors.Join(err, s.home.Connections().Forget(connection.Key))

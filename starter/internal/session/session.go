@@ -42,7 +42,7 @@ type Session struct {
 	// readConfig gives what the kubeconfig says now. It is set with the embedded server.
 	readConfig func() (*rest.Config, error)
 	// meant is the cluster that the caller named to a shared worker.
-	meant spec.Connection
+	meant protocol.Connection
 
 	// contexts are those that a release's targets name.
 	contexts map[string]*Session
@@ -172,24 +172,24 @@ func (s *Session) taskQueue() string {
 }
 
 // lend saves the caller's connection for the embedded worker, and returns what the request carries in its place.
-func (s *Session) lend(ctx context.Context, secrets []spec.Secret) (spec.Connection, error) {
+func (s *Session) lend(ctx context.Context, secrets []spec.Secret) (protocol.Connection, error) {
 	if !s.Embedded() {
 		return s.meant, nil
 	}
 	if err := s.home.CheckRoom(); err != nil {
-		return spec.Connection{}, err
+		return protocol.Connection{}, err
 	}
 	kubeconfig, err := connect.Portable(s.config)
 	if err != nil {
-		return spec.Connection{}, verdict.Refusal(spec.CauseInvalid, err.Error())
+		return protocol.Connection{}, verdict.Refusal(spec.CauseInvalid, err.Error())
 	}
 	if s.config.ExecProvider != nil { // a plugin can ask its questions only here, on the terminal
 		if _, err := s.user(ctx); err != nil && !kube.Answered(err) {
-			return spec.Connection{}, verdict.New("", spec.CauseUnreachable, "cannot reach the cluster at %s: %v", s.config.Host, err)
+			return protocol.Connection{}, verdict.New("", spec.CauseUnreachable, "cannot reach the cluster at %s: %v", s.config.Host, err)
 		}
 	}
 	key, connections := home.NewKey(), s.home.Connections()
-	return spec.Connection{Key: key}, errors.Join(connections.Save(key, kubeconfig), connections.SaveVariables(key, secrets))
+	return protocol.Connection{Key: key}, errors.Join(connections.Save(key, kubeconfig), connections.SaveVariables(key, secrets))
 }
 
 func (s *Session) user(ctx context.Context) (string, error) {

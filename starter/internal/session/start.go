@@ -52,7 +52,7 @@ func (s *Session) Locate(prometheus *spec.Prometheus, notify ...spec.Notificatio
 }
 
 // Start starts the rollout, or attaches to it if the same request is already running.
-func (s *Session) Start(ctx context.Context, request spec.Request) (_ Run, attached bool, _ error) {
+func (s *Session) Start(ctx context.Context, request protocol.Request) (_ Run, attached bool, _ error) {
 	wanted, err := protocol.NewMemo(request)
 	if err != nil {
 		return Run{}, false, err
@@ -77,12 +77,12 @@ func (s *Session) Start(ctx context.Context, request spec.Request) (_ Run, attac
 }
 
 // Plan starts a dry run.
-func (s *Session) Plan(ctx context.Context, request spec.Request) (Run, error) {
+func (s *Session) Plan(ctx context.Context, request protocol.Request) (Run, error) {
 	return s.execute(ctx, protocol.PlanWorkflow, fmt.Sprintf("plan/%s/%s/%s/%.8s", s.Cluster, request.Namespace, request.Deployment, home.NewKey()), request)
 }
 
-func (s *Session) execute(ctx context.Context, workflow, id string, request spec.Request) (Run, error) {
-	if err := s.refuseIfOutlasting(request, time.Now()); err != nil {
+func (s *Session) execute(ctx context.Context, workflow, id string, request protocol.Request) (Run, error) {
+	if err := s.refuseIfOutlasting(request.Request, time.Now()); err != nil {
 		return Run{}, err
 	}
 	memo, err := protocol.NewMemo(request)

@@ -9,6 +9,7 @@ import (
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/mocks"
 
+	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/spec"
 )
 
@@ -21,7 +22,7 @@ func TestRolloutStartsWhileTemporalCannotList(t *testing.T) {
 	run.On("GetRunID").Return("first")
 	s := &Session{temporal: temporal}
 
-	started, _, err := s.Start(t.Context(), spec.Request{Namespace: "prod", Deployment: "shop"})
+	started, _, err := s.Start(t.Context(), protocol.Request{Request: spec.Request{Namespace: "prod", Deployment: "shop"}})
 
 	require.NoError(t, err)
 	assert.Equal(t, "first", started.RunID)

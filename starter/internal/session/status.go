@@ -151,7 +151,7 @@ func (s *Session) Control(ctx context.Context, run Run, name, by string) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*callTimeout)
 	defer cancel()
 	handle, err := temporalClient.UpdateWorkflow(ctx, client.UpdateWorkflowOptions{
-		WorkflowID: run.WorkflowID, RunID: run.RunID, UpdateName: name, Args: []any{spec.Control{By: by}}, WaitForStage: client.WorkflowUpdateStageCompleted,
+		WorkflowID: run.WorkflowID, RunID: run.RunID, UpdateName: name, Args: []any{protocol.Control{By: by}}, WaitForStage: client.WorkflowUpdateStageCompleted,
 	})
 	if err == nil {
 		err = handle.Get(ctx, nil)
@@ -178,7 +178,7 @@ func (s *Session) Abort(ctx context.Context, run Run, by string) error {
 			return err
 		}
 		sending, cancel := context.WithTimeout(ctx, callTimeout)
-		err = s.temporal.SignalWorkflow(sending, run.WorkflowID, run.RunID, protocol.Abort, spec.Control{By: by})
+		err = s.temporal.SignalWorkflow(sending, run.WorkflowID, run.RunID, protocol.Abort, protocol.Control{By: by})
 		cancel()
 		if _, closed := errors.AsType[*serviceerror.NotFound](err); err == nil {
 			return nil

@@ -18,38 +18,38 @@ import (
 // linger keeps a watch open from one activity to the next.
 const linger = 3 * time.Second
 
-type feedKey struct{ resource, namespace, name, labels string }
+type cacheKey struct{ resource, namespace, name, labels string }
 
-// sharedFeed is one watch on the server, however many activities read it.
-type sharedFeed struct {
+// sharedCache is one watch on the server, however many activities read it.
+type sharedCache struct {
 	store  cache.Store
 	synced func() bool
 	stop   context.CancelFunc
 
 	mu      sync.Mutex
-	readers map[*Scene]struct{}
+	readers map[*WatchSet]struct{}
 	err     error
 }
 
-// Scene is what one activity follows in a namespace.
-type Scene struct {
-	// Changed receives when anything in the scene has changed.
+// WatchSet is what one activity follows in a namespace.
+type WatchSet struct {
+	// Changed receives when anything in the watches has changed.
 	Changed   chan struct{}
 	client    *Client
 	namespace string
-	feeds     map[feedKey]*sharedFeed
+	feeds     map[cacheKey]*sharedCache
 }
 
-// Feed is the latest state of some objects, which must not be modified.
-type Feed[T metav1.Object] struct{ shared *sharedFeed }
+// Cache is the latest state of some objects, which must not be modified.
+type Cache[T metav1.Object] struct{ shared *sharedCache }
 
-// NewScene follows nothing yet. It must be closed.
-func (c *Client) NewScene(namespace string) *Scene {
-	return &Scene{Changed: make(chan struct{}, 1), client: c, namespace: namespace, feeds: map[feedKey]*sharedFeed{}}
+// NewWatchSet follows nothing yet. It must be closed.
+func (c *Client) NewWatchSet(namespace string) *WatchSet {
+	return &WatchSet{Changed: make(chan struct{}, 1), client: c, namespace: namespace, feeds: map[cacheKey]*sharedCache{}}
 }
 
 // Current reports whether every feed has been filled. It fails while one of them is cut off, and so may be stale.
-func (s *Scene) Current() (bool, error) {
+func (s *WatchSet) Current() (bool, error) {
 	current := true
 	for key, feed := range s.feeds {
 		feed.mu.Lock()
@@ -64,15 +64,15 @@ func (s *Scene) Current() (bool, error) {
 }
 
 // Wake makes Changed receive. It never blocks.
-func (s *Scene) Wake() {
+func (s *WatchSet) Wake() {
 	select {
 	case s.Changed <- struct{}{}:
 	default:
 	}
 }
 
-// Close ends the watches that no other scene needs.
-func (s *Scene) Close() {
+// Close ends the watches that no other watches needs.
+func (s *WatchSet) Close() {
 	for key, feed := range s.feeds {
 		feed.mu.Lock()
 		delete(feed.readers, s)
@@ -82,7 +82,7 @@ func (s *Scene) Close() {
 }
 
 // All returns the objects in order of name.
-func (f Feed[T]) All() []T {
+func (f Cache[T]) All() []T {
 	var objects []T
 	for _, stored := range f.shared.store.List() {
 		objects = append(objects, stored.(T))
@@ -92,7 +92,7 @@ func (f Feed[T]) All() []T {
 }
 
 // One returns the object of a feed that follows a name, or nil.
-func (f Feed[T]) One() (none T) {
+func (f Cache[T]) One() (none T) {
 	if all := f.All(); len(all) > 0 {
 		return all[0]
 	}
@@ -110,9 +110,9 @@ type object interface {
 	runtime.Object
 }
 
-func follow[T object, List runtime.Object](s *Scene, api watchable[List], kind T, key feedKey) Feed[T] {
+func follow[T object, List runtime.Object](s *WatchSet, api watchable[List], kind T, key cacheKey) Cache[T] {
 	key.namespace = cmp.Or(key.namespace, s.namespace)
-	return Feed[T]{s.share(&cache.ListWatch{
+	return Cache[T]{s.share(&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			key.narrow(&options)
 			return api.List(ctx, options)
@@ -124,19 +124,19 @@ func follow[T object, List runtime.Object](s *Scene, api watchable[List], kind T
 	}, kind, key)}
 }
 
-func (k feedKey) narrow(options *metav1.ListOptions) {
+func (k cacheKey) narrow(options *metav1.ListOptions) {
 	options.LabelSelector = k.labels
 	if k.name != "" {
 		options.FieldSelector = "metadata.name=" + k.name
 	}
 }
 
-func (s *Scene) share(source *cache.ListWatch, kind runtime.Object, key feedKey) *sharedFeed {
-	s.client.feedsMu.Lock()
-	defer s.client.feedsMu.Unlock()
+func (s *WatchSet) share(source *cache.ListWatch, kind runtime.Object, key cacheKey) *sharedCache {
+	s.client.cachesMu.Lock()
+	defer s.client.cachesMu.Unlock()
 	feed := s.client.feeds[key]
 	if feed == nil {
-		feed = startFeed(source, kind)
+		feed = startCache(source, kind)
 		s.client.feeds[key] = feed
 	}
 	feed.mu.Lock()
@@ -145,9 +145,9 @@ func (s *Scene) share(source *cache.ListWatch, kind runtime.Object, key feedKey)
 	return feed
 }
 
-func (c *Client) dropIfUnread(key feedKey, feed *sharedFeed) {
-	c.feedsMu.Lock()
-	defer c.feedsMu.Unlock()
+func (c *Client) dropIfUnread(key cacheKey, feed *sharedCache) {
+	c.cachesMu.Lock()
+	defer c.cachesMu.Unlock()
 	feed.mu.Lock()
 	defer feed.mu.Unlock()
 	if len(feed.readers) == 0 && c.feeds[key] == feed {
@@ -156,9 +156,9 @@ func (c *Client) dropIfUnread(key feedKey, feed *sharedFeed) {
 	}
 }
 
-func startFeed(source *cache.ListWatch, kind runtime.Object) *sharedFeed {
+func startCache(source *cache.ListWatch, kind runtime.Object) *sharedCache {
 	ctx, stop := context.WithCancel(context.Background())
-	feed := &sharedFeed{stop: stop, readers: map[*Scene]struct{}{}}
+	feed := &sharedCache{stop: stop, readers: map[*WatchSet]struct{}{}}
 	store, controller := cache.NewInformerWithOptions(cache.InformerOptions{
 		ListerWatcher: listsFirst{feed.reporting(source)},
 		ObjectType:    kind,
@@ -186,7 +186,7 @@ type listsFirst struct{ *cache.ListWatch }
 func (listsFirst) IsWatchListSemanticsUnSupported() bool { return true }
 
 // reporting tells readers of errors that the informer would only log and retry.
-func (f *sharedFeed) reporting(source *cache.ListWatch) *cache.ListWatch {
+func (f *sharedCache) reporting(source *cache.ListWatch) *cache.ListWatch {
 	return &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			list, err := source.ListWithContext(ctx, options)
@@ -201,17 +201,17 @@ func (f *sharedFeed) reporting(source *cache.ListWatch) *cache.ListWatch {
 	}
 }
 
-func (f *sharedFeed) setError(err error) {
+func (f *sharedCache) setError(err error) {
 	f.mu.Lock()
 	f.err = err
 	f.mu.Unlock()
 	f.notify()
 }
 
-func (f *sharedFeed) notify() {
+func (f *sharedCache) notify() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for scene := range f.readers {
-		scene.Wake()
+	for watches := range f.readers {
+		watches.Wake()
 	}
 }
