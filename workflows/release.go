@@ -66,11 +66,17 @@ func newRelease(ctx workflow.Context, request spec.ReleaseRequest) (_ *release, 
 	}}
 	for i, wave := range request.Waves {
 		for _, written := range wave.Targets {
-			t, err := newTarget(request, written, i+1, len(l.targets))
+			// Encoding all targets may take over a second, which Temporal takes for a deadlock in any one goroutine.
+			encoding := workflow.NewWaitGroup(ctx)
+			encoding.Go(ctx, func(workflow.Context) {
+				var t *target
+				t, err = newTarget(request, written, i+1, len(l.targets))
+				l.targets = append(l.targets, t)
+			})
+			encoding.Wait(ctx)
 			if err != nil {
 				return nil, err
 			}
-			l.targets = append(l.targets, t)
 		}
 	}
 	if l.memo, err = protocol.NewReleaseMemo(request); err != nil {
