@@ -4,10 +4,12 @@ run:
 linters:
   enable:
     - bodyclose
+    - depguard
     - errorlint
     - exhaustive
     - gocognit
     - gocritic
+    - lll
     - misspell
     - nolintlint
     - revive
@@ -15,7 +17,22 @@ linters:
     - unconvert
     - unparam
     - usestdlibvars
+  exclusions:
+    rules:
+      # An activity only calls one function, which has the comment.
+      - path: ^activities/
+        linters: [revive]
+        text: "exported method Activities|comment on exported method Activities"
   settings:
+    depguard:
+      rules:
+        workflows-do-no-io:
+          files: ["**/workflows/*.go", "!$test"]
+          deny:
+            - {pkg: k8s.io/client-go, desc: call the cluster from an activity}
+            - {pkg: github.com/serin-rollouts/serin/internal/kube, desc: call the cluster from an activity}
+    lll:
+      line-length: 140
     exhaustive:
       default-signifies-exhaustive: true
     gocognit:

@@ -1,16 +1,22 @@
-// Package activities has the steps of Serin's workflows that touch the world: one Kubernetes write,
-// wait or measurement each. Every one of them may run twice.
+// Package activities has Serin's Temporal activities. Each gets a Kubernetes client and calls one function under internal/,
+// whose comment says what it does. Any of them may run twice.
 //
-// Its names are exported for the workflows and the worker. Other programs start workflows instead.
+// Histories store the activities' names and the order of their arguments, so neither may change.
+// They are exported for the workflows and the worker. Other programs start workflows instead.
 package activities
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
-	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
+
+	"github.com/serin-rollouts/serin/internal/await"
+	"github.com/serin-rollouts/serin/internal/canary"
+	"github.com/serin-rollouts/serin/internal/plan"
+	"github.com/serin-rollouts/serin/internal/template"
 
 	"github.com/serin-rollouts/serin/internal/kube"
 	"github.com/serin-rollouts/serin/internal/protocol"
@@ -37,9 +43,9 @@ type Activities struct {
 	Connections Connections
 	// Cluster is the name that a shared worker was given. An embedded one goes by each server's address.
 	Cluster string
-	// Namespaces are all that it serves, if that is not every one.
+	// Namespaces limits the worker to these. If it is empty, the worker serves all.
 	Namespaces []string
-	// OnEnd hears of each rollout that ends here. It may be nil.
+	// OnEnd is called for each rollout that ends on this worker. It may be nil.
 	OnEnd func(Ended)
 	// Searchable is set when Temporal knows Serin's search attributes.
 	Searchable bool
@@ -53,30 +59,26 @@ type Beginning struct {
 	Searchable bool   `json:"searchable,omitempty"`
 }
 
-// Begin names the rollout, and settles which cluster it is for.
+// Begin gives the rollout its ID, and settles which cluster it is for.
 func (a *Activities) Begin(_ context.Context, wanted protocol.Connection) (Beginning, error) {
 	key, err := a.Connections.Pin(wanted)
 	if err != nil {
 		return Beginning{}, err
 	}
-	client, err := a.Connections.Client(key)
-	if err != nil {
-		return Beginning{}, err
-	}
+	return fetch(a.client(key), func(c *kube.Client) (Beginning, error) {
+		cluster := cmp.Or(a.Cluster, kube.Address(c.Config))
+		return Beginning{ID: newID(), Connection: key, Cluster: cluster, Searchable: a.Searchable}, checkSameCluster(wanted, c)
+	})
+}
+
+func checkSameCluster(wanted protocol.Connection, client *kube.Client) error {
 	address := kube.Address(client.Config)
 	authority, err := kube.Authority(client.Config)
-	if err != nil {
-		return Beginning{}, err
+	if err != nil || wanted.Server == "" || wanted.Server == address || authority != "" && wanted.Authority == authority {
+		return err
 	}
-	if wanted.Server != "" && wanted.Server != address && (authority == "" || wanted.Authority != authority) {
-		return Beginning{}, verdict.New(spec.Refused, spec.CauseUnsafe,
-			"the command names the cluster at %s, but this worker serves %s: choose the worker with --cluster NAME", wanted.Server, address)
-	}
-	beginning := Beginning{ID: newID(), Connection: key, Cluster: a.Cluster, Searchable: a.Searchable}
-	if beginning.Cluster == "" {
-		beginning.Cluster = address
-	}
-	return beginning, nil
+	return verdict.New(spec.Refused, spec.CauseUnsafe,
+		"the command names the cluster at %s, but this worker serves %s: choose the worker with --cluster NAME", wanted.Server, address)
 }
 
 // newID starts with a letter, so that YAML never takes it for a number.
@@ -84,13 +86,15 @@ func newID() string { return "r" + strings.ToLower(rand.Text()[:7]) }
 
 // ForgetConnection removes the credentials that were saved for a rollout.
 func (a *Activities) ForgetConnection(_ context.Context, key string) error {
-	return failedTo("remove the saved connection", a.Connections.Forget(key))
+	return kube.FailedTo("remove the saved connection", a.Connections.Forget(key))
 }
 
-// failedTo says what an error interrupted. It keeps nil.
-func failedTo(action string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%s: %w", action, err)
+func (a *Activities) Plan(ctx context.Context, target canary.Target, request protocol.Request) (plan.Plan, error) {
+	return fetch(a.client(target.Connection), func(c *kube.Client) (plan.Plan, error) {
+		return plan.Make(ctx, a.access(c, target.Connection, template.Pair{}), target, request)
+	})
+}
+
+func (a *Activities) AwaitEnd(ctx context.Context, workflowID, runID string) (bool, error) {
+	return await.WorkflowEnd(ctx, workflowID, runID)
 }

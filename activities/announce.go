@@ -6,6 +6,9 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/serin-rollouts/serin/internal/checks"
+	"github.com/serin-rollouts/serin/internal/kube"
+
 	"go.temporal.io/sdk/activity"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,50 +21,54 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// PostEvent puts the notice on the Deployment, where `kubectl describe` shows it. Without the right to, it does nothing.
+// PostEvent puts the notice on the Deployment, where `kubectl describe` shows it. Without the right to do so, it does nothing.
 func (a *Activities) PostEvent(ctx context.Context, connection string, uid types.UID, notice spec.Notice) error {
-	client, err := a.Connections.Client(connection)
-	if err != nil {
-		return err
-	}
-	_, err = client.CoreV1().Events(notice.Namespace).Create(ctx, notify.Event(notice, uid), metav1.CreateOptions{FieldManager: ownership.Manager})
+	err := a.client(connection).run(func(c *kube.Client) error {
+		options := metav1.CreateOptions{FieldManager: ownership.Manager}
+		_, err := c.CoreV1().Events(notice.Namespace).Create(ctx, notify.Event(notice, uid), options)
+		return kube.FailedTo("post an Event", err)
+	})
 	if apierrors.IsAlreadyExists(err) || apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
 		return nil
-	}
-	return failedTo("post an Event", err)
-}
-
-// NoticeAttempts is how often a notice is tried, unless its receiver asks for patience.
-const NoticeAttempts = 3
-
-// Notify sends the notice to one webhook.
-func (a *Activities) Notify(ctx context.Context, connection string, to spec.Notification, notice spec.Notice) (err error) {
-	defer func() {
-		if _, throttled := errors.AsType[*retryError](err); err != nil && !throttled && activity.GetInfo(ctx).Attempt >= NoticeAttempts {
-			err = &retryError{cause: err, never: true}
-		}
-	}()
-	address := to.URL
-	if to.URLFrom != nil {
-		address, err = a.Connections.Secret(connection, *to.URLFrom, "")
-	} else {
-		err = a.Connections.Permit(address)
-	}
-	if err != nil {
-		return err
-	}
-	transport := a.access(nil, connection, template.Pair{}).Direct()
-	defer transport.CloseIdleConnections()
-	err = notify.Send(ctx, transport, address, to.Format, notice)
-	if throttled, isThrottled := errors.AsType[*notify.ThrottledError](err); isThrottled {
-		// The rollouts of a wave all come at once, and must not all come back at once.
-		delay := wait.Jitter(throttled.RetryAfter, 1) + rand.N(time.Duration(activity.GetInfo(ctx).Attempt)*time.Second) //nolint:gosec // no secret
-		return &retryError{cause: err, after: delay}
 	}
 	return err
 }
 
-// Ended is a rollout for a worker's metrics.
+// NoticeAttempts is how often a notice is tried, unless the webhook answers that it is throttled.
+const NoticeAttempts = 3
+
+// Notify sends the notice to one webhook.
+func (a *Activities) Notify(ctx context.Context, connection string, to spec.Notification, notice spec.Notice) error {
+	return withNoticeRetry(sendNotice(ctx, a.access(nil, connection, template.Pair{}), to, notice), activity.GetInfo(ctx).Attempt)
+}
+
+func sendNotice(ctx context.Context, access checks.Access, to spec.Notification, notice spec.Notice) (err error) {
+	address := to.URL
+	if to.URLFrom != nil {
+		address, err = access.Secret(*to.URLFrom, "")
+	} else {
+		err = access.Permit(address)
+	}
+	if err != nil {
+		return err
+	}
+	transport := access.Direct()
+	defer transport.CloseIdleConnections()
+	return notify.Send(ctx, transport, address, to.Format, notice)
+}
+
+func withNoticeRetry(err error, attempt int32) error {
+	if throttled, isThrottled := errors.AsType[*notify.ThrottledError](err); isThrottled {
+		// The rollouts of a wave all send at once, and must not all retry at once.
+		return &retryError{cause: err, after: wait.Jitter(throttled.RetryAfter, 1) + rand.N(time.Duration(attempt)*time.Second)}
+	}
+	if err != nil && attempt >= NoticeAttempts {
+		return &retryError{cause: err, never: true}
+	}
+	return err
+}
+
+// Ended is what a worker's metrics record of a rollout.
 type Ended struct {
 	Outcome spec.Outcome  `json:"outcome"`
 	Cause   spec.Cause    `json:"cause"`
@@ -70,7 +77,7 @@ type Ended struct {
 	RollbackTook time.Duration `json:"rollbackTook,omitempty"`
 }
 
-// CountEnd tells the worker's metrics.
+// CountEnd updates the worker's metrics.
 func (a *Activities) CountEnd(_ context.Context, ended Ended) error {
 	if a.OnEnd != nil {
 		a.OnEnd(ended)

@@ -48,8 +48,12 @@ func Classify(err error) error {
 
 // VerdictOf returns the verdict that an error carries, in a workflow or out of an activity, or nil.
 func VerdictOf(err error) *verdict.Verdict {
-	found, _ := errors.AsType[*verdict.Verdict](err)
-	if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok && failure.Type() == verdictType && failure.Details(&found) != nil {
+	failure, ok := errors.AsType[*temporal.ApplicationError](err)
+	if !ok || failure.Type() != verdictType {
+		return verdict.In(err)
+	}
+	var found *verdict.Verdict
+	if err := failure.Details(&found); err != nil {
 		return nil
 	}
 	return found
@@ -66,10 +70,10 @@ func Message(err error) string {
 	return err.Error()
 }
 
-// CouldNot is an activity's error as a sentence. Only the errors that an activity words itself begin with what it was doing.
+// CouldNot is an activity's error as a sentence. An activity's own errors begin with the action that failed; Temporal's do not.
 func CouldNot(err error) string {
-	if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok && (failure.Type() == passingType || failure.Type() == refusedType) &&
-		!temporal.IsTimeoutError(err) {
+	failure, ok := errors.AsType[*temporal.ApplicationError](err)
+	if ok && (failure.Type() == passingType || failure.Type() == refusedType) && !temporal.IsTimeoutError(err) {
 		return "Serin could not " + failure.Message()
 	}
 	if call, ok := errors.AsType[*temporal.ActivityError](err); ok && temporal.IsTimeoutError(err) {

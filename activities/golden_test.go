@@ -1,6 +1,7 @@
 package activities
 
 import (
+	"cmp"
 	"fmt"
 	"go/ast"
 	"go/parser"
@@ -8,10 +9,13 @@ import (
 	"go/types"
 	"path/filepath"
 	"reflect"
-	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/serin-rollouts/serin/internal/await"
+	"github.com/serin-rollouts/serin/internal/observe"
+	"github.com/serin-rollouts/serin/internal/scaling"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -21,13 +25,13 @@ import (
 
 // heartbeats has the progress from which each activity resumes, perhaps on an upgraded worker.
 var heartbeats = map[string]reflect.Type{
-	"AwaitPromoted": reflect.TypeFor[stableProgress](),
-	"AwaitRestored": reflect.TypeFor[stableProgress](),
+	"AwaitPromoted": reflect.TypeFor[observe.StableProgress](),
+	"AwaitRestored": reflect.TypeFor[observe.StableProgress](),
 	"AwaitRoutes":   reflect.TypeFor[time.Time](),
-	"Hold":          reflect.TypeFor[holdProgress](),
-	"HoldSize":      reflect.TypeFor[sizeProgress](),
+	"Hold":          reflect.TypeFor[await.HoldProgress](),
+	"HoldSize":      reflect.TypeFor[scaling.SizeProgress](),
 	"Judge":         reflect.TypeOf((*Activities).Judge).Out(0),
-	"Watch":         reflect.TypeFor[watchProgress](),
+	"Watch":         reflect.TypeFor[observe.WatchProgress](),
 }
 
 func TestSavedPayloadsOfEveryActivityOpenWhole(t *testing.T) {
@@ -55,34 +59,40 @@ func TestSavedPayloadsOfEveryActivityOpenWhole(t *testing.T) {
 func TestEveryWaitWithProgressHasItsHeartbeatListed(t *testing.T) {
 	listedAs := map[string]string{"awaitReplacement": "AwaitPromoted"}
 	var found int
-	for name, method := range declaredMethods(t) {
-		if activity, shared := listedAs[name]; shared {
-			name = activity
-		}
-		for node := range ast.Preorder(method) {
+	for _, function := range declaredFunctions(t, "../internal/*/*.go") {
+		for node := range ast.Preorder(function) {
 			call, isCall := node.(*ast.CallExpr)
-			if isCall && slices.Contains([]string{"await", "awaitUntil"}, types.ExprString(call.Fun)) && !strings.HasPrefix(types.ExprString(call.Args[2]), "&struct{}{") {
+			isWait := isCall && strings.HasPrefix(types.ExprString(call.Fun), "await.Until")
+			if isWait && !strings.HasPrefix(types.ExprString(call.Args[2]), "&struct{}{") {
 				found++
-				assert.Contains(t, heartbeats, name)
+				assert.Contains(t, heartbeats, cmp.Or(listedAs[function.Name.Name], function.Name.Name))
 			}
 		}
 	}
 	assert.NotZero(t, found, "this test no longer recognises a wait")
 }
 
-// declaredMethods reads those of Activities from the source, as reflection does not know the names of parameters.
-func declaredMethods(t *testing.T) map[string]*ast.FuncDecl {
-	paths, err := filepath.Glob("*.go")
+func declaredFunctions(t *testing.T, pattern string) (functions []*ast.FuncDecl) {
+	paths, err := filepath.Glob(pattern)
 	require.NoError(t, err)
-	methods := map[string]*ast.FuncDecl{}
 	for _, path := range paths {
 		file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.SkipObjectResolution)
 		require.NoError(t, err)
 		for _, declaration := range file.Decls {
-			method, isFunc := declaration.(*ast.FuncDecl)
-			if isFunc && method.Recv != nil && types.ExprString(method.Recv.List[0].Type) == "*Activities" {
-				methods[method.Name.Name] = method
+			if function, isFunc := declaration.(*ast.FuncDecl); isFunc {
+				functions = append(functions, function)
 			}
+		}
+	}
+	return functions
+}
+
+// declaredMethods reads those of Activities from the source, as reflection does not know the names of parameters.
+func declaredMethods(t *testing.T) map[string]*ast.FuncDecl {
+	methods := map[string]*ast.FuncDecl{}
+	for _, method := range declaredFunctions(t, "*.go") {
+		if method.Recv != nil && types.ExprString(method.Recv.List[0].Type) == "*Activities" {
+			methods[method.Name.Name] = method
 		}
 	}
 	return methods

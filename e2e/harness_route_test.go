@@ -50,7 +50,7 @@ func (s *shop) addRoute(ref route.Ref, rules string) *teamRoute {
 	require.NoError(s, r.applyRoute(false))
 	s.eventually("the route is accepted", func() bool {
 		r.before = r.live()
-		why, _ := r.before.Objection(r.before.Generation)
+		why := r.before.Status(r.before.GetGeneration()).Problem
 		return why == "" && (ref.Kind == route.GRPC || r.ask(nil) != "")
 	})
 	return r
@@ -81,9 +81,7 @@ func (r *teamRoute) live() *route.Route {
 }
 
 func (r *teamRoute) liveRules() string {
-	text, err := json.Marshal(r.live().Spec.Rules)
-	require.NoError(r, err)
-	return string(text)
+	return string(r.live().Current())
 }
 
 // misbehave sets one of the annotations that the sandbox's gateway obeys.
@@ -143,7 +141,7 @@ func (r *teamRoute) sendThroughGateway(perSecond int) (stop func() load.Report) 
 func (r *teamRoute) assertAsItBegan() {
 	r.Helper()
 	after := r.live()
-	assert.True(r, after.Spec.Rules.Equal(r.before.Spec.Rules), r.liveRules())
+	assert.JSONEq(r, string(r.before.Current()), string(after.Current()))
 	for _, entry := range after.ManagedFields {
 		assert.NotEqual(r, "serin", entry.Manager)
 	}

@@ -226,5 +226,5 @@ func TestRouteMistakesAreRefused(t *testing.T) {
 	r.steer("rollout", header, "--route", "full").isRefused(spec.CauseUnsafe, "the cluster rejects the canary in "+full.String())
 	r.routed("v2", "--dry-run", "--as", r.account("releaser")).ends(spec.Planned, spec.CausePassed)
 
-	assert.Equal(t, r.before.Generation, r.live().Generation)
+	assert.Equal(t, r.before.GetGeneration(), r.live().GetGeneration())
 }

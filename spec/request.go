@@ -5,7 +5,6 @@ package spec
 import (
 	"bytes"
 	"encoding/json"
-	"strings"
 	"time"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
@@ -92,27 +91,12 @@ type Traffic struct {
 	Drain *Duration `json:"drain,omitempty"`
 }
 
-// RouteName is a route as the user named it. Kind and Namespace may be empty.
-type RouteName struct{ Kind, Namespace, Name string }
-
-// RouteNames reads Route and Routes.
-func (t Traffic) RouteNames() (names []RouteName) {
-	all := t.Routes
-	if t.Route != "" {
-		all = append([]string{t.Route}, all...)
+// RouteNames lists Route and Routes together.
+func (t Traffic) RouteNames() []string {
+	if t.Route == "" {
+		return t.Routes
 	}
-	for _, text := range all {
-		var name RouteName
-		if kind, rest, found := strings.Cut(text, "/"); found && (strings.EqualFold(kind, "httproute") || strings.EqualFold(kind, "grpcroute")) {
-			name.Kind, text = kind, rest
-		}
-		if namespace, rest, found := strings.Cut(text, "/"); found {
-			name.Namespace, text = namespace, rest
-		}
-		name.Name = text
-		names = append(names, name)
-	}
-	return names
+	return append([]string{t.Route}, t.Routes...)
 }
 
 // TrafficMode is a way to give the canary requests.

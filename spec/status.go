@@ -191,6 +191,8 @@ type Event struct {
 	Number int       `json:"number"`
 	Time   time.Time `json:"time"`
 	Text   string    `json:"text"`
+	// Phase is set if the event begins one.
+	Phase Phase `json:"phase,omitempty"`
 	// Pods are as Serin had last counted them.
 	Pods Pods `json:"pods,omitzero"`
 }

@@ -166,8 +166,10 @@ func (r Request) checkRoutes(found *problems) {
 	found.unless(*r.Traffic.Drain >= 0, "--drain must be 0s or more")
 	found.unless(len(names) <= maxRoutes, fmt.Sprintf("there are %d routes: use at most %d", len(names), maxRoutes))
 	for _, name := range names {
-		if len(validation.IsDNS1123Subdomain(name.Name)) > 0 || name.Namespace != "" && len(validation.IsDNS1123Label(name.Namespace)) > 0 {
-			found.add("%q is not a route's name: write --route NAME, NAMESPACE/NAME or grpcroute/NAME", name.Name)
+		// The plan checks what comes before the name, since it knows the kinds of route.
+		parts := strings.Split(name, "/")
+		if len(parts) > 3 || slices.Contains(parts, "") || len(validation.IsDNS1123Subdomain(parts[len(parts)-1])) > 0 {
+			found.add("%q is not a route's name: write --route NAME, NAMESPACE/NAME or grpcroute/NAME", name)
 		}
 	}
 }

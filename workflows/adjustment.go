@@ -27,21 +27,27 @@ type adjustment struct {
 	objectBytes int
 }
 
-// adjust runs a story between checking its request and writing its result.
-func adjust(ctx workflow.Context, connection protocol.Connection, dryRun bool, problems []string, story func(*adjustment) error) (spec.Adjustment, error) {
+// adjust checks the request, calls run, and writes the result.
+func adjust(
+	ctx workflow.Context, connection protocol.Connection, dryRun bool, problems []string, run func(*adjustment) error,
+) (spec.Adjustment, error) {
 	began := workflow.Now(ctx)
-	a := &adjustment{report: spec.Adjustment{Outcome: spec.Running, DryRun: dryRun, Results: []spec.Adjusted{}, Errors: []spec.Adjusted{}, Warnings: []string{}}}
+	a := &adjustment{
+		report: spec.Adjustment{
+			Outcome: spec.Running, DryRun: dryRun, Results: []spec.Adjusted{}, Errors: []spec.Adjusted{}, Warnings: []string{},
+		},
+	}
 	if err := workflow.SetQueryHandler(ctx, protocol.StatusQuery, a.progress); err != nil {
 		return a.report, err
 	}
 	lasting, _ := workflow.NewDisconnectedContext(ctx)
-	beginning, err := get[activities.Beginning](reading(lasting, "Find the cluster"), do.Begin, connection)
+	beginning, err := get[activities.Beginning](reading(lasting, "Find the cluster"), acts.Begin, connection)
 	a.connection, a.report.Cluster = beginning.Connection, beginning.Cluster
 	if err == nil {
 		err = verdict.Refusal(spec.CauseInvalid, problems...).Err()
 	}
 	if err == nil {
-		err = story(a)
+		err = run(a)
 	}
 	if a.connection != "" {
 		if err := forget(lasting, a.connection); err != nil {
@@ -49,7 +55,8 @@ func adjust(ctx workflow.Context, connection protocol.Connection, dryRun bool, p
 		}
 	}
 	report, ending := &a.report, a.conclude(err)
-	report.Outcome, report.Cause, report.Reason, report.Details, report.Duration = ending.Outcome, ending.Cause, ending.Reason, ending.Details, since(ctx, began)
+	report.Outcome, report.Cause, report.Reason, report.Details = ending.Outcome, ending.Cause, ending.Reason, ending.Details
+	report.Duration = since(ctx, began)
 	return closeWith(*report, ending)
 }
 
@@ -59,10 +66,11 @@ func since(ctx workflow.Context, began time.Time) spec.Duration {
 
 // progress leaves out the results, which are large, and says Running until the workflow has closed.
 func (a *adjustment) progress() (spec.Adjustment, error) {
-	return spec.Adjustment{Outcome: spec.Running, Changed: a.report.Changed, Warnings: a.report.Warnings, Cluster: a.report.Cluster, Events: a.report.Events}, nil
+	return spec.Adjustment{Outcome: spec.Running, Changed: a.report.Changed, Warnings: a.report.Warnings,
+		Cluster: a.report.Cluster, Events: a.report.Events}, nil
 }
 
-func (a *adjustment) tell(ctx workflow.Context, format string, args ...any) {
+func (a *adjustment) logEvent(ctx workflow.Context, format string, args ...any) {
 	a.report.Events = withEvent(ctx, a.report.Events, fmt.Sprintf(format, args...))
 	workflow.SetCurrentDetails(ctx, protocol.Plain(fmt.Sprintf(format, args...)))
 }
@@ -75,11 +83,12 @@ func (a *adjustment) verdictFor(err error) *verdict.Verdict {
 	return verdictFor(err, template.Pair{}, a.written)
 }
 
-// file puts a target under the results or the errors, and reports whether it went as asked.
-func (a *adjustment) file(result spec.Adjusted, ending *verdict.Verdict) bool {
+// addResult puts a target under the results or the errors, and reports whether it went as asked.
+func (a *adjustment) addResult(result spec.Adjusted, ending *verdict.Verdict) bool {
 	result.Outcome, result.Cause, result.Reason, result.Details = ending.Outcome, ending.Cause, ending.Reason, ending.Details
 	result.Diff = append([]spec.Change{}, result.Diff...)
-	if a.objectBytes += len(result.Result); a.objectBytes > objectBudget {
+	a.objectBytes += len(result.Result)
+	if a.objectBytes > objectBudget {
 		result.Result = nil
 		a.warn("the objects come to more than 1 MiB, so the later results leave theirs out")
 	}
@@ -104,7 +113,7 @@ func (a *adjustment) succeeded(changed bool, format string, args ...any) *verdic
 	}
 }
 
-// conclude sums the targets up. A single one speaks for itself.
+// conclude gives one verdict for all targets. With a single target it is that target's.
 func (a *adjustment) conclude(err error) *verdict.Verdict {
 	if err != nil {
 		return a.verdictFor(err)
@@ -117,13 +126,16 @@ func (a *adjustment) conclude(err error) *verdict.Verdict {
 	case len(all) == 0:
 		return a.succeeded(false, "there was nothing to change")
 	case len(all) == 1:
-		return &verdict.Verdict{Outcome: all[0].Outcome, Cause: all[0].Cause, Reason: all[0].String() + ": " + all[0].Reason, Details: all[0].Details}
+		return &verdict.Verdict{
+			Outcome: all[0].Outcome, Cause: all[0].Cause, Reason: all[0].String() + ": " + all[0].Reason, Details: all[0].Details,
+		}
 	case len(errors) == 0:
 		changed := slices.DeleteFunc(all, func(result spec.Adjusted) bool { return !result.Changed })
 		return a.succeeded(a.report.Changed, "%d of %d objects", len(changed), len(results))
 	}
 	worst := slices.MinFunc(errors, func(a, b spec.Adjusted) int { return severity(a.Outcome) - severity(b.Outcome) })
-	ending := verdict.New(worst.Outcome, worst.Cause, "%d of %s did not go as asked", len(errors), words.Count(len(all)+len(a.report.Skipped), "object"))
+	ending := verdict.New(worst.Outcome, worst.Cause,
+		"%d of %s did not go as asked", len(errors), words.Count(len(all)+len(a.report.Skipped), "object"))
 	if len(results) > 0 && worst.Outcome != spec.NeedsAttention {
 		ending.Outcome = spec.Incomplete
 	}

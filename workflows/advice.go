@@ -4,17 +4,21 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/serin-rollouts/serin/internal/protocol"
+	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/internal/words"
 	"github.com/serin-rollouts/serin/spec"
 )
 
 // advice is what to do next, given how the rollout has ended.
-func (r *rollout) advice() string {
-	switch r.status.Cause {
+func advice(ending *verdict.Verdict, request protocol.Request, configsUnsaved bool) string {
+	switch ending.Cause {
 	case spec.CauseNoData:
-		return "Give the last step more traffic or time (--steps, --hold, --evidence-timeout). For a quiet service, --checks health waits for no proof"
+		return "Give the last step more traffic or time (--steps, --hold, --evidence-timeout). For a quiet service, " +
+			"--checks health waits for no proof"
 	case spec.CauseInDoubt:
-		return "Look at the evidence. If the release is not the cause, run the rollout again with more --steps or canary pods, or make that check advisory"
+		return "Look at the evidence. If the release is not the cause, run the rollout again with more --steps or canary pods, " +
+			"or make that check advisory"
 	case spec.CauseExpired:
 		return "The release was not judged: run the rollout again on a machine that stays up, or on shared workers"
 	case spec.CauseCredentialsExpiring:
@@ -24,7 +28,7 @@ func (r *rollout) advice() string {
 	case spec.CauseOutOfDisk:
 		return "Raise the pod's ephemeral-storage limit or the volume's sizeLimit, or fix what writes more, and run the rollout again"
 	case spec.CauseSourceError:
-		if r.status.Outcome == spec.Inconclusive {
+		if ending.Outcome == spec.Inconclusive {
 			return "The release was not judged: run the rollout again once that source works"
 		}
 	case spec.CauseOutOfMemory:
@@ -40,27 +44,28 @@ func (r *rollout) advice() string {
 	case spec.CauseStableChanged, spec.CauseCanaryChanged, spec.CauseHPAConflict, spec.CauseLockLost, spec.CauseTerminated:
 		return "If the release is still wanted, run the rollout again"
 	case spec.CauseRouteChanged:
-		return "If the release is still wanted, keep others from changing the route meanwhile (see Serin's docs/routes.md), and run the rollout again"
+		return "If the release is still wanted, keep others from changing the route meanwhile (see Serin's docs/routes.md), " +
+			"and run the rollout again"
 	case spec.CauseRouteRejected:
 		return "The release was not judged: see the route's status and the gateway's log, and run the rollout again"
 	case spec.CauseUnreachable:
 		return "Check the kubeconfig's context and the network: `kubectl cluster-info` should answer"
 	default:
 	}
-	if r.status.Outcome == spec.Failed && r.request.Undo {
+	if ending.Outcome == spec.Failed && request.Undo {
 		return "Put right what keeps that revision from running and undo again, or name another with --to-revision"
 	}
-	if r.status.Outcome == spec.Failed {
+	if ending.Outcome == spec.Failed {
 		return "Fix the release, and run the rollout again"
 	}
-	if r.status.Outcome != spec.Promoted || r.request.Undo || r.creating {
+	if ending.Outcome != spec.Promoted || request.Undo || ending.Cause == spec.CauseCreated {
 		return ""
 	}
-	next, back := "Make the same change in your manifests, or their next apply reverts it", "serin undo "+r.commandTarget()
-	if r.request.Origin.Manifest {
-		next = adviceToApply(r.request.Origin.NotApplied)
+	next, back := "Make the same change in your manifests, or their next apply reverts it", "serin undo "+commandTarget(request)
+	if request.Origin.Manifest {
+		next = adviceToApply(request.Origin.NotApplied)
 	}
-	if len(r.configEdits) > 0 && !r.status.Promotion.SavedConfigs {
+	if configsUnsaved {
 		back = "release the earlier manifests, as `serin undo` restores no ConfigMap"
 	}
 	return next + ". To go back: " + back

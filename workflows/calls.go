@@ -11,8 +11,8 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// do names activities. Its methods are never called here.
-var do *activities.Activities
+// acts names activities for Temporal. Its methods are never called here.
+var acts *activities.Activities
 
 const (
 	callTimeout = 20 * time.Second
@@ -21,7 +21,7 @@ const (
 	// longestWait only restarts an attempt. Each wait has its own deadline.
 	longestWait = 30 * 24 * time.Hour
 
-	// Retries are counted, not timed, so that the hours in which no worker ran use none up.
+	// Retries are counted, not timed, so that time in which no worker runs uses none of them.
 	planAttempts    = 3
 	forwardAttempts = 30  // about 2 minutes
 	cleanupAttempts = 120 // about 10 minutes
@@ -34,7 +34,7 @@ func retries(attempts int32) *temporal.RetryPolicy {
 // calling gives a context the options for one kind of activity.
 type calling func(_ workflow.Context, summary string) workflow.Context
 
-// reading is for the calls before anything is changed. Someone is waiting for their answer.
+// reading is for calls that change nothing. It retries only briefly, as someone is waiting for the answer.
 func reading(ctx workflow.Context, summary string) workflow.Context {
 	return workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		Summary: protocol.Plain(summary), StartToCloseTimeout: 3 * callTimeout, RetryPolicy: retries(planAttempts),
@@ -83,5 +83,11 @@ func get[Result any](ctx workflow.Context, activity any, args ...any) (result Re
 func awaitFor(ctx workflow.Context, timeout time.Duration, what string, done func() bool) (inTime bool, _ error) {
 	timed, cancel := workflow.WithCancel(ctx)
 	defer cancel()
-	return workflow.AwaitWithOptions(timed, workflow.AwaitOptions{Timeout: timeout, TimerOptions: workflow.TimerOptions{Summary: "Wait for " + what}}, done)
+	return workflow.AwaitWithOptions(timed,
+		workflow.AwaitOptions{Timeout: timeout, TimerOptions: workflow.TimerOptions{Summary: "Wait for " + what}}, done)
+}
+
+// hasChange is false on the replay of a history that was written before the named change to the code.
+func hasChange(ctx workflow.Context, name string) bool {
+	return workflow.GetVersion(ctx, name, workflow.DefaultVersion, 1) == 1
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/stretchr/testify/require"
 	coordinationv1 "k8s.io/api/coordination/v1"
 
-	"github.com/serin-rollouts/serin/activities"
 	"github.com/serin-rollouts/serin/internal/canary"
 	"github.com/serin-rollouts/serin/internal/fixture"
 	"github.com/serin-rollouts/serin/internal/golden"
@@ -35,10 +34,10 @@ func savedLease(t *testing.T, name string) *coordinationv1.Lease {
 func (w *world) clearsLease(lease *coordinationv1.Lease, promoted int64) (lock.Record, spec.Status) {
 	record, err := lock.Read(lease)
 	require.NoError(w, err)
-	w.on("TakeOver", answer{result: &activities.Recovered{Record: record, Promoted: promoted}})
+	w.on("TakeOver", answer{result: &lock.Recovered{Record: record, Promoted: promoted}})
 	w.on("AwaitCapacity", answer{result: true})
 	w.on("RestoreConfig", answer{result: true})
-	return record, w.clears(workflows.Clearing{Target: lock.TargetOf(lease)})
+	return record, w.clears(workflows.ClearRequest{Target: lock.TargetOf(lease)})
 }
 
 // deleted names the objects beside the canary itself.

@@ -8,14 +8,13 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/temporal"
 
-	"github.com/serin-rollouts/serin/activities"
 	"github.com/serin-rollouts/serin/internal/lock"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
 	"github.com/serin-rollouts/serin/workflows"
 )
 
-func (w *world) clears(clearing workflows.Clearing) (status spec.Status) {
+func (w *world) clears(clearing workflows.ClearRequest) (status spec.Status) {
 	w.mockAll()
 	w.env.ExecuteWorkflow(workflows.Clear, clearing)
 	require.NoError(w, w.env.GetWorkflowResult(&status))
@@ -24,7 +23,7 @@ func (w *world) clears(clearing workflows.Clearing) (status spec.Status) {
 
 func promotion(complete, undoing, abortAsked bool) answer {
 	record := lock.Record{Template: &lock.TemplateEdit{Undoing: undoing}, AbortAsked: abortAsked}
-	return answer{result: &activities.Recovered{Record: record, Promoted: 2, Complete: complete}}
+	return answer{result: &lock.Recovered{Record: record, Promoted: 2, Complete: complete}}
 }
 
 func TestClearDecidesOnAnAbandonedPromotion(t *testing.T) {
@@ -43,7 +42,7 @@ func TestClearDecidesOnAnAbandonedPromotion(t *testing.T) {
 		w.on("TakeOver", c.found)
 		w.on("AwaitPromoted", c.pods)
 
-		assert.Equal(t, c.want, w.clears(workflows.Clearing{}).Outcome, name)
+		assert.Equal(t, c.want, w.clears(workflows.ClearRequest{}).Outcome, name)
 		assert.Equal(t, c.want != spec.Promoted, slices.Contains(w.calls(), "RestoreTemplate"), name)
 	}
 }
@@ -52,11 +51,11 @@ func TestOnlyForceUnlocksAStableThatDoesNotRecover(t *testing.T) {
 	for _, force := range []bool{false, true} {
 		w := newWorld(t, "")
 		found := promotion(false, true, false)
-		found.result.(*activities.Recovered).Inventory.Canary = "shop-canary"
+		found.result.(*lock.Recovered).Inventory.Canary = "shop-canary"
 		w.on("TakeOver", found)
 		w.on("AwaitRestored", answer{err: verdict.New(spec.Failed, spec.CausePromotionStalled, "no pod is ready")})
 
-		assert.Equal(t, spec.NeedsAttention, w.clears(workflows.Clearing{Force: force}).Outcome)
+		assert.Equal(t, spec.NeedsAttention, w.clears(workflows.ClearRequest{Force: force}).Outcome)
 		assert.Equal(t, force, slices.Contains(w.calls(), "Unlock"))
 	}
 }
@@ -65,7 +64,7 @@ func TestClearThatCannotBeginNeedsAttention(t *testing.T) {
 	w := newWorld(t, "")
 	w.on("TakeOver", answer{err: temporal.NewNonRetryableApplicationError("the token has expired", "", nil)})
 
-	status := w.clears(workflows.Clearing{Terminated: true})
+	status := w.clears(workflows.ClearRequest{Terminated: true})
 
 	assert.Equal(t, spec.NeedsAttention, status.Outcome)
 	assert.NotEmpty(t, status.Leftovers)

@@ -8,8 +8,9 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/serin-rollouts/serin/activities"
 	"github.com/serin-rollouts/serin/internal/lock"
+	"github.com/serin-rollouts/serin/internal/observe"
+	"github.com/serin-rollouts/serin/internal/plan"
 	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/spec"
 )
@@ -28,20 +29,20 @@ type carried struct {
 	Status        *spec.Status           `json:"status"`
 	Memo          *protocol.Memo         `json:"memo"`
 	Searchable    *bool                  `json:"searchable"`
-	Plan          *activities.Planned    `json:"plan"`
-	Subject       *activities.Subject    `json:"subject"`
-	Made          *lock.Inventory        `json:"made"`
+	Plan          *plan.Plan             `json:"plan"`
+	Ref           *observe.RolloutRef    `json:"subject"`
+	Inventory     *lock.Inventory        `json:"made"`
 	CanaryStarted *time.Time             `json:"canaryStarted"`
-	Floor         **lock.MinReplicasEdit `json:"floor,omitempty"`
+	MinReplicas   **lock.MinReplicasEdit `json:"floor,omitempty"`
 	JobsStarted   *int                   `json:"jobsStarted"`
 	Step          *int                   `json:"step"`
 	GateEnds      *time.Time             `json:"gateEnds"`
-	Stable        *activities.Sighting   `json:"stable"`
+	Stable        *observe.StableState   `json:"stable"`
 	Peak          *int32                 `json:"peak"`
 	Weight        *spec.Percent          `json:"weight"`
-	Size          *activities.Scaled     `json:"size"`
-	Judging       *judging               `json:"judging"`
-	Routing       *routing               `json:"routing"`
+	Size          *observe.CanarySize    `json:"size"`
+	Judging       *judgingState          `json:"judging"`
+	Routing       *routeState            `json:"routing"`
 	Approved      *bool                  `json:"approved"`
 	Skipping      *bool                  `json:"skipping"`
 	Passed        *bool                  `json:"passed"`
@@ -51,16 +52,20 @@ type carried struct {
 
 func (r *rollout) carried() *carried {
 	return &carried{
-		Status: &r.status, Memo: &r.memo, Searchable: &r.searchable, Plan: &r.plan, Subject: &r.subject, Made: &r.made, CanaryStarted: &r.canaryStarted,
-		Floor: &r.floor, JobsStarted: &r.jobsStarted, Step: &r.step, GateEnds: &r.gateEnds, Stable: &r.stable, Peak: &r.peak, Weight: &r.weight,
-		Size: &r.size, Judging: &r.judging, Routing: &r.routing, Approved: &r.approved, Skipping: &r.skipping, Passed: &r.passed,
-		Expiry: &r.expiry, Answer: &r.answer,
+		Status: &r.status, Memo: &r.memo, Searchable: &r.searchable,
+		Plan: &r.plan, Ref: &r.ref, Inventory: &r.inventory, Stable: &r.stable, Passed: &r.passed, Expiry: &r.expiry,
+		CanaryStarted: &r.capacity.canaryStarted, MinReplicas: &r.capacity.minReplicas,
+		Peak: &r.capacity.peak, Weight: &r.capacity.weight, Size: &r.capacity.size,
+		Step: &r.steps.current, GateEnds: &r.steps.gateEnds, JobsStarted: &r.steps.jobsStarted,
+		Approved: &r.controls.approved, Skipping: &r.controls.skipping,
+		Judging: &r.judging.judgingState, Routing: &r.traffic.routeState, Answer: &r.lease.answer,
 	}
 }
 
-// shouldContinue waits for a moment at which nothing is being written.
-func (r *rollout) shouldContinue(ctx workflow.Context) bool {
-	return workflow.GetInfo(ctx).GetCurrentHistoryLength() > longHistory && !r.following && (r.routing.Edits == nil || r.routing.Settled)
+// shouldContinue is true once the history is long, at a moment when nothing is being written.
+func (s *steps) shouldContinue(ctx workflow.Context) bool {
+	isWriting := s.capacity.following || s.traffic.Edits != nil && !s.traffic.Settled
+	return workflow.GetInfo(ctx).GetCurrentHistoryLength() > longHistory && !isWriting
 }
 
 // continueAsNew returns nil if the rollout was stopped meanwhile, and must wind down after all.
@@ -68,17 +73,18 @@ func (r *rollout) continueAsNew(ctx workflow.Context) error {
 	r.continuing = true
 	r.interrupt()
 	r.watching.Wait(ctx)
-	r.judges.Wait(ctx)
-	r.announcing.Wait(ctx)
-	for r.signals.HasPending() {
-		r.signals.Select(ctx)
+	r.judging.running.Wait(ctx)
+	r.notifier.sending.Wait(ctx)
+	for r.controls.signals.HasPending() {
+		r.controls.signals.Select(ctx)
 	}
 	if r.stopped != nil || r.cancelled.Err() != nil {
 		return nil
 	}
 	next := r.request
 	var err error
-	if next.Continued, err = json.Marshal(r.carried()); err != nil {
+	next.Continued, err = json.Marshal(r.carried())
+	if err != nil {
 		r.stop(r.verdictFor(err))
 		return nil
 	}
@@ -89,30 +95,30 @@ func (r *rollout) isContinued(ctx workflow.Context) bool {
 	return r.request.Continued != nil && workflow.GetInfo(ctx).ContinuedExecutionRunID != ""
 }
 
-// carryOn starts again what ran beside the gate, and goes on from there.
+// carryOn restores the earlier run's state, starts its goroutines again, and goes on from the same step.
 func (r *rollout) carryOn(ctx workflow.Context) error {
 	state := r.request.Continued
 	r.request.Continued, r.lockTried = nil, true
 	if err := json.Unmarshal(state, r.carried()); err != nil {
 		return err
 	}
-	r.keepLock(ctx, true)
-	r.shareProgress(ctx)
+	r.lease.keep(ctx, true)
+	r.lease.shareProgress(ctx)
 	if r.expiry.Repeating {
-		if err := cmp.Or(r.listen(ctx), r.repeatStep(ctx)); err != nil {
+		if err := cmp.Or(r.controls.listen(ctx), r.repeatStep(ctx)); err != nil {
 			return err
 		}
-		r.watch(ctx)
-		r.keepJudging(ctx)
+		r.capacity.watch(ctx)
+		r.judging.keepJudging(ctx)
 		return r.stepAndPromote(ctx)
 	}
-	r.watch(ctx)
-	r.keepJudging(ctx)
-	if r.routing.Edits != nil {
-		r.guardRoutes(ctx)
+	r.capacity.watch(ctx)
+	r.judging.keepJudging(ctx)
+	if r.traffic.Edits != nil {
+		r.traffic.guardRoutes(ctx)
 	}
 	r.showDetails(ctx)
-	if err := r.listen(ctx); err != nil {
+	if err := r.controls.listen(ctx); err != nil {
 		return err
 	}
 	return r.stepAndPromote(ctx)

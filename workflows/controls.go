@@ -1,188 +1,163 @@
 package workflows
 
 import (
-	"cmp"
 	"fmt"
+	"slices"
+	"time"
 
-	"go.temporal.io/sdk/converter"
-	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/serin-rollouts/serin/internal/lock"
 	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/internal/verdict"
-	"github.com/serin-rollouts/serin/internal/words"
 	"github.com/serin-rollouts/serin/spec"
 )
 
-const longestName = 100
-
-// A control is something that a person can do to a running rollout.
-type control struct {
-	name, description string
-	// objection says why it cannot apply now, or nothing.
-	objection func() string
-	apply     func(ctx workflow.Context, by string)
+// controls takes what people ask of a running rollout, as signals, as updates or through the Lease.
+type controls struct {
+	*shared
+	// approved is set once the present gate is, and skipping once someone has promoted.
+	approved, skipping bool
+	signals            workflow.Selector
+	// gateName names the gate that an approval would pass now.
+	gateName func() string
 }
 
-func (r *rollout) controls() []control {
+func (c *controls) all() []control {
 	return []control{
-		{protocol.Approve, "Pass the gate that is waiting", r.cannotApprove, func(ctx workflow.Context, by string) {
-			r.status.Approvals = append(r.status.Approvals, spec.Approved{Gate: r.gateName(), By: by, Time: workflow.Now(ctx)})
-			r.approved, r.status.Gate = true, spec.Gate{}
-			r.tell(ctx, "Approved by %s", by)
+		{protocol.Approve, "Pass the gate that is waiting", c.cannotApprove, func(ctx workflow.Context, by string) {
+			c.status.Approvals = append(c.status.Approvals, spec.Approved{Gate: c.gateName(), By: by, Time: workflow.Now(ctx)})
+			c.approved, c.status.Gate = true, spec.Gate{}
+			c.logEvent(ctx, "Approved by %s", by)
 		}},
-		{protocol.Promote, "Skip the remaining steps, but never readiness", r.cannotPromote, func(ctx workflow.Context, by string) {
-			r.skipping, r.status.Paused = true, false
-			r.tell(ctx, "Remaining steps skipped by %s", by)
+		{protocol.Promote, "Skip the remaining steps, but never readiness", c.cannotPromote, func(ctx workflow.Context, by string) {
+			c.skipping, c.status.Paused = true, false
+			c.logEvent(ctx, "Remaining steps skipped by %s", by)
 		}},
-		{protocol.Pause, "Start no further step", r.cannotPause, func(ctx workflow.Context, by string) {
-			r.status.Paused = true
-			r.tell(ctx, "Paused by %s", by)
+		{protocol.Pause, "Start no further step", c.cannotPause, func(ctx workflow.Context, by string) {
+			c.status.Paused = true
+			c.logEvent(ctx, "Paused by %s", by)
 		}},
-		{protocol.Resume, "End a pause", r.cannotResume, func(ctx workflow.Context, by string) {
-			r.status.Paused = false
-			r.tell(ctx, "Resumed by %s", by)
+		{protocol.Resume, "End a pause", c.cannotResume, func(ctx workflow.Context, by string) {
+			c.status.Paused = false
+			c.logEvent(ctx, "Resumed by %s", by)
 		}},
-		{protocol.Abort, "Roll back", r.cannotAbort, func(_ workflow.Context, by string) {
-			r.stop(verdict.New(spec.Aborted, spec.CauseRequested, "stopped by %s", by))
+		{protocol.Abort, "Roll back", c.cannotAbort, func(_ workflow.Context, by string) {
+			c.stop(verdict.New(spec.Aborted, spec.CauseRequested, "stopped by %s", by))
 		}},
 	}
 }
 
 // listen answers the status query, and accepts the controls.
-func (r *rollout) listen(ctx workflow.Context) error {
-	err := r.answerQueries(ctx)
+func (c *controls) listen(ctx workflow.Context) error {
+	err := c.answerQueries(ctx)
 	if err != nil {
 		return err
 	}
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	if r.signals, err = accept(ctx, r.request.Deployment, r.controls(), r.tell); err != nil {
+	c.signals, err = accept(ctx, c.request.Deployment, c.all(), c.logEvent)
+	if err != nil {
 		return err
 	}
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		for {
-			r.signals.Select(ctx)
+			c.signals.Select(ctx)
 		}
 	})
 	return nil
 }
 
-// accept offers each control as a signal, which needs no worker, and as an update, which answers. The caller selects the signals.
-func accept(ctx workflow.Context, subject string, controls []control, tell func(workflow.Context, string, ...any)) (workflow.Selector, error) {
-	signals := workflow.NewSelector(ctx)
-	for _, c := range controls {
-		if err := acceptUpdate(ctx, subject, c); err != nil {
-			return nil, err
-		}
-		channel := workflow.GetSignalChannelWithOptions(ctx, c.name, workflow.SignalChannelOptions{Description: c.description})
-		signals.AddReceive(channel, func(channel workflow.ReceiveChannel, _ bool) {
-			var payload converter.RawValue
-			channel.Receive(ctx, &payload)
-			if objection := c.objection(); objection != "" {
-				tell(ctx, "Ignored the %s signal: %s", c.name, objection)
-				return
-			}
-			c.apply(ctx, sender(controlIn(payload)))
-		})
-	}
-	return signals, nil
-}
-
-func acceptUpdate(ctx workflow.Context, subject string, c control) error {
-	check := func(protocol.Control) error {
-		if objection := c.objection(); objection != "" {
-			return temporal.NewApplicationError(fmt.Sprintf("cannot %s %s: %s", c.name, subject, objection), protocol.Rejected)
-		}
-		return nil
-	}
-	return workflow.SetUpdateHandlerWithOptions(ctx, c.name, func(ctx workflow.Context, input protocol.Control) error {
-		if err := check(input); err != nil { // another control may have come in the same moment
-			return err
-		}
-		c.apply(ctx, sender(input))
-		return nil
-	}, workflow.UpdateHandlerOptions{Validator: check, Description: c.description})
-}
-
-// controlIn ignores a payload that it cannot read: whatever was typed with an abort, it must abort.
-func controlIn(payload converter.RawValue) protocol.Control {
-	var input protocol.Control
-	if payload.Payload() == nil || converter.GetDefaultDataConverter().FromPayload(payload.Payload(), &input) != nil {
-		return protocol.Control{}
-	}
-	return input
-}
-
-func sender(input protocol.Control) string {
-	return cmp.Or(words.Line(input.By, longestName), "someone in Temporal")
-}
-
-func (r *rollout) cannotAbort() string {
+func (c *controls) cannotAbort() string {
 	switch {
-	case r.stopped != nil, r.status.Phase == spec.PhaseRollingBack:
+	case c.stopped != nil, c.status.Phase == spec.PhaseRollingBack:
 		return "it is already rolling back"
-	case r.status.Phase == spec.PhaseCleaningUp, r.status.Phase == spec.PhaseEnded:
+	case c.status.Phase == spec.PhaseCleaningUp, c.status.Phase == spec.PhaseEnded:
 		return "it has its verdict, and is cleaning up"
 	default:
 		return ""
 	}
 }
 
-func (r *rollout) pastTheSteps() string {
+func (c *controls) pastTheSteps() string {
 	switch {
-	case r.cannotAbort() != "":
-		return r.cannotAbort()
-	case r.request.Undo:
+	case c.cannotAbort() != "":
+		return c.cannotAbort()
+	case c.request.Undo:
 		return "an undo has no steps"
-	case r.status.Phase == spec.PhasePromoting:
+	case c.status.Phase == spec.PhasePromoting:
 		return "it is already being promoted"
-	case r.status.Phase == spec.PhaseAwaitingExternal:
+	case c.status.Phase == spec.PhaseAwaitingExternal:
 		return "it has passed, and waits for another tool to apply it"
 	default:
 		return ""
 	}
 }
 
-func (r *rollout) cannotApprove() string {
+func (c *controls) cannotApprove() string {
 	switch {
-	case r.pastTheSteps() != "":
-		return r.pastTheSteps()
-	case r.status.Phase != spec.PhaseAwaitingApproval || r.approved:
+	case c.pastTheSteps() != "":
+		return c.pastTheSteps()
+	case c.status.Phase != spec.PhaseAwaitingApproval || c.approved:
 		return "it is not waiting for an approval, and none is kept for later"
 	default:
 		return ""
 	}
 }
 
-func (r *rollout) cannotPromote() string {
+func (c *controls) cannotPromote() string {
 	switch {
-	case r.pastTheSteps() != "":
-		return r.pastTheSteps()
-	case r.request.Promote == spec.PromoteNever:
+	case c.pastTheSteps() != "":
+		return c.pastTheSteps()
+	case c.request.Promote == spec.PromoteNever:
 		return "it was started with --promote never"
-	case r.status.Phase == spec.PhaseScheduled:
+	case c.status.Phase == spec.PhaseScheduled:
 		return "it has not started: abort it, and run it again without --at"
-	case r.skipping && !r.status.Paused:
+	case c.skipping && !c.status.Paused:
 		return "its steps are already being skipped"
 	default:
 		return ""
 	}
 }
 
-func (r *rollout) cannotPause() string {
+func (c *controls) cannotPause() string {
 	switch {
-	case r.status.Paused:
+	case c.status.Paused:
 		return "it is already paused"
-	case r.status.Phase == spec.PhaseScheduled:
+	case c.status.Phase == spec.PhaseScheduled:
 		return "it has not started: abort it to keep it from starting"
 	default:
-		return r.pastTheSteps()
+		return c.pastTheSteps()
 	}
 }
 
-func (r *rollout) cannotResume() string {
-	if !r.status.Paused {
+func (c *controls) cannotResume() string {
+	if !c.status.Paused {
 		return "it is not paused"
 	}
-	return r.cannotAbort()
+	return c.cannotAbort()
+}
+
+func (c *controls) awaitResume(ctx workflow.Context) error {
+	if !c.status.Paused {
+		return nil
+	}
+	c.setPhase(ctx, spec.PhasePaused, time.Duration(spec.MaxWait), "Waiting up to %s for `serin resume %s`", spec.MaxWait, c.commandTarget())
+	return awaitPeople(ctx, "the pause to end", spec.MaxWait, func() bool { return !c.status.Paused })
+}
+
+// obey applies a control that has come through the Lease, or answers why it cannot.
+func (c *controls) obey(ctx workflow.Context, asked lock.Control) lock.Answer {
+	all, answer := c.all(), lock.Answer{ID: asked.ID}
+	i := slices.IndexFunc(all, func(known control) bool { return known.name == asked.Name })
+	switch {
+	case i < 0:
+		answer.Objection = "its worker does not know that command"
+	case all[i].objection() != "":
+		answer.Objection = all[i].objection()
+	case asked.Name == protocol.Approve && !asked.Gate.Is(c.status.Gate):
+		answer.Objection = fmt.Sprintf("it has gone on to another gate, that of %s: look at its status, and approve again", c.status.Gate.Name)
+	default:
+		all[i].apply(ctx, sender(protocol.Control{By: asked.By}))
+	}
+	return answer
 }

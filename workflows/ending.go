@@ -34,7 +34,7 @@ func (r *rollout) conclude(err error) *verdict.Verdict {
 		how += ", judged on pod health alone"
 	}
 	switch {
-	case r.creating:
+	case r.promotion.creating:
 		return verdict.New(spec.Promoted, spec.CauseCreated, "%s did not exist, and now runs %s, which no canary tested", name, r.memo.Change)
 	case r.plan.UndoesTo != 0:
 		return verdict.New(spec.Promoted, spec.CauseUndone, "%s runs revision %d again%s", name, r.plan.UndoesTo, withConfigs(r.plan.Configs))
@@ -42,7 +42,7 @@ func (r *rollout) conclude(err error) *verdict.Verdict {
 		return verdict.New(spec.Promoted, spec.CauseUndone, "%s runs its previous template again", name)
 	case r.request.Promote == spec.PromoteNever:
 		return verdict.New(spec.Verified, cause, "%s, and Serin left %s as it was", how, name)
-	case r.promotion == nil:
+	case r.promotion.edit == nil:
 		return verdict.New(spec.Verified, cause, "%s, and another tool has applied it to %s", how, name)
 	default:
 		return verdict.New(spec.Promoted, cause, "%s, and %s now runs %s", how, name, r.memo.Change)
@@ -60,14 +60,10 @@ func withConfigs(configs []canary.Config) string {
 	return ", with its content of ConfigMap " + words.List(names)
 }
 
-// vouches reports a check that has shown the canary to work. The others have only seen nothing wrong.
+// vouches reports whether the check has shown that the canary works. The other kinds can only find faults.
 func vouches(check spec.CheckStatus) bool {
 	proves := check.Kind == spec.CheckErrors || check.Kind == spec.CheckLatency || !check.Kind.BuiltIn()
 	return proves && check.State == spec.CheckPassing
-}
-
-func (r *rollout) verdictFor(err error) *verdict.Verdict {
-	return verdictFor(err, r.subject.Stable.Templates, r.lockTried)
 }
 
 // verdictFor gives no outcome to an error that came before anything was written.
@@ -96,24 +92,24 @@ func needsAttention(cause spec.Cause, before *verdict.Verdict, trouble string) *
 }
 
 // end closes the workflow.
-func (r *rollout) end(ctx workflow.Context, ending *verdict.Verdict) (spec.Status, error) {
-	if r.memo.Connection != "" || ending.Outcome.ExitCode() != 0 { // it also tells a reset run why all else has failed
-		err := forget(ctx, r.memo.Connection)
+func (s *shared) end(ctx workflow.Context, ending *verdict.Verdict) (spec.Status, error) {
+	if s.memo.Connection != "" || ending.Outcome.ExitCode() != 0 { // in a run that was reset, this call's verdict says so
+		err := forget(ctx, s.memo.Connection)
 		if reset := activities.VerdictOf(err); reset != nil {
-			ending, r.status.Leftovers, r.status.Next = reset, nil, nil
+			ending, s.status.Leftovers, s.status.Next = reset, nil, nil
 		} else if err != nil {
-			r.warn(activities.CouldNot(err))
+			s.warn(activities.CouldNot(err))
 		}
 	}
-	status := r.result(ctx, ending)
-	if err := r.publish(ctx); err != nil {
+	status := s.result(ctx, ending)
+	if err := s.publish(ctx); err != nil {
 		return status, err
 	}
 	return closeWith(status, ending)
 }
 
 func forget(ctx workflow.Context, connection string) error {
-	return call(reading(ctx, "Forget the caller's credentials"), do.ForgetConnection, connection)
+	return call(reading(ctx, "Forget the caller's credentials"), acts.ForgetConnection, connection)
 }
 
 // closeWith fails a workflow that has no outcome. The result is then in the error's details.
@@ -124,8 +120,8 @@ func closeWith[Result spec.Status | spec.Adjustment](result Result, ending *verd
 	return result, nil
 }
 
-func (r *rollout) result(ctx workflow.Context, ending *verdict.Verdict) spec.Status {
-	status := &r.status
+func (s *shared) result(ctx workflow.Context, ending *verdict.Verdict) spec.Status {
+	status := &s.status
 	status.Outcome, status.Cause, status.Reason, status.Details = ending.Outcome, ending.Cause, ending.Reason, ending.Details
 	status.Phase, status.Until, status.EndedAt = spec.PhaseEnded, time.Time{}, workflow.Now(ctx)
 	for i := range status.Steps {
@@ -133,9 +129,10 @@ func (r *rollout) result(ctx workflow.Context, ending *verdict.Verdict) spec.Sta
 			status.Steps[i].State = spec.StepStopped
 		}
 	}
-	if advice := cmp.Or(ending.Advice, r.advice()); advice != "" {
-		status.Next = append(status.Next, advice)
+	configsUnsaved := len(s.inventory.Configs) > 0 && !status.Promotion.SavedConfigs
+	if next := cmp.Or(ending.Advice, advice(ending, s.request, configsUnsaved)); next != "" {
+		status.Next = append(status.Next, next)
 	}
-	r.showDetails(ctx)
+	s.showDetails(ctx)
 	return *status
 }

@@ -10,95 +10,99 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// awaitClearance comes before more traffic goes to the new version. A pause may begin while the checks are asked, and outlast their word.
-func (r *rollout) awaitClearance(ctx workflow.Context) error {
+// awaitClearance comes before more traffic goes to the new version.
+// A check's result goes stale during a pause, so it asks again after one.
+func (s *steps) awaitClearance(ctx workflow.Context) error {
 	for {
-		if err := r.awaitResume(ctx); err != nil {
+		if err := s.controls.awaitResume(ctx); err != nil {
 			return err
 		}
-		if err := r.awaitEvidence(ctx); err != nil || !r.status.Paused {
+		if err := s.awaitEvidence(ctx); err != nil || !s.status.Paused {
 			return err
 		}
 	}
 }
 
-// awaitApproval opens one gate, for one approval.
-func (r *rollout) awaitApproval(ctx workflow.Context, name string, timeout spec.Duration) error {
-	if r.gateEnds.IsZero() && !r.skipping {
-		r.approved, r.gateEnds = false, workflow.Now(ctx).Add(time.Duration(timeout))
-		r.enter(ctx, spec.PhaseAwaitingApproval, time.Duration(timeout), "%s: waiting up to %s for `serin approve %s`", name, timeout, r.commandTarget())
-		r.status.Gate = spec.Gate{Name: r.gateName(), Until: r.gateEnds}
-		r.announce(ctx, spec.OnApproval)
-		r.tellRelease(ctx, news{Gate: r.lastTold()})
+// awaitEvidence lets the routes be corrected first, since the checks then measure anew.
+func (s *steps) awaitEvidence(ctx workflow.Context) error {
+	if err := s.traffic.awaitSettled(ctx); err != nil {
+		return err
 	}
-	open := func() bool { return r.approved || r.skipping || r.stable.Updated }
-	inTime, err := awaitFor(ctx, max(r.gateEnds.Sub(workflow.Now(ctx)), time.Millisecond), "an approval", func() bool { return open() || r.shouldContinue(ctx) })
+	return s.judging.awaitEvidence(ctx)
+}
+
+// awaitApproval opens one gate, for one approval.
+func (s *steps) awaitApproval(ctx workflow.Context, name string, timeout spec.Duration) error {
+	if s.gateEnds.IsZero() && !s.controls.skipping {
+		s.controls.approved, s.gateEnds = false, workflow.Now(ctx).Add(time.Duration(timeout))
+		s.setPhase(ctx, spec.PhaseAwaitingApproval, time.Duration(timeout),
+			"%s: waiting up to %s for `serin approve %s`", name, timeout, s.commandTarget())
+		s.status.Gate = spec.Gate{Name: s.gateName(), Until: s.gateEnds}
+		s.notifier.notify(ctx, spec.OnApproval)
+		signalRelease(ctx, s.request, news{Gate: s.lastEvent()})
+	}
+	open := func() bool { return s.controls.approved || s.controls.skipping || s.stable.Updated }
+	left := max(s.gateEnds.Sub(workflow.Now(ctx)), time.Millisecond)
+	inTime, err := awaitFor(ctx, left, "an approval", func() bool { return open() || s.shouldContinue(ctx) })
 	switch {
 	case err != nil:
 		return err
 	case open():
-		r.gateEnds, r.status.Gate = time.Time{}, spec.Gate{}
+		s.gateEnds, s.status.Gate = time.Time{}, spec.Gate{}
 		return nil
 	case inTime:
 		return errContinue
 	default:
-		return waitedInVain(timeout, "an approval")
+		return timedOut(timeout, "an approval")
 	}
 }
 
-func (r *rollout) gateName() string {
-	if r.step < len(r.request.Steps) {
-		return fmt.Sprint("step ", r.step+1)
+func (s *steps) gateName() string {
+	if stages := s.stages(); s.current < len(stages) {
+		return fmt.Sprint("step ", stages[s.current].Step)
 	}
 	return "the promotion"
 }
 
-func waitedInVain(timeout spec.Duration, what string) error {
+func timedOut(timeout spec.Duration, what string) error {
 	return verdict.New(spec.Aborted, spec.CauseTimedOut, "it waited %s for %s", timeout, what)
 }
 
-func (r *rollout) awaitResume(ctx workflow.Context) error {
-	if !r.status.Paused {
-		return nil
-	}
-	r.enter(ctx, spec.PhasePaused, time.Duration(spec.MaxWait), "Waiting up to %s for `serin resume %s`", spec.MaxWait, r.commandTarget())
-	return r.awaitPeople(ctx, "the pause to end", spec.MaxWait, func() bool { return !r.status.Paused })
-}
-
-// awaitPeople aborts the rollout if they do not act in time.
-func (r *rollout) awaitPeople(ctx workflow.Context, what string, timeout spec.Duration, done func() bool) error {
-	inTime, err := awaitFor(ctx, time.Duration(timeout), what, done)
-	if err == nil && !inTime {
-		return waitedInVain(timeout, what)
-	}
-	return err
-}
-
-// awaitGoAhead is the last gate. A failure that comes with an approval wins, because the canary is looked at afterwards.
-func (r *rollout) awaitGoAhead(ctx workflow.Context) error {
-	r.passed = true
-	lastStepAsked := r.request.Steps[len(r.request.Steps)-1].Approval != nil
-	if r.request.Promote == spec.PromoteManual && !lastStepAsked {
-		if err := r.awaitApproval(ctx, "The canary has passed", spec.MaxWait); err != nil {
+// awaitGoAhead is the last gate. The canary is checked again after an approval, so a failure in the same moment still counts.
+func (s *steps) awaitGoAhead(ctx workflow.Context) error {
+	s.passed = true
+	lastStepAsked := last(s.stages(), 1)[0].ApprovalTimeout != nil
+	if s.request.Promote == spec.PromoteManual && !lastStepAsked {
+		if err := s.awaitApproval(ctx, "The canary has passed", spec.MaxWait); err != nil {
 			return err
 		}
 	}
-	if err := r.confirm(ctx); err != nil || r.request.Member.Release == "" {
+	if err := s.confirm(ctx); err != nil || s.request.Member.Release == "" {
 		return err
 	}
-	return r.awaitWave(ctx)
+	return s.awaitWave(ctx)
 }
 
-func (r *rollout) confirm(ctx workflow.Context) (err error) {
-	if err := r.awaitClearance(ctx); err != nil {
+func (s *steps) confirm(ctx workflow.Context) (err error) {
+	if err := s.awaitClearance(ctx); err != nil {
 		return err
 	}
-	if err := r.awaitDoubts(ctx); err != nil {
+	if err := s.judging.awaitDoubts(ctx); err != nil {
 		return err
 	}
-	r.status.Phase, r.status.Until = spec.PhaseHolding, time.Time{}
-	if r.testedImages, err = get[[]string](writing(ctx, "Confirm that the canary is healthy"), do.ConfirmCanary, r.subject); err != nil {
+	s.status.Phase, s.status.Until = spec.PhaseHolding, time.Time{}
+	s.testedImages, err = get[[]string](writing(ctx, "Confirm that the canary is healthy"), acts.ConfirmCanary, s.ref)
+	if err != nil {
 		return err
 	}
-	return r.awaitResume(ctx)
+	return s.controls.awaitResume(ctx)
+}
+
+// awaitPeople aborts the rollout if they do not act in time.
+func awaitPeople(ctx workflow.Context, what string, timeout spec.Duration, done func() bool) error {
+	inTime, err := awaitFor(ctx, time.Duration(timeout), what, done)
+	if err == nil && !inTime {
+		return timedOut(timeout, what)
+	}
+	return err
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/serin-rollouts/serin/internal/scaling"
+
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/serin-rollouts/serin/activities"
@@ -16,14 +18,15 @@ import (
 func SetHPA(ctx workflow.Context, request protocol.SetHPARequest) (spec.Adjustment, error) {
 	return adjust(ctx, request.Connection, request.DryRun, request.Problems(), func(a *adjustment) error {
 		request.SetHPARequest = request.WithDefaults()
-		plans := make([]activities.WrittenHPA, len(request.HPAs))
+		plans := make([]scaling.WrittenHPA, len(request.HPAs))
 		for i := range request.HPAs {
 			var err error
 			target := &request.HPAs[i].Target
 			target.Namespace = cmp.Or(target.Namespace, request.Namespace)
-			plans[i], err = get[activities.WrittenHPA](reading(ctx, "Plan: try the HPA of "+target.Name), do.PlanHPA, a.connection, request.HPAs[i])
+			plans[i], err = get[scaling.WrittenHPA](reading(ctx, "Plan: try the HPA of "+target.Name), acts.PlanHPA, a.connection, request.HPAs[i])
 			if refusal := activities.VerdictOf(err); refusal != nil {
-				a.file(spec.Adjusted{Object: spec.Object{APIVersion: target.APIVersion, Kind: target.Kind, Namespace: target.Namespace, Name: target.Name}}, refusal)
+				a.addResult(spec.Adjusted{Object: spec.Object{APIVersion: target.APIVersion, Kind: target.Kind,
+					Namespace: target.Namespace, Name: target.Name}}, refusal)
 			} else if err != nil {
 				return err
 			}
@@ -40,15 +43,15 @@ func SetHPA(ctx workflow.Context, request protocol.SetHPARequest) (spec.Adjustme
 	})
 }
 
-func (a *adjustment) setHPA(ctx workflow.Context, request protocol.SetHPARequest, settings spec.HPASettings, hpa activities.WrittenHPA) bool {
+func (a *adjustment) setHPA(ctx workflow.Context, request protocol.SetHPARequest, settings spec.HPASettings, hpa scaling.WrittenHPA) bool {
 	began, object, err := workflow.Now(ctx), hpa.Object, ctx.Err()
 	if !request.DryRun && err == nil {
 		a.written = true
 		uninterrupted, _ := workflow.NewDisconnectedContext(ctx)
-		hpa, err = get[activities.WrittenHPA](writing(uninterrupted, "Write "+object.String()), do.WriteHPA, a.connection, settings, hpa)
+		hpa, err = get[scaling.WrittenHPA](writing(uninterrupted, "Write "+object.String()), acts.WriteHPA, a.connection, settings, hpa)
 	}
 	if err != nil {
-		return a.file(spec.Adjusted{Object: object}, a.verdictFor(err))
+		return a.addResult(spec.Adjusted{Object: object}, a.verdictFor(err))
 	}
 	a.warn(hpa.Warnings...)
 	done := "updated"
@@ -60,7 +63,7 @@ func (a *adjustment) setHPA(ctx workflow.Context, request protocol.SetHPARequest
 		ending = a.awaitRange(ctx, &hpa.Adjusted, *request.Timeout, ending)
 	}
 	hpa.Duration = since(ctx, began)
-	return a.file(hpa.Adjusted, ending)
+	return a.addResult(hpa.Adjusted, ending)
 }
 
 func (a *adjustment) did(changed bool, done, otherwise string) string {
@@ -74,15 +77,20 @@ func (a *adjustment) did(changed bool, done, otherwise string) string {
 	}
 }
 
-func (a *adjustment) awaitRange(ctx workflow.Context, hpa *spec.Adjusted, timeout spec.Duration, written *verdict.Verdict) *verdict.Verdict {
-	a.tell(ctx, "%s: waiting up to %s for its target to be within its range", hpa.Object, timeout)
-	ranged, err := get[activities.Ranged](waitingFor(ctx, timeout, "Wait for the range"), do.AwaitRange, a.connection, hpa.Object, workflow.Now(ctx).Add(time.Duration(timeout)))
+func (a *adjustment) awaitRange(
+	ctx workflow.Context, hpa *spec.Adjusted, timeout spec.Duration, written *verdict.Verdict,
+) *verdict.Verdict {
+	a.logEvent(ctx, "%s: waiting up to %s for its target to be within its range", hpa.Object, timeout)
+	ranged, err := get[scaling.RangeResult](waitingFor(ctx, timeout, "Wait for the range"),
+		acts.AwaitRange, a.connection, hpa.Object, workflow.Now(ctx).Add(time.Duration(timeout)))
 	if err != nil {
 		why := a.verdictFor(err)
 		return verdict.New(spec.TimedOut, why.Cause, "%s, but the wait ended: %s", written.Reason, why.Reason)
 	}
-	if hpa.Result = ranged.HPA; !ranged.Within {
-		return verdict.New(spec.TimedOut, spec.CauseNotReady, "%s, but after %s %s: see `serin hpa explain %s -n %s`", written.Reason, timeout, ranged.State, hpa.Name, hpa.Namespace)
+	hpa.Result = ranged.HPA
+	if !ranged.Within {
+		return verdict.New(spec.TimedOut, spec.CauseNotReady,
+			"%s, but after %s %s: see `serin hpa explain %s -n %s`", written.Reason, timeout, ranged.State, hpa.Name, hpa.Namespace)
 	}
 	written.Reason += "; " + ranged.State
 	return written
@@ -92,24 +100,25 @@ func (a *adjustment) awaitRange(ctx workflow.Context, hpa *spec.Adjusted, timeou
 func DeleteHPA(ctx workflow.Context, request protocol.DeleteHPARequest) (spec.Adjustment, error) {
 	request.Namespace = cmp.Or(request.Namespace, "default")
 	return adjust(ctx, request.Connection, request.DryRun, request.Problems(), func(a *adjustment) error {
-		doomed, err := get[[]activities.DoomedHPA](reading(ctx, "Plan: find the HPAs"), do.FindHPAs, a.connection, request)
+		found, err := get[[]scaling.HPAToDelete](reading(ctx, "Plan: find the HPAs"), acts.FindHPAs, a.connection, request)
 		uninterrupted, _ := workflow.NewDisconnectedContext(ctx)
-		for _, hpa := range doomed {
-			if hpa.Changed = true; hpa.Warning != "" {
+		for _, hpa := range found {
+			hpa.Changed = true
+			if hpa.Warning != "" {
 				a.warn(hpa.Warning)
 			}
 			failure := ctx.Err()
 			if !request.DryRun && failure == nil {
 				a.written = true
-				hpa.Changed, failure = get[bool](writing(uninterrupted, "Delete "+hpa.String()), do.RemoveHPA, a.connection, hpa.Object, hpa.UID)
+				hpa.Changed, failure = get[bool](writing(uninterrupted, "Delete "+hpa.String()), acts.RemoveHPA, a.connection, hpa.Object, hpa.UID)
 			}
 			switch {
 			case failure != nil:
-				a.file(spec.Adjusted{Object: hpa.Object}, a.verdictFor(failure))
+				a.addResult(spec.Adjusted{Object: hpa.Object}, a.verdictFor(failure))
 			case !hpa.Changed:
-				a.file(spec.Adjusted{Object: hpa.Object}, a.succeeded(false, "someone else has just deleted it"))
+				a.addResult(spec.Adjusted{Object: hpa.Object}, a.succeeded(false, "someone else has just deleted it"))
 			default:
-				a.file(hpa.Adjusted, a.succeeded(true, "%s", a.did(true, "deleted", "")))
+				a.addResult(hpa.Adjusted, a.succeeded(true, "%s", a.did(true, "deleted", "")))
 			}
 		}
 		return err

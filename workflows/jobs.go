@@ -11,40 +11,42 @@ import (
 )
 
 // runJobs runs each smoke test in turn, until someone promotes.
-func (r *rollout) runJobs(ctx workflow.Context) error {
-	for _, check := range r.request.Checks {
-		if check.Job == nil || r.skipping {
+func (s *steps) runJobs(ctx workflow.Context) error {
+	for _, check := range s.request.Checks {
+		if check.Job == nil || s.controls.skipping {
 			continue
 		}
-		if err := r.runJob(ctx, check); err != nil {
+		if err := s.runJob(ctx, check); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *rollout) runJob(ctx workflow.Context, check spec.Check) error {
-	job := r.plan.Jobs[r.jobsStarted]
-	r.jobsStarted++
-	if err := call(writing(ctx, "Create Job "+job.Name), do.CreateJob, r.subject.Lock, &job); err != nil {
+func (s *steps) runJob(ctx workflow.Context, check spec.Check) error {
+	job := s.plan.Jobs[s.jobsStarted]
+	s.jobsStarted++
+	if err := call(writing(ctx, "Create Job "+job.Name), acts.CreateJob, s.ref.Lock, &job); err != nil {
 		return err
 	}
-	r.enter(ctx, spec.PhaseAwaitingEvidence, time.Duration(*check.Job.Timeout), "Running check %s as Job %s", check.Name, job.Name)
+	s.setPhase(ctx, spec.PhaseAwaitingEvidence, time.Duration(*check.Job.Timeout), "Running check %s as Job %s", check.Name, job.Name)
 	var found *verdict.Verdict
-	if skipped, err := r.unlessSkipped(ctx, "Wait for check "+check.Name, &found, do.AwaitJob, r.subject, check.Name, r.status.Until); skipped || err != nil {
+	skipped, err := s.unlessSkipped(ctx, "Wait for check "+check.Name, &found, acts.AwaitJob, s.ref, check.Name, s.status.Until)
+	if skipped || err != nil {
 		return err
 	}
 	status := checks.Pending(check)
 	switch {
 	case found == nil:
 		status.State, status.Summary = spec.CheckPassing, "Job "+job.Name+" succeeded"
-		r.tell(ctx, "Check %s passed", check.Name)
+		s.logEvent(ctx, "Check %s passed", check.Name)
 	case found.Outcome == spec.Failed:
 		status.State, status.Summary = spec.CheckFailed, found.Reason
 	default:
 		status.State, status.Summary = spec.CheckSourceError, found.Reason
 	}
-	if r.showChecks(ctx, status); found == nil || check.Advisory {
+	s.judging.showChecks(ctx, status)
+	if found == nil || check.Advisory {
 		return nil
 	}
 	found.Reason = "check " + check.Name + ": " + found.Reason

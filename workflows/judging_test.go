@@ -67,7 +67,9 @@ func TestPromoteWaitsUntilNoCheckIsInDoubt(t *testing.T) {
 
 func TestResultHasTheEvidenceAndCleanLogsAreNoProof(t *testing.T) {
 	logs := spec.CheckStatus{Name: "logs", Kind: spec.CheckLogs, State: spec.CheckPassing}
-	quiet := checks.State{Checks: []spec.CheckStatus{logs}, Evidence: []spec.Evidence{{Witness: spec.WitnessLogs}}, Warnings: []string{"noisy"}}
+	quiet := checks.State{
+		Checks: []spec.CheckStatus{logs}, Evidence: []spec.Evidence{{Witness: spec.WitnessLogs}}, Warnings: []string{"noisy"},
+	}
 	w := newJudgedWorld(t, `, "steps": [{"weight": 20}]`, watching, answer{after: time.Minute, result: quiet}, watching)
 	w.plan.Checks.Checks = []checks.Check{{Check: spec.Check{Name: "logs", Logs: &spec.LogsCheck{}}}}
 

@@ -27,16 +27,19 @@ func Release(ctx workflow.Context, request protocol.ReleaseRequest) (spec.Status
 	if err != nil {
 		return spec.Status{}, err
 	}
-	if l.stop(verdict.Refusal(spec.CauseInvalid, request.Problems()...)); l.stopped == nil { //workflowcheck:ignore it only reads
+	l.stop(verdict.Refusal(spec.CauseInvalid, request.Problems()...)) //workflowcheck:ignore it only reads
+	if l.stopped == nil {
 		l.pinConnection(ctx)
 		l.planAll(ctx)
 	}
 	for wave := 1; wave <= len(request.Waves) && l.stopped == nil && !request.DryRun; wave++ {
-		if l.runWave(ctx, wave); l.stopped != nil {
+		l.runWave(ctx, wave)
+		if l.stopped != nil {
 			l.rollBack(ctx, wave)
 			l.awaitStragglers(ctx)
-			l.rollBack(ctx, wave)                                                                    // the abort may have come too late for one of them
-			_ = workflow.Await(ctx, func() bool { return !slices.ContainsFunc(l.targets, undoing) }) // each undo has its deadline
+			l.rollBack(ctx, wave) // the abort may have come too late for one of them
+			// Each undo has its own deadline.
+			_ = workflow.Await(ctx, func() bool { return !slices.ContainsFunc(l.targets, undoing) })
 		}
 	}
 	return l.end(ctx)
@@ -79,7 +82,8 @@ func newRelease(ctx workflow.Context, request protocol.ReleaseRequest) (_ *relea
 			}
 		}
 	}
-	if l.memo, err = protocol.NewReleaseMemo(request); err != nil {
+	l.memo, err = protocol.NewReleaseMemo(request)
+	if err != nil {
 		return nil, err
 	}
 	return l, l.publish(ctx)
@@ -100,7 +104,7 @@ func (l *release) current() spec.Status {
 
 func (l *release) stop(why *verdict.Verdict) { l.stopped = cmp.Or(l.stopped, why) }
 
-func (l *release) tell(ctx workflow.Context, format string, args ...any) {
+func (l *release) logEvent(ctx workflow.Context, format string, args ...any) {
 	l.status.Events = withEvent(ctx, l.status.Events, fmt.Sprintf(format, args...))
 	page := "Signals, which need no payload: `approve`, `abort`.\n"
 	for _, event := range last(l.status.Events, rowsInDetails) {
@@ -109,23 +113,24 @@ func (l *release) tell(ctx workflow.Context, format string, args ...any) {
 	workflow.SetCurrentDetails(ctx, page)
 }
 
-func (l *release) enter(ctx workflow.Context, phase spec.Phase, atMost spec.Duration, format string, args ...any) {
-	if l.status.Phase, l.status.Until = phase, (time.Time{}); atMost > 0 {
+func (l *release) setPhase(ctx workflow.Context, phase spec.Phase, atMost spec.Duration, format string, args ...any) {
+	l.status.Phase, l.status.Until = phase, time.Time{}
+	if atMost > 0 {
 		l.status.Until = workflow.Now(ctx).Add(time.Duration(atMost))
 	}
-	l.tell(ctx, format, args...)
+	l.logEvent(ctx, format, args...)
 }
 
-// listen hears people, Temporal and the rollouts.
+// listen takes the controls, Temporal's cancellation, and the rollouts' signals.
 func (l *release) listen(ctx, cancelled workflow.Context) error {
-	signals, err := accept(ctx, l.status.Deployment, l.controls(), l.tell)
+	signals, err := accept(ctx, l.status.Deployment, l.controls(), l.logEvent)
 	if err != nil {
 		return err
 	}
 	signals.AddReceive(workflow.GetSignalChannel(ctx, newsSignal), func(channel workflow.ReceiveChannel, _ bool) {
-		var heard news
-		if channel.ReceiveAsync(&heard) && heard.Target >= 0 && heard.Target < len(l.targets) {
-			l.hear(ctx, l.targets[heard.Target], heard)
+		var received news
+		if channel.ReceiveAsync(&received) && received.Target >= 0 && received.Target < len(l.targets) {
+			l.takeNews(ctx, l.targets[received.Target], received)
 		}
 	})
 	workflow.Go(ctx, func(ctx workflow.Context) {
@@ -155,8 +160,9 @@ func (l *release) controls() []control {
 	}
 	return []control{
 		{protocol.Approve, "Start the wave that is waiting", cannotApprove, func(ctx workflow.Context, by string) {
-			l.approved, l.status.Approvals = true, append(l.status.Approvals, spec.Approved{Gate: fmt.Sprint("wave ", l.wave), By: by, Time: workflow.Now(ctx)})
-			l.tell(ctx, "Approved by %s", by)
+			l.approved = true
+			l.status.Approvals = append(l.status.Approvals, spec.Approved{Gate: fmt.Sprint("wave ", l.wave), By: by, Time: workflow.Now(ctx)})
+			l.logEvent(ctx, "Approved by %s", by)
 		}},
 		{protocol.Abort, "Roll the present wave back, and stop", cannotAbort, func(_ workflow.Context, by string) {
 			l.stop(verdict.New(spec.Aborted, spec.CauseRequested, "stopped by %s", by))
@@ -165,7 +171,10 @@ func (l *release) controls() []control {
 }
 
 // worstFirst is the order in which outcomes become the release's. Only a plan can end with none, so that comes late.
-var worstFirst = []spec.Outcome{spec.NeedsAttention, spec.Failed, spec.Inconclusive, spec.Aborted, spec.Refused, "", spec.Promoted, spec.Verified, spec.Planned, spec.Unchanged}
+var worstFirst = []spec.Outcome{
+	spec.NeedsAttention, spec.Failed, spec.Inconclusive, spec.Aborted, spec.Refused, "",
+	spec.Promoted, spec.Verified, spec.Planned, spec.Unchanged,
+}
 
 // conclude gives the worst outcome, and the reason that came first.
 func (l *release) conclude() *verdict.Verdict {

@@ -70,29 +70,29 @@ func (t *target) workflowID() string {
 }
 
 // start gives a rollout its usual ID, so that commands find it. It rolls back if the release is terminated.
-func (t *target) start(ctx workflow.Context, story string, request protocol.Request) workflow.ChildWorkflowFuture {
+func (t *target) start(ctx workflow.Context, workflowType string, request protocol.Request) workflow.ChildWorkflowFuture {
 	options := workflow.ChildWorkflowOptions{
 		WorkflowID: t.workflowID(), TaskQueue: t.taskQueue, StaticSummary: protocol.Plain(words.Line(t.String(), longestName)),
 		WorkflowIDReusePolicy: enumspb.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE, ParentClosePolicy: enumspb.PARENT_CLOSE_POLICY_REQUEST_CANCEL,
 	}
-	if story == protocol.PlanWorkflow {
+	if workflowType == protocol.PlanWorkflow {
 		options.WorkflowID, options.WorkflowExecutionTimeout = "", longestPlan
 	}
 	if request.Undo { // cancelling it would bring the release's template back
 		options.ParentClosePolicy = enumspb.PARENT_CLOSE_POLICY_ABANDON
 	}
-	return workflow.ExecuteChildWorkflow(workflow.WithChildOptions(ctx, options), story, request)
+	return workflow.ExecuteChildWorkflow(workflow.WithChildOptions(ctx, options), workflowType, request)
 }
 
 // startInTurn keeps the children that one workflow task starts below Temporal's 4 MB for a task's commands.
-func (l *release) startInTurn(ctx workflow.Context, t *target, story string) workflow.ChildWorkflowFuture {
+func (l *release) startInTurn(ctx workflow.Context, t *target, workflowType string) workflow.ChildWorkflowFuture {
 	const largestBatch = 3 << 20
 	fits := func() bool { return l.starting == 0 || l.starting+t.size <= largestBatch }
-	if !fits() && workflow.GetVersion(ctx, "children-start-in-batches", workflow.DefaultVersion, 1) == 1 {
+	if !fits() && hasChange(ctx, "children-start-in-batches") {
 		_ = workflow.Await(ctx, fits) // ctx never ends
 	}
 	l.starting += t.size
-	child := t.start(ctx, story, t.request)
+	child := t.start(ctx, workflowType, t.request)
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		_ = child.GetChildWorkflowExecution().Get(ctx, nil) // its result says why it did not start
 		l.starting -= t.size
@@ -103,14 +103,19 @@ func (l *release) startInTurn(ctx workflow.Context, t *target, story string) wor
 // resultOf has an outcome for every way in which a child can end.
 func resultOf(ctx workflow.Context, child workflow.ChildWorkflowFuture) (status spec.Status) {
 	err := child.Get(ctx, &status)
-	if failure, failed := errors.AsType[*temporal.ApplicationError](err); err == nil || failed && failure.HasDetails() && failure.Details(&status) == nil {
+	if failure, failed := errors.AsType[*temporal.ApplicationError](err); failed && failure.HasDetails() {
+		err = failure.Details(&status)
+	}
+	if err == nil {
 		return status
 	}
 	if _, taken := errors.AsType[*temporal.ChildWorkflowExecutionAlreadyStartedError](err); taken {
 		return spec.Status{Outcome: spec.Refused, Cause: spec.CauseBusy, Reason: "another rollout of it is under way"}
 	}
 	if temporal.IsTerminatedError(err) {
-		return spec.Status{Outcome: spec.Aborted, Cause: spec.CauseTerminated, Reason: "its workflow was terminated or reset in Temporal, and its guard cleans up"}
+		return spec.Status{
+			Outcome: spec.Aborted, Cause: spec.CauseTerminated, Reason: "its workflow was terminated or reset in Temporal, and its guard cleans up",
+		}
 	}
 	if temporal.IsTimeoutError(err) {
 		return spec.Status{Cause: spec.CauseUnreachable, Reason: "no worker took it: check its cluster's name, and that its workers run"}
@@ -120,11 +125,14 @@ func resultOf(ctx workflow.Context, child workflow.ChildWorkflowFuture) (status 
 
 func (l *release) plan(ctx workflow.Context, t *target) {
 	if _, known := l.request.Connections[t.Context]; t.Context != "" && !known {
-		l.note(t, spec.Status{Outcome: spec.Refused, Cause: spec.CauseInvalid, Reason: "only the serin command can read a kubeconfig context: name a cluster"})
+		l.note(t, spec.Status{
+			Outcome: spec.Refused, Cause: spec.CauseInvalid, Reason: "only the serin command can read a kubeconfig context: name a cluster",
+		})
 		return
 	}
 	result := resultOf(ctx, l.startInTurn(ctx, t, protocol.PlanWorkflow))
-	if t.Cluster = cmp.Or(result.Cluster, t.Cluster); result.Outcome == spec.Planned {
+	t.Cluster = cmp.Or(result.Cluster, t.Cluster)
+	if result.Outcome == spec.Planned {
 		t.Change, result.Reason, result.Next = cmp.Or(result.Change, t.Change), "not started", nil
 	}
 	l.note(t, result)

@@ -15,8 +15,9 @@ import (
 // rollBack undoes what the stopped wave has promoted, and if asked the earlier waves too, last first.
 func (l *release) rollBack(ctx workflow.Context, stoppedAt int) {
 	for wave := stoppedAt; wave >= 1 && (wave == stoppedAt || l.request.OnFailure == spec.OnFailureUndo); wave-- {
-		if promoted := l.chosen(func(t *target) bool { return t.Wave == wave && t.Outcome == spec.Promoted && !t.undoing }); len(promoted) > 0 {
-			l.enter(ctx, spec.PhaseRollingBack, 0, "Wave %d: undoing %s", wave, words.Count(len(promoted), "promotion"))
+		promoted := l.chosen(func(t *target) bool { return t.Wave == wave && t.Outcome == spec.Promoted && !t.undoing })
+		if len(promoted) > 0 {
+			l.setPhase(ctx, spec.PhaseRollingBack, 0, "Wave %d: undoing %s", wave, words.Count(len(promoted), "promotion"))
 			for group := range slices.Chunk(promoted, cmp.Or(int(l.request.Waves[wave-1].MaxParallel), int(l.request.MaxParallel), len(promoted))) {
 				l.undoGroup(ctx, group)
 			}
@@ -28,7 +29,7 @@ func undoing(t *target) bool { return t.undoing }
 
 // undoGroup gives its undos as long as their pods may take to become ready. One that takes longer goes on beside the earlier waves'.
 func (l *release) undoGroup(ctx workflow.Context, group []*target) {
-	if workflow.GetVersion(ctx, "slow-undo-holds-up-no-other", workflow.DefaultVersion, 1) == workflow.DefaultVersion {
+	if !hasChange(ctx, "slow-undo-holds-up-no-other") {
 		together(ctx, group, l.undo)
 		return
 	}
@@ -41,7 +42,7 @@ func (l *release) undoGroup(ctx workflow.Context, group []*target) {
 		})
 	}
 	if inTime, _ := awaitFor(ctx, patience, "the undos", func() bool { return !slices.ContainsFunc(group, undoing) }); !inTime {
-		l.tell(ctx, "An undo has not ended within %s: going on with the others", spec.Duration(patience))
+		l.logEvent(ctx, "An undo has not ended within %s: going on with the others", spec.Duration(patience))
 	}
 }
 
@@ -49,25 +50,29 @@ func (l *release) undo(ctx workflow.Context, t *target) {
 	result := spec.Status{Reason: "an undo would not restore its ConfigMaps"}
 	if released := t.request; len(released.ConfigMaps) == 0 || t.promotion.SavedConfigs {
 		released.Member.Undoes = t.promotion
-		child := t.start(ctx, protocol.RolloutWorkflow, protocol.Request{Connection: released.Connection, Member: released.Member, Request: spec.Request{
-			Namespace: released.Namespace, Deployment: released.Deployment, Undo: true,
-			Rollout: spec.Rollout{ReadyTimeout: released.ReadyTimeout, Notify: released.Notify, Force: true}, // it takes back only this release's own change
-		}})
+		child := t.start(ctx, protocol.RolloutWorkflow,
+			protocol.Request{Connection: released.Connection, Member: released.Member, Request: spec.Request{
+				Namespace: released.Namespace, Deployment: released.Deployment, Undo: true,
+				// Forcing is safe, as it takes back only this release's own change.
+				Rollout: spec.Rollout{ReadyTimeout: released.ReadyTimeout, Notify: released.Notify, Force: true},
+			}})
 		if inTime, _ := awaitFor(ctx, endPatience, "an undo", child.IsReady); !inTime {
 			l.giveUpOn(t, "it was promoted, and its undo has not ended")
 			return
 		}
 		result = resultOf(ctx, child)
 	}
-	switch result.Next = nil; {
+	result.Next = nil
+	switch {
 	case result.Outcome == spec.Promoted:
 		result.Outcome, result.Reason = spec.Aborted, "it was promoted, and has its previous template again"
 	case result.Cause == spec.CauseStableChanged:
 		result.Outcome, result.Reason = spec.Aborted, "it was promoted, and someone has changed it since, which stands"
 	default:
-		result.Outcome, result.Cause, result.Reason = spec.NeedsAttention, spec.CauseCleanupFailed, "it was promoted, and could not be undone: "+result.Reason
+		result.Outcome, result.Cause = spec.NeedsAttention, spec.CauseCleanupFailed
+		result.Reason = "it was promoted, and could not be undone: " + result.Reason
 		result.Next = []string{"Release its previous version, or: serin undo " + commandTarget(t.request)}
 	}
 	l.note(t, result)
-	l.tell(ctx, "%s: %s", t, t.Reason)
+	l.logEvent(ctx, "%s: %s", t, t.Reason)
 }

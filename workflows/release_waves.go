@@ -41,7 +41,7 @@ func (l *release) pinConnection(ctx workflow.Context) {
 		return
 	}
 	// If this fails, so does each plan, and says why.
-	beginning, _ := get[activities.Beginning](reading(ctx, "Settle which cluster is meant"), do.Begin, protocol.Connection{})
+	beginning, _ := get[activities.Beginning](reading(ctx, "Settle which cluster is meant"), acts.Begin, protocol.Connection{})
 	for _, t := range here {
 		t.request.Connection.Key = beginning.Connection
 	}
@@ -53,7 +53,7 @@ func (l *release) planAll(ctx workflow.Context) {
 	for _, t := range l.targets {
 		size += t.size
 	}
-	if size > protocol.LargestRelease && workflow.GetVersion(ctx, "large-release-is-refused", workflow.DefaultVersion, 1) == 1 {
+	if size > protocol.LargestRelease && hasChange(ctx, "large-release-is-refused") {
 		l.stop(verdict.New(spec.Refused, spec.CauseInvalid, "its targets' requests come to %d MiB, and a release's history has room for %d: "+
 			"split it into several", size>>20, protocol.LargestRelease>>20))
 	}
@@ -64,7 +64,8 @@ func (l *release) planAll(ctx workflow.Context) {
 		together(ctx, group, l.plan)
 	}
 	for i, t := range l.targets {
-		if t.Outcome.ExitCode() == 0 && slices.ContainsFunc(l.targets[:i], func(other *target) bool { return other.workflowID() == t.workflowID() }) {
+		isSame := func(other *target) bool { return other.workflowID() == t.workflowID() }
+		if t.Outcome.ExitCode() == 0 && slices.ContainsFunc(l.targets[:i], isSame) {
 			t.Outcome, t.Cause, t.Reason = spec.Refused, spec.CauseInvalid, "an earlier target is the same Deployment: keep one"
 		}
 	}
@@ -77,15 +78,17 @@ func (l *release) planAll(ctx workflow.Context) {
 func (l *release) runWave(ctx workflow.Context, number int) {
 	wave, name := l.request.Waves[number-1], fmt.Sprintf("Wave %d of %d", number, len(l.request.Waves))
 	due := l.chosen(func(t *target) bool { return t.Wave == number && t.Outcome == spec.Planned })
-	if l.wave = number; len(due) == 0 {
-		l.tell(ctx, "%s has nothing to release", name)
+	l.wave = number
+	if len(due) == 0 {
+		l.logEvent(ctx, "%s has nothing to release", name)
 		return
 	}
 	if wave.Approval != nil {
 		timeout := *cmp.Or(wave.Approval.Timeout, new(spec.MaxWait))
 		l.approved = false
-		l.enter(ctx, spec.PhaseAwaitingApproval, timeout, "%s: waiting up to %s for `serin approve %s`", name, timeout, l.status.Deployment)
-		if inTime, _ := awaitFor(ctx, time.Duration(timeout), "an approval", func() bool { return l.approved || l.stopped != nil }); !inTime { // ctx never ends
+		l.setPhase(ctx, spec.PhaseAwaitingApproval, timeout, "%s: waiting up to %s for `serin approve %s`", name, timeout, l.status.Deployment)
+		answered := func() bool { return l.approved || l.stopped != nil }
+		if inTime, _ := awaitFor(ctx, time.Duration(timeout), "an approval", answered); !inTime { // ctx never ends
 			l.stop(verdict.New(spec.Aborted, spec.CauseTimedOut, "wave %d waited %s for an approval", number, timeout))
 		}
 	}
@@ -93,11 +96,11 @@ func (l *release) runWave(ctx workflow.Context, number int) {
 		if l.stopped != nil {
 			return
 		}
-		l.enter(ctx, spec.PhaseHolding, 0, "%s: starting %s", name, words.Count(len(group), "rollout"))
+		l.setPhase(ctx, spec.PhaseHolding, 0, "%s: starting %s", name, words.Count(len(group), "rollout"))
 		l.runGroup(ctx, group)
 	}
 	if wave.Hold > 0 && l.stopped == nil {
-		l.enter(ctx, spec.PhaseHolding, wave.Hold, "%s is out: holding for %s", name, wave.Hold)
+		l.setPhase(ctx, spec.PhaseHolding, wave.Hold, "%s is out: holding for %s", name, wave.Hold)
 		_, _ = awaitFor(ctx, time.Duration(wave.Hold), "the hold", func() bool { return l.stopped != nil }) // either way it is over
 	}
 }
@@ -112,7 +115,8 @@ func (l *release) runGroup(ctx workflow.Context, group []*target) {
 		t.Outcome, t.Cause, t.Reason = spec.Running, "", ""
 		workflow.Go(ctx, func(ctx workflow.Context) { l.rollOut(ctx, t, group) })
 	}
-	if _ = workflow.Await(ctx, func() bool { return l.noneRunning() || l.stopped != nil }); !l.noneRunning() {
+	_ = workflow.Await(ctx, func() bool { return l.noneRunning() || l.stopped != nil })
+	if !l.noneRunning() {
 		_, _ = awaitFor(ctx, undoPatience, "the wave to roll back", l.noneRunning)
 	}
 }
@@ -128,7 +132,8 @@ func (l *release) awaitStragglers(ctx workflow.Context) {
 
 func (l *release) giveUpOn(t *target, reason string) {
 	l.note(t, spec.Status{
-		Outcome: spec.NeedsAttention, Cause: spec.CauseUnreachable, Reason: reason, Next: []string{"Follow it: serin watch " + commandTarget(t.request)},
+		Outcome: spec.NeedsAttention, Cause: spec.CauseUnreachable, Reason: reason,
+		Next: []string{"Follow it: serin watch " + commandTarget(t.request)},
 	})
 }
 
@@ -142,7 +147,8 @@ func (l *release) rollOut(ctx workflow.Context, t *target, group []*target) {
 	over := func() bool { return child.IsReady() || l.stopped != nil }
 	for round := 1; round <= waveRounds; round++ {
 		allPassed := func() bool { return !slices.ContainsFunc(group, func(t *target) bool { return t.passes < round }) }
-		if _ = workflow.Await(ctx, func() bool { return over() || allPassed() }); !over() {
+		_ = workflow.Await(ctx, func() bool { return over() || allPassed() })
+		if !over() {
 			_ = child.SignalChildWorkflow(ctx, proceedSignal, nil).Get(ctx, nil)
 		}
 	}
@@ -156,21 +162,25 @@ func (l *release) rollOut(ctx workflow.Context, t *target, group []*target) {
 	}
 	l.note(t, result)
 	t.ID, t.EndedAt, t.promotion = result.ID, workflow.Now(ctx), result.Promotion
-	l.tell(ctx, "%s: %s", t, t.Outcome)
+	l.logEvent(ctx, "%s: %s", t, t.Outcome)
 	if result.Outcome.ExitCode() == 0 {
 		t.passes = waveRounds
 	} else {
-		l.hear(ctx, t, news{Failure: &verdict.Verdict{Outcome: result.Outcome, Cause: result.Cause, Reason: result.Reason, Details: result.Details}})
+		l.takeNews(ctx, t, news{
+			Failure: &verdict.Verdict{Outcome: result.Outcome, Cause: result.Cause, Reason: result.Reason, Details: result.Details},
+		})
 	}
 }
 
-func (l *release) hear(ctx workflow.Context, t *target, heard news) {
-	switch failure := heard.Failure; {
+func (l *release) takeNews(ctx workflow.Context, t *target, received news) {
+	switch failure := received.Failure; {
 	case failure != nil:
 		t.failing = true
-		l.stop(&verdict.Verdict{Outcome: failure.Outcome, Cause: failure.Cause, Reason: t.String() + ": " + failure.Reason, Details: failure.Details})
-	case heard.Gate != "":
-		l.tell(ctx, "%s: %s", t, heard.Gate)
+		l.stop(&verdict.Verdict{
+			Outcome: failure.Outcome, Cause: failure.Cause, Reason: t.String() + ": " + failure.Reason, Details: failure.Details,
+		})
+	case received.Gate != "":
+		l.logEvent(ctx, "%s: %s", t, received.Gate)
 	default:
 		t.passes++
 	}

@@ -1,4 +1,4 @@
-// Package workflows has Serin's stories as Temporal workflows. They are deterministic, and do no I/O.
+// Package workflows has Serin's Temporal workflows. They are deterministic, and do no I/O.
 package workflows
 
 import (
@@ -15,19 +15,21 @@ import (
 func Rollout(ctx workflow.Context, request protocol.Request) (spec.Status, error) {
 	r := newRollout(ctx, request)
 	err := r.run(r.stoppable(ctx))
+
 	// What follows must happen also when the workflow is cancelled.
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	if err = r.afterExpiry(ctx, err); errors.Is(err, errContinue) {
+	err = r.afterExpiry(ctx, err)
+	if errors.Is(err, errContinue) {
 		if next := r.continueAsNew(ctx); next != nil {
 			return spec.Status{}, next
 		}
 		err = workflow.ErrCanceled
 	}
 	ending := r.conclude(err)
-	r.warnWave(ctx, ending)
-	ending = r.windDown(ctx, ending)
-	r.sayFarewell(ctx, ending)
-	return r.end(ctx, ending)
+	if ending.Outcome.ExitCode() != 0 && r.lockTried { // the others of its wave need not wait for this rollback
+		signalRelease(ctx, r.request, news{Failure: ending})
+	}
+	return r.end(ctx, r.windDown(ctx, ending))
 }
 
 // run takes the rollout as far forward as it goes. Whatever stops it, windDown then removes the canary.
@@ -35,42 +37,43 @@ func (r *rollout) run(ctx workflow.Context) error {
 	if r.isContinued(ctx) {
 		return r.carryOn(ctx)
 	}
-	if err := r.listen(ctx); err != nil {
+	if err := r.controls.listen(ctx); err != nil {
 		return err
 	}
-	if err := r.planAndLock(ctx); err != nil {
+	if err := r.planAndSchedule(ctx); err != nil {
+		return err
+	}
+	if err := r.lease.take(ctx, r.notifier); err != nil {
 		return err
 	}
 	switch {
 	case r.plan.Create != nil:
-		return r.createStable(ctx)
-	case r.request.Undo:
-		return r.undo(ctx)
+		return r.promotion.createStable(ctx)
+	case r.request.Undo: // an earlier version needs no canary
+		r.passed = true
+		r.capacity.watch(ctx)
+		return r.promotion.promote(ctx)
 	}
-	if err := r.startCanary(ctx); err != nil {
+	if err := r.capacity.startCanary(ctx); err != nil {
 		return err
 	}
-	r.watch(ctx)
-	r.judge(ctx)
+	r.capacity.watch(ctx)
+	r.judging.start(ctx)
 	return r.stepAndPromote(ctx)
 }
 
 // stepAndPromote goes on from the present step.
 func (r *rollout) stepAndPromote(ctx workflow.Context) error {
-	for ; r.step < len(r.request.Steps); r.step++ {
-		if err := r.runStep(ctx, r.step); err != nil {
-			return err
-		}
-	}
-	if err := r.awaitGoAhead(ctx); err != nil {
+	if err := r.steps.run(ctx); err != nil {
 		return err
 	}
+	r.promotion.testedImages = r.steps.testedImages
 	switch r.request.Promote {
 	case spec.PromoteNever:
 		return nil
 	case spec.PromoteExternal:
-		return r.awaitOtherTool(ctx)
+		return r.promotion.awaitOtherTool(ctx)
 	default:
-		return r.promote(ctx)
+		return r.promotion.promote(ctx)
 	}
 }

@@ -6,13 +6,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/serin-rollouts/serin/internal/observe"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/temporal"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/serin-rollouts/serin/activities"
 	"github.com/serin-rollouts/serin/internal/canary"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
@@ -31,13 +32,14 @@ func TestPassingRolloutTellsTheWholeStoryInOrder(t *testing.T) {
 
 	assert.Equal(t, []string{
 		"Begin", "Plan", "Lock", "CreateCanary", "CreateHPA", "AwaitReady", "Hold", "BoundHPA", "ScaleCanary", "AwaitReady", "Hold",
-		"ConfirmCanary", "RecordPromotion", "Promote", "HandBackTemplate", "AwaitPromoted", "StopCanary", "ClearHPA", "DeleteCanary", "AwaitPodsGone", "Unlock",
+		"ConfirmCanary", "RecordPromotion", "Promote", "HandBackTemplate", "AwaitPromoted", "StopCanary", "ClearHPA", "DeleteCanary",
+		"AwaitPodsGone", "Unlock",
 	}, w.calls())
 }
 
 func TestCanaryIsSizedForEachStepAndForStablesGrowth(t *testing.T) {
 	w := newWorld(t, "")
-	w.on("Watch", answer{after: time.Second, result: activities.Sighting{Replicas: 12}}, answer{after: forEver})
+	w.on("Watch", answer{after: time.Second, result: observe.StableState{Replicas: 12}}, answer{after: forEver})
 
 	w.ends(spec.Promoted, spec.CausePassed)
 
@@ -92,12 +94,14 @@ func TestFaultDuringPromotionStopsTheCanaryAndRestoresStable(t *testing.T) {
 	w.ends(spec.Failed, spec.CauseCrash)
 
 	calls := w.callsAfter("AwaitPromoted")
-	assert.ElementsMatch(t, []string{"StopCanary", "RestoreTemplate", "HandBackTemplate", "AwaitRestored"}, calls[:4], "neither waits for the other")
+	assert.ElementsMatch(t, []string{"StopCanary", "RestoreTemplate", "HandBackTemplate",
+		"AwaitRestored"}, calls[:4], "neither waits for the other")
 	assert.Equal(t, removal, calls[4:])
 }
 
 func TestErrorAtAnyCallStillCleansUp(t *testing.T) {
-	for _, failing := range []string{"CreateCanary", "CreateHPA", "AwaitReady", "Hold", "BoundHPA", "ScaleCanary", "ConfirmCanary", "RecordPromotion", "Promote", "AwaitPromoted"} {
+	for _, failing := range []string{"CreateCanary", "CreateHPA", "AwaitReady", "Hold", "BoundHPA", "ScaleCanary", "ConfirmCanary",
+		"RecordPromotion", "Promote", "AwaitPromoted"} {
 		t.Run(failing, func(t *testing.T) {
 			w := newWorld(t, "")
 			w.on(failing, answer{err: forbidden})
@@ -124,7 +128,7 @@ func TestFailedCleanUpGoesOnAndKeepsTheLock(t *testing.T) {
 
 func TestStablesFloorIsHeldFirstAndReleasedLast(t *testing.T) {
 	w := newWorld(t, "")
-	w.plan.HoldFloor = true
+	w.plan.HoldsMinReplicas = true
 	w.signal(time.Second, "abort")
 
 	w.ends(spec.Aborted, spec.CauseRequested)
@@ -188,7 +192,7 @@ func TestScheduledRolloutIsPlannedAgainAtItsTime(t *testing.T) {
 
 func TestTemplateAppliedBeforeThePassIsNoVerification(t *testing.T) {
 	w := newWorld(t, `, "promote": "external"`)
-	w.on("Watch", answer{after: time.Second, result: activities.Sighting{Replicas: 4, Updated: true}})
+	w.on("Watch", answer{after: time.Second, result: observe.StableState{Replicas: 4, Updated: true}})
 
 	w.ends(spec.Aborted, spec.CauseStableChanged)
 
@@ -198,7 +202,7 @@ func TestTemplateAppliedBeforeThePassIsNoVerification(t *testing.T) {
 func TestMovedTagIsWarnedOf(t *testing.T) {
 	w := newWorld(t, "")
 	w.on("ConfirmCanary", answer{result: []string{"shop=sha256:1"}})
-	w.on("AwaitPromoted", answer{result: activities.Settled{ImageIDs: []string{"shop=sha256:2"}}})
+	w.on("AwaitPromoted", answer{result: observe.RolledOut{ImageIDs: []string{"shop=sha256:2"}}})
 
 	status := w.ends(spec.Promoted, spec.CausePassed)
 

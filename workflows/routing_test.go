@@ -4,9 +4,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/serin-rollouts/serin/internal/observe"
+
 	"github.com/stretchr/testify/assert"
 
-	"github.com/serin-rollouts/serin/activities"
 	"github.com/serin-rollouts/serin/internal/canary"
 	"github.com/serin-rollouts/serin/internal/lock"
 	"github.com/serin-rollouts/serin/internal/route"
@@ -29,7 +30,8 @@ func TestPodsAreReadyBeforeEachShiftAndStayUntilTheDrainIsOver(t *testing.T) {
 	assert.Equal(t, []string{
 		"AwaitReady", "AwaitEndpoints", "RecordRoutes", "ShiftRoute", "AwaitRoutes", "ShiftRoute", "AwaitRoutes", "Hold",
 		"BoundHPA", "ScaleCanary", "AwaitReady", "AwaitEndpoints", "ShiftRoute", "AwaitRoutes", "Hold",
-		"ConfirmCanary", "RecordPromotion", "Promote", "HandBackTemplate", "AwaitPromoted", "AwaitCapacity", "RestoreRoute", "HandBackRoute", "AwaitRoutes",
+		"ConfirmCanary", "RecordPromotion", "Promote", "HandBackTemplate", "AwaitPromoted", "AwaitCapacity", "RestoreRoute", "HandBackRoute",
+		"AwaitRoutes",
 		"StopCanary", "ClearHPA", "DeleteCanary", "AwaitPodsGone", "Unlock",
 	}, w.callsAfter("CreateHPA"))
 	assert.Equal(t, []route.Split{{}, {Weight: 20}, {Weight: 50}}, given[route.Split](w, "ShiftRoute", 3), "it joins with no weight")
@@ -50,13 +52,15 @@ func TestCanaryIsKeptWhileARouteStillNamesIt(t *testing.T) {
 
 func TestStablesGrowthIsHeldOnBothSides(t *testing.T) {
 	w := newRoutedWorld(t)
-	w.plan.HoldFloor, w.plan.Sizing.StableMax = true, 30
-	w.on("Watch", answer{after: time.Second, result: activities.Sighting{Replicas: 12}}, answer{after: time.Second, result: activities.Sighting{Replicas: 4}}, watching)
+	w.plan.HoldsMinReplicas, w.plan.Sizing.StableMax = true, 30
+	w.on("Watch", answer{after: time.Second, result: observe.StableState{Replicas: 12}},
+		answer{after: time.Second, result: observe.StableState{Replicas: 4}}, watching)
 	w.signal(time.Minute-time.Second, "abort")
 
 	w.ends(spec.Aborted, spec.CauseRequested)
 
-	assert.Equal(t, []string{"RecordFloorAgain", "HoldFloor", "BoundHPA", "ScaleCanary", "HoldFloor", "HoldFloor", "AwaitCapacity", "RestoreRoute"}, w.callsAfter("Hold")[:8])
+	assert.Equal(t, []string{"RecordFloorAgain", "HoldFloor", "BoundHPA", "ScaleCanary", "HoldFloor", "HoldFloor", "AwaitCapacity",
+		"RestoreRoute"}, w.callsAfter("Hold")[:8])
 	raised := []lock.MinReplicasEdit{{HPA: "production", Original: 2, Previous: 4, Held: 12}}
 	assert.Equal(t, raised, given[lock.MinReplicasEdit](w, "RecordFloorAgain", 2))
 	assert.Equal(t, raised, given[lock.MinReplicasEdit](w, "ReleaseFloor", 2))

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/serin-rollouts/serin/internal/scaling"
+
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/serin-rollouts/serin/activities"
@@ -24,12 +26,12 @@ func Scale(ctx workflow.Context, request protocol.ScaleRequest) (spec.Adjustment
 	var memo protocol.Memo
 	report, err := adjust(ctx, request.Connection, request.DryRun, request.Problems(), func(a *adjustment) error {
 		request.ScaleRequest = request.WithDefaults()
-		s := scaling{a, request}
+		s := scaleRun{a, request}
 		plans, err := s.planAll(ctx)
 		if err != nil {
 			return err
 		}
-		if len(plans) > 0 && !request.DryRun && workflow.GetVersion(ctx, "scaling-is-listed", workflow.DefaultVersion, 1) == 1 {
+		if len(plans) > 0 && !request.DryRun && hasChange(ctx, "scaling-is-listed") {
 			memo = s.memoOf(plans)
 			if err := upsertMemo(ctx, memo); err != nil {
 				return err
@@ -38,7 +40,7 @@ func Scale(ctx workflow.Context, request protocol.ScaleRequest) (spec.Adjustment
 		goOn := len(a.report.Errors) == 0
 		for _, plan := range plans {
 			if !goOn && !request.ContinueOnError || ctx.Err() != nil && a.written {
-				a.report.Skipped = append(a.report.Skipped, activities.ObjectOf(plan.Ref))
+				a.report.Skipped = append(a.report.Skipped, scaling.ObjectOf(plan.Ref))
 				continue
 			}
 			goOn = s.scale(ctx, plan)
@@ -53,8 +55,8 @@ func Scale(ctx workflow.Context, request protocol.ScaleRequest) (spec.Adjustment
 }
 
 // memoOf is the scaling's line in `serin list`, under its first target.
-func (s scaling) memoOf(plans []activities.PlannedResize) protocol.Memo {
-	first := activities.ObjectOf(plans[0].Ref)
+func (s scaleRun) memoOf(plans []scaling.PlannedResize) protocol.Memo {
+	first := scaling.ObjectOf(plans[0].Ref)
 	memo := protocol.Memo{
 		Cluster: s.report.Cluster, Namespace: first.Namespace, Deployment: first.Name, Outcome: spec.Running,
 		Change: fmt.Sprintf("scaling from %d to %d", plans[0].From, *s.request.Replicas),
@@ -68,13 +70,13 @@ func (s scaling) memoOf(plans []activities.PlannedResize) protocol.Memo {
 	return memo
 }
 
-type scaling struct {
+type scaleRun struct {
 	*adjustment
 	request protocol.ScaleRequest
 }
 
-// planAll files the targets that are refused.
-func (s scaling) planAll(ctx workflow.Context) (plans []activities.PlannedResize, _ error) {
+// planAll lists the targets that are refused as errors, and returns the plans of the others.
+func (s scaleRun) planAll(ctx workflow.Context) (plans []scaling.PlannedResize, _ error) {
 	refs, err := s.findAll(ctx)
 	if err != nil {
 		return nil, err
@@ -82,9 +84,9 @@ func (s scaling) planAll(ctx workflow.Context) (plans []activities.PlannedResize
 	one := s.request
 	one.Targets = nil
 	for _, ref := range refs {
-		plan, err := get[activities.PlannedResize](reading(ctx, "Plan: try to scale "+ref.String()), do.PlanResize, s.connection, ref, one)
+		plan, err := get[scaling.PlannedResize](reading(ctx, "Plan: try to scale "+ref.String()), acts.PlanResize, s.connection, ref, one)
 		if refusal := activities.VerdictOf(err); refusal != nil {
-			s.file(spec.Adjusted{Object: activities.ObjectOf(ref)}, refusal)
+			s.addResult(spec.Adjusted{Object: scaling.ObjectOf(ref)}, refusal)
 			continue
 		} else if err != nil {
 			return nil, err
@@ -95,13 +97,15 @@ func (s scaling) planAll(ctx workflow.Context) (plans []activities.PlannedResize
 	return plans, nil
 }
 
-func (s scaling) findAll(ctx workflow.Context) (refs []workload.Ref, _ error) {
+func (s scaleRun) findAll(ctx workflow.Context) (refs []workload.Ref, _ error) {
 	for _, target := range s.request.Targets {
 		target.Namespace = cmp.Or(target.Namespace, s.request.Namespace)
-		object := spec.Object{APIVersion: target.APIVersion, Kind: target.Kind, Namespace: target.Namespace, Name: cmp.Or(target.Name, "-l "+target.Selector)}
-		found, err := get[[]workload.Ref](reading(ctx, "Find "+object.String()), do.FindWorkloads, s.connection, target)
+		object := spec.Object{
+			APIVersion: target.APIVersion, Kind: target.Kind, Namespace: target.Namespace, Name: cmp.Or(target.Name, "-l "+target.Selector),
+		}
+		found, err := get[[]workload.Ref](reading(ctx, "Find "+object.String()), acts.FindWorkloads, s.connection, target)
 		if refusal := activities.VerdictOf(err); refusal != nil {
-			s.file(spec.Adjusted{Object: object}, refusal)
+			s.addResult(spec.Adjusted{Object: object}, refusal)
 		} else if err != nil {
 			return nil, err
 		}
@@ -113,26 +117,29 @@ func (s scaling) findAll(ctx workflow.Context) (refs []workload.Ref, _ error) {
 	case len(refs) > spec.MaxTargets:
 		return nil, verdict.New(spec.Refused, spec.CauseInvalid, "more than %d objects match: narrow the selector", spec.MaxTargets)
 	case len(refs) > 1 && s.request.ResourceVersion != "":
-		return nil, verdict.New(spec.Refused, spec.CauseInvalid, "--resource-version is that of one object, and %d match: name only that one", len(refs))
+		return nil, verdict.New(spec.Refused, spec.CauseInvalid,
+			"--resource-version is that of one object, and %d match: name only that one", len(refs))
 	case s.request.Hold != nil && len(refs) > mostHeld:
-		return nil, verdict.New(spec.Refused, spec.CauseInvalid, "%d objects match: with --by or --hold, scale at most %d at once", len(refs), mostHeld)
+		return nil, verdict.New(spec.Refused, spec.CauseInvalid,
+			"%d objects match: with --by or --hold, scale at most %d at once", len(refs), mostHeld)
 	}
 	return refs, nil
 }
 
-// resize is one workload on its way.
+// resize is one workload that is being scaled.
 type resize struct {
-	scaling
-	activities.PlannedResize
+	scaleRun
+	scaling.PlannedResize
 	result spec.Adjusted
 	// size is the last that Serin knows it to have been given.
 	size int32
 }
 
 // scale reports whether the workload went as asked.
-func (s scaling) scale(ctx workflow.Context, plan activities.PlannedResize) bool {
+func (s scaleRun) scale(ctx workflow.Context, plan scaling.PlannedResize) bool {
 	began := workflow.Now(ctx)
-	r := &resize{scaling: s, PlannedResize: plan, size: plan.From, result: spec.Adjusted{Object: activities.ObjectOf(plan.Ref), Steps: plan.Steps}}
+	r := &resize{scaleRun: s, PlannedResize: plan, size: plan.From}
+	r.result = spec.Adjusted{Object: scaling.ObjectOf(plan.Ref), Steps: plan.Steps}
 	var err error
 	var predicted *int32
 	switch {
@@ -145,7 +152,8 @@ func (s scaling) scale(ctx workflow.Context, plan activities.PlannedResize) bool
 	default:
 		err = r.goThere(ctx)
 	}
-	if r.result.Changed = r.size != r.From; r.result.Changed {
+	r.result.Changed = r.size != r.From
+	if r.result.Changed {
 		r.result.Diff = []spec.Change{{Field: "spec." + r.Kind.SizeField(), From: fmt.Sprint(r.From), To: fmt.Sprint(r.size)}}
 	}
 	ending := r.succeeded(r.result.Changed, "%s", r.describe())
@@ -153,11 +161,12 @@ func (s scaling) scale(ctx workflow.Context, plan activities.PlannedResize) bool
 		ending = r.verdictFor(err)
 	}
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	if r.result.Result, err = get[json.RawMessage](reading(ctx, "Read "+r.String()), do.ShowWorkload, r.Resizing, predicted); err != nil && ending.Outcome.ExitCode() == 0 {
+	r.result.Result, err = get[json.RawMessage](reading(ctx, "Read "+r.String()), acts.ShowWorkload, r.Target, predicted)
+	if err != nil && ending.Outcome.ExitCode() == 0 {
 		r.warn(activities.CouldNot(err))
 	}
 	r.result.Duration = since(ctx, began)
-	return r.file(r.result, ending)
+	return r.addResult(r.result, ending)
 }
 
 func (r *resize) waits() bool { return !r.request.NoWait && r.Kind != workload.Job }
@@ -181,9 +190,9 @@ func (r *resize) leaveAlone(mismatch string) error {
 	return verdict.New(spec.Unchanged, spec.CausePrecondition, "%s", mismatch)
 }
 
-func (r *resize) move(ctx workflow.Context, as calling, move activities.Move) (activities.Moved, error) {
+func (r *resize) move(ctx workflow.Context, as calling, move scaling.Move) (scaling.Moved, error) {
 	r.written = true
-	moved, err := get[activities.Moved](as(ctx, fmt.Sprintf("Scale %s to %d", r.Ref, move.To)), do.Resize, r.Resizing, move)
+	moved, err := get[scaling.Moved](as(ctx, fmt.Sprintf("Scale %s to %d", r.Ref, move.To)), acts.Resize, r.Target, move)
 	if err == nil && moved.Mismatch == "" {
 		r.size = move.To
 	}
@@ -197,7 +206,7 @@ func (r *resize) goThere(ctx workflow.Context) error {
 		return ctx.Err()
 	}
 	uninterrupted, _ := workflow.NewDisconnectedContext(ctx) // else nobody would know whether it was written
-	move := activities.FirstMove(r.request, r.From, to)
+	move := scaling.FirstMove(r.request, r.From, to)
 	if r.request.Hold != nil { // it needed no step when it was planned, and must not jump now
 		move.Expect = []int32{r.From}
 	}
@@ -205,14 +214,15 @@ func (r *resize) goThere(ctx workflow.Context) error {
 	if err != nil {
 		return err
 	}
-	if r.From = moved.From; moved.Mismatch != "" {
+	r.From = moved.From
+	if moved.Mismatch != "" {
 		r.size = r.From
 		return r.leaveAlone(moved.Mismatch)
 	}
 	if !r.waits() {
 		return nil
 	}
-	r.tell(ctx, "%s: waiting up to %s for %s", r.Ref, *r.request.Timeout, words.Count(to, "pod"))
+	r.logEvent(ctx, "%s: waiting up to %s for %s", r.Ref, *r.request.Timeout, words.Count(to, "pod"))
 	why, err := r.awaitSize(ctx)
 	switch {
 	case ctx.Err() != nil:
@@ -225,7 +235,8 @@ func (r *resize) goThere(ctx workflow.Context) error {
 
 func (r *resize) awaitSize(ctx workflow.Context) (*verdict.Verdict, error) {
 	timeout := *r.request.Timeout
-	why, err := get[*verdict.Verdict](waitingFor(ctx, timeout, "Wait for "+words.Count(r.size, "pod")), do.AwaitSize, r.Resizing, r.size, timeout, workflow.Now(ctx).Add(time.Duration(timeout)))
+	why, err := get[*verdict.Verdict](waitingFor(ctx, timeout, "Wait for "+words.Count(r.size, "pod")),
+		acts.AwaitSize, r.Target, r.size, timeout, workflow.Now(ctx).Add(time.Duration(timeout)))
 	if err != nil && activities.VerdictOf(err) == nil && ctx.Err() == nil {
 		return verdict.New(spec.Inconclusive, spec.CauseClusterError, "Serin could not see its pods: %s", activities.Message(err)), nil
 	}

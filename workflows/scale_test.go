@@ -5,10 +5,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/serin-rollouts/serin/internal/scaling"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/serin-rollouts/serin/activities"
 	"github.com/serin-rollouts/serin/internal/fixture"
 	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/internal/workload"
@@ -20,7 +21,7 @@ import (
 func newScalingWorld(t *testing.T) *world {
 	w, shop := newWorld(t, ""), workload.Ref{Kind: workload.Deployment, Name: "shop"}
 	w.on("FindWorkloads", answer{result: []workload.Ref{shop}})
-	w.on("PlanResize", answer{result: activities.PlannedResize{Resizing: activities.Resizing{Ref: shop}, From: 4, Steps: []int32{6, 8}}})
+	w.on("PlanResize", answer{result: scaling.PlannedResize{Target: scaling.Target{Ref: shop}, From: 4, Steps: []int32{6, 8}}})
 	w.on("HoldSize", answer{after: time.Minute})
 	return w
 }
@@ -28,7 +29,8 @@ func newScalingWorld(t *testing.T) *world {
 func (w *world) scales(outcome spec.Outcome) (report spec.Adjustment) {
 	w.Helper()
 	w.mockAll()
-	w.env.ExecuteWorkflow(workflows.Scale, fixture.Parse[protocol.ScaleRequest](w.T, `{targets: [{kind: deploy, name: shop}], replicas: 8, by: 2}`))
+	w.env.ExecuteWorkflow(workflows.Scale,
+		fixture.Parse[protocol.ScaleRequest](w.T, `{targets: [{kind: deploy, name: shop}], replicas: 8, by: 2}`))
 	require.NoError(w, w.env.GetWorkflowResult(&report))
 	require.Equal(w, outcome, report.Outcome, report.Reason)
 	return report
@@ -55,7 +57,7 @@ func TestCancelledStepsGoBack(t *testing.T) {
 
 func TestSizeThatSomeoneElseSetStands(t *testing.T) {
 	w := newScalingWorld(t)
-	w.on("Resize", answer{}, answer{result: activities.Moved{From: 20, Mismatch: "its size is 20"}})
+	w.on("Resize", answer{}, answer{result: scaling.Moved{From: 20, Mismatch: "its size is 20"}})
 
 	w.scales(spec.Aborted)
 

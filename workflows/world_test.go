@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/serin-rollouts/serin/internal/plan"
+
 	"github.com/stretchr/testify/mock"
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/activity"
@@ -42,7 +44,7 @@ type world struct {
 	*testing.T
 	env     *testsuite.TestWorkflowEnvironment
 	request protocol.Request
-	plan    activities.Planned
+	plan    plan.Plan
 	// answers are used in turn, and the last one from then on.
 	answers map[string][]answer
 
@@ -60,10 +62,12 @@ func newWorld(t *testing.T, rollout string) *world {
 	suite.SetLogger(logs.ForTemporal(zap.NewNop()))
 	w := &world{T: t, env: suite.NewTestWorkflowEnvironment()}
 	w.env.SetTestTimeout(time.Minute)
-	require.NoError(t, json.Unmarshal([]byte(`{"deployment": "shop", "image": "shop:v2", "steps": [{"weight": 20}, {"weight": 50}]`+rollout+`}`), &w.request))
+	require.NoError(t,
+		json.Unmarshal([]byte(`{"deployment": "shop", "image": "shop:v2", "steps": [{"weight": 20}, {"weight": 50}]`+rollout+`}`), &w.request))
 	w.plan.Plan = canary.Plan{
 		Stable: canary.Stable{Replicas: 4}, Sizing: canary.Sizing{Traffic: spec.TrafficPods, Autoscaled: true},
-		Canary: &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: "shop-canary"}}, HPA: &autoscalingv2.HorizontalPodAutoscaler{}, Steps: make([]spec.StepStatus, len(w.request.Steps)),
+		Canary: &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: "shop-canary"}},
+		HPA:    &autoscalingv2.HorizontalPodAutoscaler{}, Steps: make([]spec.StepStatus, len(w.request.Steps)),
 	}
 	w.answers = map[string][]answer{
 		"Begin":           {{result: activities.Beginning{ID: "r1"}}},

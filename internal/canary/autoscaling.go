@@ -16,7 +16,7 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-func (p *planner) findStableHPA() {
+func findStableHPA(p *planner) {
 	for i := range p.HPAs {
 		if autoscale.Scales(&p.HPAs[i], workload.Deployment, p.Stable.Name) {
 			p.stableHPA, p.plan.Stable.HPA = &p.HPAs[i], p.HPAs[i].Name
@@ -24,12 +24,12 @@ func (p *planner) findStableHPA() {
 	}
 }
 
-// floorCanBeHeld is false where a controller, such as KEDA or Flux, would undo the edit.
-func floorCanBeHeld(hpa *autoscalingv2.HorizontalPodAutoscaler) bool {
+// minimumCanBeHeld is false where a controller, such as KEDA or Flux, would undo the edit.
+func minimumCanBeHeld(hpa *autoscalingv2.HorizontalPodAutoscaler) bool {
 	return ownership.OtherWriter(hpa) == ""
 }
 
-func (p *planner) chooseAutoscaling() {
+func chooseAutoscaling(p *planner) {
 	asked := p.request.Autoscaling
 	p.plan.Sizing = Sizing{
 		Traffic: p.request.Traffic.Mode, Fixed: ptr.Deref(p.request.Replicas, 0),
@@ -38,7 +38,7 @@ func (p *planner) chooseAutoscaling() {
 	if p.stableHPA != nil {
 		p.plan.Sizing.StableMax = p.stableHPA.Spec.MaxReplicas
 	}
-	if p.plan.HoldFloor {
+	if p.plan.HoldsMinReplicas {
 		p.note("HPA %s would shrink stable as the canary takes load, so its minimum is held at stable's size until the end", p.stableHPA.Name)
 	}
 	if p.sharedHPA != nil {
@@ -60,7 +60,7 @@ func (p *planner) chooseAutoscaling() {
 	p.plan.Sizing.Autoscaled = true
 	size := p.firstSize()
 	p.plan.HPA = &autoscalingv2.HorizontalPodAutoscaler{
-		ObjectMeta: p.canaryMetadata(),
+		ObjectMeta: canaryMetadata(p),
 		Spec: autoscalingv2.HorizontalPodAutoscalerSpec{
 			ScaleTargetRef: autoscalingv2.CrossVersionObjectReference{APIVersion: "apps/v1", Kind: "Deployment", Name: p.target.CanaryName()},
 			MinReplicas:    &size.Min, MaxReplicas: size.Max, Metrics: metrics, Behavior: behavior,
@@ -89,7 +89,7 @@ func (p *planner) shareHPA() {
 }
 
 // checkRunaway looks for an HPA that the canary's pods would drive up. The canary follows stable's size, so that would not stop.
-func (p *planner) checkRunaway() {
+func checkRunaway(p *planner) {
 	hpa, sizing, stable := p.sharedHPA, p.plan.Sizing, p.plan.Stable.Replicas
 	if hpa == nil || sizing.Traffic != spec.TrafficPods {
 		return
@@ -125,7 +125,8 @@ func (p *planner) canaryMetrics() (_ []autoscalingv2.MetricSpec, _ *autoscalingv
 	case len(perPod) > 0:
 		return perPod, behavior, "the per-pod metrics of HPA " + p.stableHPA.Name
 	default:
-		return []autoscalingv2.MetricSpec{autoscale.CPUMetric(autoscale.DefaultCPUPercent)}, behavior, fmt.Sprintf("CPU at %d %%", autoscale.DefaultCPUPercent)
+		return []autoscalingv2.MetricSpec{autoscale.CPUMetric(autoscale.DefaultCPUPercent)}, behavior, fmt.Sprintf("CPU at %d %%",
+			autoscale.DefaultCPUPercent)
 	}
 }
 
@@ -145,10 +146,12 @@ type VPA struct {
 	} `json:"spec"`
 }
 
-func (p *planner) checkVPAs() {
+func checkVPAs(p *planner) {
 	for _, vpa := range p.VPAs {
-		if target := vpa.Spec.TargetRef; target.Kind == "Deployment" && target.Name == p.Stable.Name && vpa.Spec.UpdatePolicy.UpdateMode != "Off" {
-			p.warn("VerticalPodAutoscaler %s sets the requests of stable's pods, and the canary's may get others, which can make it look slower or faster", vpa.Name)
+		target := vpa.Spec.TargetRef
+		if target.Kind == "Deployment" && target.Name == p.Stable.Name && vpa.Spec.UpdatePolicy.UpdateMode != "Off" {
+			p.warn("VerticalPodAutoscaler %s sets the requests of stable's pods, and the canary's may get others, "+
+				"which can make it look slower or faster", vpa.Name)
 		}
 	}
 }

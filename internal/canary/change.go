@@ -11,7 +11,7 @@ import (
 
 const longestChange = 150
 
-// Change names what is new in a whole template, of which a request cannot tell.
+// Change describes a release that gives a whole template. Only a comparison with stable shows what is new in it.
 func (s Stable) Change(configs []LiveConfig) string {
 	var parts []string
 	old := template.Containers(&s.Templates.Old.Spec)

@@ -59,6 +59,27 @@ func Keeping(wanted spec.ConfigMap, live *corev1.ConfigMap, keys []string) spec.
 	return wanted
 }
 
+// CopyFor is the canary's ConfigMap. It is immutable, so that what is promoted is what was tested.
+func (c Config) CopyFor(target Target, stableLabels map[string]string, wanted spec.ConfigMap) *corev1.ConfigMap {
+	copied := ConfigMapOf(wanted)
+	copied.ObjectMeta, copied.Immutable = target.Metadata(c.Copy, stableLabels), new(true)
+	return copied
+}
+
+// Which tells whether the user's ConfigMap has its old content, the new one, or someone else's. Live is nil if it does not exist.
+func (c Config) Which(live *corev1.ConfigMap) template.Version {
+	switch {
+	case live == nil && c.UID == "":
+		return template.Old
+	case live != nil && Digest(live) == c.New:
+		return template.New
+	case live != nil && live.UID == c.UID && Digest(live) == c.Old:
+		return template.Old
+	default:
+		return template.Other
+	}
+}
+
 // Differs reports whether the release adds or changes it.
 func (c LiveConfig) Differs() bool {
 	return c.Live == nil || Digest(c.Live) != Digest(ConfigMapOf(c.Wanted))
@@ -116,17 +137,17 @@ type User struct {
 }
 
 // deriveConfigs needs the canary's Deployment, whose references it turns to the copies.
-func (p *planner) deriveConfigs() {
+func deriveConfigs(p *planner) {
 	var names []string
 	for _, config := range p.Configs {
 		name := config.Wanted.Name
 		planned := Config{Name: name, Kept: config.Kept, Copy: derive(name, p.target.ID), New: Digest(ConfigMapOf(config.Wanted))}
 		if live := config.Live; live != nil {
 			planned.Backup, planned.UID, planned.Old = derive(name, p.target.ID+"-old"), live.UID, Digest(live)
-			p.checkLiveConfig(live)
-			p.checkReloader(live)
+			checkLiveConfig(p, live)
+			checkReloader(p, live)
 		}
-		p.checkConfigUsers(name)
+		checkConfigUsers(p, name)
 		for _, reference := range template.ConfigMaps(&p.plan.Canary.Spec.Template.Spec) {
 			if *reference == name {
 				*reference = planned.Copy
@@ -139,28 +160,32 @@ func (p *planner) deriveConfigs() {
 	}
 }
 
-func (p *planner) checkLiveConfig(live *corev1.ConfigMap) {
+func checkLiveConfig(p *planner, live *corev1.ConfigMap) {
 	if ptr.Deref(live.Immutable, false) {
 		p.refuse("ConfigMap %s is immutable: give the new content a new name", live.Name)
 	}
 	if writer := ownership.OtherWriter(live); writer != "" && ownership.OtherWriter(p.Stable) == "" && p.request.Promote == spec.PromoteAuto {
-		p.refuseUnlessForced(fmt.Sprintf("%s manages ConfigMap %s, and would revert the promotion", writer, live.Name), "give the new content a new name")
+		p.refuseUnlessForced(fmt.Sprintf("%s manages ConfigMap %s, and would revert the promotion", writer, live.Name),
+			"give the new content a new name")
 	}
 }
 
-func (p *planner) checkConfigUsers(name string) {
+func checkConfigUsers(p *planner, name string) {
 	var users []string
 	for _, user := range p.Users {
 		if template.Uses(user.Pod, name) {
 			users = append(users, user.Name)
 		}
 	}
-	switch users = slices.Compact(slices.Sorted(slices.Values(users))); {
+	users = slices.Compact(slices.Sorted(slices.Values(users)))
+	switch {
 	case p.request.Promote == spec.PromoteNever:
 	case len(users) > 0:
-		p.refuseUnlessForced(fmt.Sprintf("ConfigMap %s is also used by %s, which would get the new content untested", name, words.List(users[:min(len(users), 5)])),
+		p.refuseUnlessForced(fmt.Sprintf("ConfigMap %s is also used by %s, which would get the new content untested",
+			name, words.List(users[:min(len(users), 5)])),
 			"give this Deployment a ConfigMap of its own")
 	case len(p.UsersHidden) > 0:
-		p.refuseUnlessForced(fmt.Sprintf("without the right to list %s, Serin cannot tell who else uses ConfigMap %s", words.List(p.UsersHidden), name), "grant that")
+		p.refuseUnlessForced(fmt.Sprintf("without the right to list %s, Serin cannot tell who else uses ConfigMap %s",
+			words.List(p.UsersHidden), name), "grant that")
 	}
 }

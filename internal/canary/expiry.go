@@ -13,9 +13,6 @@ import (
 // ExpiresAfter is how long a canary outlives the last sign that a worker watches it.
 const ExpiresAfter = 3 * time.Minute
 
-// ExpiryName names the Job that owns the canary.
-func (t Target) ExpiryName() string { return derive(t.Deployment+"-expiry", t.ID) }
-
 // Expiry is a Job that runs no pod. Kubernetes deletes it when its deadline passes, and with it all that it owns.
 // It has the canary's pod spec so that it passes the same admission rules, without the values that may be passwords.
 func (t Target) Expiry(canary *appsv1.Deployment) *batchv1.Job {
@@ -35,6 +32,7 @@ func (t Target) Expiry(canary *appsv1.Deployment) *batchv1.Job {
 		}
 	}
 	return &batchv1.Job{ObjectMeta: t.Metadata(t.ExpiryName(), canary.Labels), Spec: batchv1.JobSpec{
-		Parallelism: new(int32(0)), ActiveDeadlineSeconds: new(int64(ExpiresAfter.Seconds())), TTLSecondsAfterFinished: new(int32(0)), Template: pod,
+		Parallelism: new(int32(0)), ActiveDeadlineSeconds: new(int64(ExpiresAfter.Seconds())),
+		TTLSecondsAfterFinished: new(int32(0)), Template: pod,
 	}}
 }

@@ -22,12 +22,6 @@ import (
 // jobLabel is on a smoke test's pods. They carry no other label of the rollout, or they would count as the canary's.
 const jobLabel = "serin.dev/check"
 
-// JobName names the Job of a check. The ID is in it, as the pods of an earlier rollout's Job may still be there.
-func (t Target) JobName(check string) string { return derive(t.Deployment+"-"+check, t.ID) }
-
-// JobPodSelector selects the pods of a check's Job.
-func (t Target) JobPodSelector(check string) string { return jobLabel + "=" + t.JobName(check) }
-
 // callsCanary reports whether some check needs an address for the canary alone.
 func callsCanary(request protocol.Request) bool {
 	return slices.ContainsFunc(request.Checks, func(check spec.Check) bool {
@@ -37,23 +31,31 @@ func callsCanary(request protocol.Request) bool {
 
 // CanaryHost is the name of the canary's own Service inside the cluster. It is empty if there is none.
 func (p Plan) CanaryHost() string {
-	if len(p.Services) == 0 {
-		return ""
+	for _, object := range p.Objects {
+		if object.Kind == ServiceKind.Name {
+			return host(object.Name, p.Canary.Namespace)
+		}
 	}
-	return p.Services[0].Name + "." + p.Services[0].Namespace + ".svc"
+	return ""
 }
 
-func (p *planner) deriveJobs() {
+func host(service, namespace string) string {
+	return service + "." + namespace + ".svc"
+}
+
+func deriveJobs(p *planner) {
 	if !callsCanary(p.request) {
 		return
 	}
-	if len(p.plan.Services) == 0 || len(p.plan.Services[0].Spec.Ports) == 0 {
-		p.refuse("a check calls the canary, and no Service with a port selects the pods of %s: add one, or use an http check with a path", p.Stable.Name)
+	if len(p.ownServices) == 0 || len(p.ownServices[0].Spec.Ports) == 0 {
+		p.refuse("a check calls the canary, and no Service with a port selects the pods of %s: add one, or use an http check with a path",
+			p.Stable.Name)
 		return
 	}
+	canaryHost := host(p.ownServices[0].Name, p.target.Namespace)
 	address := []corev1.EnvVar{
-		{Name: "SERIN_CANARY_HOST", Value: p.plan.CanaryHost()},
-		{Name: "SERIN_CANARY_URL", Value: fmt.Sprintf("http://%s:%d", p.plan.CanaryHost(), p.plan.Services[0].Spec.Ports[0].Port)},
+		{Name: "SERIN_CANARY_HOST", Value: canaryHost},
+		{Name: "SERIN_CANARY_URL", Value: fmt.Sprintf("http://%s:%d", canaryHost, p.ownServices[0].Spec.Ports[0].Port)},
 	}
 	for _, check := range p.request.Checks {
 		if check.Job == nil {
@@ -61,7 +63,7 @@ func (p *planner) deriveJobs() {
 		}
 		pod := check.Job.Pod.DeepCopy()
 		if pod == nil {
-			pod = p.defaultJobPod(*check.Job)
+			pod = defaultJobPod(p, *check.Job)
 		}
 		pod.RestartPolicy = corev1.RestartPolicyNever
 		for _, container := range template.Containers(pod) {
@@ -70,18 +72,18 @@ func (p *planner) deriveJobs() {
 		job := batchv1.Job{ObjectMeta: p.target.Metadata(p.target.JobName(check.Name), p.Stable.Labels)}
 		job.Spec.BackoffLimit, job.Spec.Template.Spec = new(int32(0)), *pod
 		job.Spec.Template.Labels = map[string]string{jobLabel: job.Name}
-		// An evicted test is run again, and not taken for a failed one.
+		// An evicted test is run again, and does not count as failed.
 		job.Spec.PodFailurePolicy = &batchv1.PodFailurePolicy{Rules: []batchv1.PodFailurePolicyRule{{
 			Action:          batchv1.PodFailurePolicyActionIgnore,
 			OnPodConditions: []batchv1.PodFailurePolicyOnPodConditionsPattern{{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue}},
 		}}}
 		p.plan.Jobs = append(p.plan.Jobs, job)
 	}
-	p.letJobsThrough()
+	letJobsThrough(p)
 }
 
 // defaultJobPod meets the restricted Pod Security Standard. It has stable's user if that names one, as some clusters allow only a range.
-func (p *planner) defaultJobPod(check spec.JobCheck) *corev1.PodSpec {
+func defaultJobPod(p *planner, check spec.JobCheck) *corev1.PodSpec {
 	const nobody = 65534
 	user := int64(nobody)
 	if p.Pod != nil {
@@ -99,24 +101,26 @@ func (p *planner) defaultJobPod(check spec.JobCheck) *corev1.PodSpec {
 	}
 }
 
-// letJobsThrough adds a NetworkPolicy only for an end that is isolated already, where a policy can only allow more.
-func (p *planner) letJobsThrough() {
+// letJobsThrough adds a NetworkPolicy only for pods that some policy already isolates. For others it would begin to block traffic.
+func letJobsThrough(p *planner) {
 	var names []string
 	isolatesJob := false
 	for _, job := range p.plan.Jobs {
-		names, isolatesJob = append(names, job.Name), isolatesJob || p.isolated(job.Spec.Template.Labels, networkingv1.PolicyTypeEgress)
+		names, isolatesJob = append(names, job.Name), isolatesJob || isolated(p, job.Spec.Template.Labels, networkingv1.PolicyTypeEgress)
 	}
 	if len(names) == 0 {
 		return
 	}
 	canary := metav1.LabelSelector{MatchLabels: p.target.Labels()}
-	jobs := metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: jobLabel, Operator: metav1.LabelSelectorOpIn, Values: names}}}
+	jobs := metav1.LabelSelector{
+		MatchExpressions: []metav1.LabelSelectorRequirement{{Key: jobLabel, Operator: metav1.LabelSelectorOpIn, Values: names}},
+	}
 	add := func(suffix string, policy networkingv1.NetworkPolicySpec) {
 		metadata := p.target.Metadata(derive(p.Stable.Name+suffix, p.target.ID), p.Stable.Labels)
-		p.plan.Policies = append(p.plan.Policies, networkingv1.NetworkPolicy{ObjectMeta: metadata, Spec: policy})
+		p.ownPolicies = append(p.ownPolicies, networkingv1.NetworkPolicy{ObjectMeta: metadata, Spec: policy})
 		p.note("NetworkPolicy %s lets the checks' Jobs reach the canary", metadata.Name)
 	}
-	if p.isolated(p.podLabels, networkingv1.PolicyTypeIngress) {
+	if isolated(p, p.podLabels, networkingv1.PolicyTypeIngress) {
 		add("-from-checks", networkingv1.NetworkPolicySpec{
 			PodSelector: canary, PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress},
 			Ingress: []networkingv1.NetworkPolicyIngressRule{{From: []networkingv1.NetworkPolicyPeer{{PodSelector: &jobs}}}},
@@ -128,15 +132,16 @@ func (p *planner) letJobsThrough() {
 			PodSelector: jobs, PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeEgress},
 			Egress: []networkingv1.NetworkPolicyEgressRule{
 				{To: []networkingv1.NetworkPolicyPeer{{PodSelector: &canary}}},
-				{Ports: []networkingv1.NetworkPolicyPort{{Protocol: new(corev1.ProtocolUDP), Port: dns}, {Protocol: new(corev1.ProtocolTCP), Port: dns}}},
+				{Ports: []networkingv1.NetworkPolicyPort{{Protocol: new(corev1.ProtocolUDP), Port: dns},
+					{Protocol: new(corev1.ProtocolTCP), Port: dns}}},
 			},
 		})
 	}
 }
 
 // isolated counts the policies that are copied for the canary too.
-func (p *planner) isolated(pod labels.Set, direction networkingv1.PolicyType) bool {
-	return slices.ContainsFunc(slices.Concat(p.Policies, p.plan.Policies), func(policy networkingv1.NetworkPolicy) bool {
+func isolated(p *planner, pod labels.Set, direction networkingv1.PolicyType) bool {
+	return slices.ContainsFunc(slices.Concat(p.Policies, p.ownPolicies), func(policy networkingv1.NetworkPolicy) bool {
 		return slices.Contains(policy.Spec.PolicyTypes, direction) && selectorOf(&policy.Spec.PodSelector).Matches(pod)
 	})
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/serin-rollouts/serin/internal/autoscale"
 )
 
-// ScaledObject is the part of KEDA's that says how far it shrinks an idle target.
+// ScaledObject is the part of KEDA's object that says how far it shrinks an idle target.
 type ScaledObject struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
@@ -18,7 +18,7 @@ type ScaledObject struct {
 	} `json:"spec"`
 }
 
-// ScaledObjectOf names the one that owns the HPA, if any does.
+// ScaledObjectOf names the ScaledObject that owns the HPA. It is empty if none does.
 func ScaledObjectOf(hpa *autoscalingv2.HorizontalPodAutoscaler) string {
 	if owner := metav1.GetControllerOf(hpa); owner != nil && owner.Kind == "ScaledObject" {
 		return owner.Name
@@ -26,8 +26,8 @@ func ScaledObjectOf(hpa *autoscalingv2.HorizontalPodAutoscaler) string {
 	return ""
 }
 
-// checkScaleToZero looks behind the HPA: KEDA itself stops an idle target, while its HPA shows a minimum of 1 or more.
-func (p *planner) checkScaleToZero() {
+// checkScaleToZero reads the ScaledObject, because KEDA itself stops an idle target, while its HPA shows a minimum of 1 or more.
+func checkScaleToZero(p *planner) {
 	name, scaled := ScaledObjectOf(p.stableHPA), p.ScaledObject
 	const stops = "ScaledObject %s lets KEDA stop stable once the route has taken its traffic: %s for the rollout, or use --traffic pods"
 	switch {

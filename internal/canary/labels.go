@@ -65,7 +65,7 @@ func serviceNames(services []corev1.Service) string {
 	return words.List(names)
 }
 
-func (p *planner) chooseLabels() {
+func chooseLabels(p *planner) {
 	p.podLabels = labels.Merge(labels.Merge(p.newLabels, p.request.Canary.PodLabels), p.target.Labels())
 	services := p.ServicesOf(p.podLabels)
 	for _, service := range p.ServicesOf(p.Stable.Spec.Template.Labels) {
@@ -79,13 +79,13 @@ func (p *planner) chooseLabels() {
 		p.leaveServices(services)
 	}
 	if p.request.Traffic.Mode == spec.TrafficRoute {
-		p.holdStable()
+		holdStable(p)
 	}
 	p.sharedHPA = p.hpaMatching(p.podLabels)
 }
 
 // joinServices keeps the canary behind stable's Services. When two HPAs count the
-// same pod both stop, so it leaves stable's selector if that costs it nothing else.
+// same pod both stop, so the canary's labels leave stable's selector where no Service is lost by that.
 func (p *planner) joinServices(services []corev1.Service) {
 	if len(services) == 0 {
 		p.note("No Service selects these pods, so the canary takes real work as soon as it runs")
@@ -93,26 +93,28 @@ func (p *planner) joinServices(services []corev1.Service) {
 		p.note("Canary pods join Service %s, and get their share of new connections", serviceNames(services))
 	}
 	subsetsHidden := slices.ContainsFunc(p.UnreadPolicies, func(u UnreadPolicies) bool { return u.Kind.HasSubsets() && !u.Elsewhere })
-	if p.stableHPA == nil || p.PoliciesHidden || subsetsHidden || !floorCanBeHeld(p.stableHPA) {
+	if p.stableHPA == nil || p.PoliciesHidden || subsetsHidden || !minimumCanBeHeld(p.stableHPA) {
 		return
 	}
 	inUse := slices.Concat(selectorKeys(serviceSelectors(services)...), p.policyKeys(), p.subsetKeys())
 	free := slices.DeleteFunc(selectorKeys(p.selector), func(key string) bool { return slices.Contains(inUse, key) })
-	if parted, ok := part(p.podLabels, []labels.Selector{p.selector}, free, nil, p.monitorKeys()); ok && p.hpaMatching(parted) == nil {
+	if parted, ok := part(p.podLabels, []labels.Selector{p.selector}, free, nil, monitorKeys(p)); ok && p.hpaMatching(parted) == nil {
 		p.relabel(parted)
-		p.plan.HoldFloor = true
+		p.plan.HoldsMinReplicas = true
 	}
 }
 
 func (p *planner) leaveServices(services []corev1.Service) {
 	if len(services) == 0 {
-		p.refuse("no Service selects the pods of %s, so --traffic %s cannot keep real work from the canary: use --traffic pods", p.Stable.Name, p.request.Traffic.Mode)
+		p.refuse("no Service selects the pods of %s, so --traffic %s cannot keep real work from the canary: use --traffic pods",
+			p.Stable.Name, p.request.Traffic.Mode)
 		return
 	}
 	selectors := append(serviceSelectors(services), p.selector)
-	parted, ok := part(p.podLabels, selectors, selectorKeys(selectors...), p.policyKeys(), p.monitorKeys())
+	parted, ok := part(p.podLabels, selectors, selectorKeys(selectors...), p.policyKeys(), monitorKeys(p))
 	if !ok {
-		p.refuse("no change of labels takes a pod out of the selector %q, which --traffic %s needs: use --traffic pods", p.selector, p.request.Traffic.Mode)
+		p.refuse("no change of labels takes a pod out of the selector %q, which --traffic %s needs: use --traffic pods",
+			p.selector, p.request.Traffic.Mode)
 		return
 	}
 	p.relabel(parted)
@@ -134,7 +136,7 @@ func (p *planner) relabel(parted labels.Set) {
 	p.podLabels = parted
 }
 
-// part changes some of the keys so that none of the selectors matches: as few
+// part changes some of the labels so that none of the selectors matches. It changes as few
 // that policies use as it can, then as few that monitors use, and then as few as it can.
 func part(pod labels.Set, selectors []labels.Selector, keys, ofPolicies, ofMonitors []string) (labels.Set, bool) {
 	keys = slices.DeleteFunc(keys, func(key string) bool { return !pod.Has(key) || key == TrackLabel || key == RolloutLabel })

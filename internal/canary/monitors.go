@@ -18,13 +18,14 @@ func (m Monitors) scrape(pod labels.Set, services []corev1.Service) bool {
 	return matchesAny(m.Pods, pod) || slices.ContainsFunc(services, func(s corev1.Service) bool { return matchesAny(m.Services, s.Labels) })
 }
 
-// monitorKeys are the labels by which some PodMonitor knows stable's pods.
-func (p *planner) monitorKeys() []string {
+// monitorKeys are the labels by which some PodMonitor selects stable's pods.
+func monitorKeys(p *planner) []string {
 	return selectorKeys(slices.DeleteFunc(slices.Clone(p.Monitors.Pods), func(s labels.Selector) bool { return !s.Matches(p.newLabels) })...)
 }
 
-// checkMonitors needs the canary's Services. They lack the labels by which a tool would take them for its own, and a monitor may use those.
-func (p *planner) checkMonitors() {
-	ofCanary := append(p.ServicesOf(p.podLabels), p.plan.Services...)
+// checkMonitors needs the canary's Services. They lack the labels by which Helm or Argo CD tracks its objects,
+// and a monitor may select on those.
+func checkMonitors(p *planner) {
+	ofCanary := append(p.ServicesOf(p.podLabels), p.ownServices...)
 	p.plan.Unscraped = p.Monitors.scrape(p.newLabels, p.ServicesOf(p.newLabels)) && !p.Monitors.scrape(p.podLabels, ofCanary)
 }

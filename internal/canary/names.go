@@ -8,6 +8,9 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/serin-rollouts/serin/internal/verdict"
+	"github.com/serin-rollouts/serin/spec"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 )
@@ -60,3 +63,30 @@ func (t Target) Made(object metav1.Object) bool { return object.GetLabels()[Roll
 
 // PodSelector selects this rollout's pods.
 func (t Target) PodSelector() string { return RolloutLabel + "=" + t.ID }
+
+// JobName names the Job of a check. The ID is in it, as the pods of an earlier rollout's Job may still be there.
+func (t Target) JobName(check string) string { return derive(t.Deployment+"-"+check, t.ID) }
+
+// JobPodSelector selects the pods of a check's Job.
+func (t Target) JobPodSelector(check string) string { return jobLabel + "=" + t.JobName(check) }
+
+// ExpiryName names the Job that owns the canary.
+func (t Target) ExpiryName() string { return derive(t.Deployment+"-expiry", t.ID) }
+
+// SavedChecksumsName names the ConfigMap that keeps them for an undo.
+func (t Target) SavedChecksumsName() string { return derive(t.Deployment, "serin-checksums") }
+
+// SavedName names the copy that keeps a ConfigMap's last content for an undo.
+func (t Target) SavedName(configMap string) string {
+	return derive(t.Deployment+"-"+configMap, "serin-undo")
+}
+
+// WithoutCanaries narrows a selector, such as stable's, which may match the pods of canaries too.
+func WithoutCanaries(selector string) string {
+	return strings.TrimPrefix(selector+",!"+RolloutLabel, ",")
+}
+
+// Deleted is the verdict when one of a rollout's own objects is gone.
+func Deleted(kind, name string) *verdict.Verdict {
+	return verdict.New(spec.Aborted, spec.CauseCanaryChanged, "someone deleted %s %s", kind, name)
+}

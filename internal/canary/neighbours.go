@@ -18,7 +18,7 @@ type Neighbours struct {
 	Pods    []*corev1.Pod
 }
 
-func (p *planner) countNeighbours() {
+func countNeighbours(p *planner) {
 	var names []string
 	for _, pod := range p.Neighbours.Pods {
 		name := pod.Name
@@ -36,8 +36,8 @@ func (p *planner) countNeighbours() {
 		words.Count(p.plan.Sizing.Others, "pod"), words.List(names[:min(len(names), neighboursNamed)]))
 }
 
-// checkExclusive looks for pods that need a node each, of which the canary may take the last.
-func (p *planner) checkExclusive() {
+// checkExclusive looks for pods that each need a node of their own, since the canary may take the last free node.
+func checkExclusive(p *planner) {
 	pod := p.plan.Stable.Templates.New.Spec
 	why := ""
 	hasHostPort := func(c corev1.Container) bool {

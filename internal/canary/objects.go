@@ -48,13 +48,13 @@ func forRouters(annotations map[string]string) map[string]string {
 	return kept
 }
 
-// Metadata is that of an object which Serin makes. It keeps the original's
+// Metadata is for an object that Serin creates. It keeps the original's
 // ordinary labels, because admission policies often demand some.
 func (t Target) Metadata(name string, original map[string]string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: t.Namespace, Name: name, Labels: labels.Merge(withoutTracking(original), t.Labels())}
 }
 
-func (p *planner) canaryMetadata() metav1.ObjectMeta {
+func canaryMetadata(p *planner) metav1.ObjectMeta {
 	return p.target.Metadata(p.target.CanaryName(), labels.Merge(p.Stable.Labels, p.request.Canary.Labels))
 }
 
@@ -62,11 +62,11 @@ func (s ClusterState) canaryService(stable string) string {
 	return cmp.Or(s.ServiceNames[stable], derive(stable, track))
 }
 
-func (p *planner) deriveDeployment() {
+func deriveDeployment(p *planner) {
 	pods := *p.plan.Stable.Templates.New.DeepCopy()
 	pods.Labels = p.podLabels
 	p.plan.Canary = &appsv1.Deployment{
-		ObjectMeta: p.canaryMetadata(),
+		ObjectMeta: canaryMetadata(p),
 		Spec: appsv1.DeploymentSpec{
 			Replicas:        new(p.firstSize().Min),
 			Selector:        &metav1.LabelSelector{MatchLabels: p.target.Labels()},
@@ -78,7 +78,7 @@ func (p *planner) deriveDeployment() {
 }
 
 // deriveServices gives the canary an address of its own where a route or a test needs one, inside the cluster only.
-func (p *planner) deriveServices() {
+func deriveServices(p *planner) {
 	originals := p.ServicesOf(p.newLabels)
 	for _, name := range slices.Sorted(maps.Keys(p.ServiceNames)) {
 		if !slices.ContainsFunc(originals, func(service corev1.Service) bool { return service.Name == name }) {
@@ -109,9 +109,9 @@ func (p *planner) deriveServices() {
 		for i := range service.Spec.Ports {
 			service.Spec.Ports[i].NodePort = 0
 		}
-		p.plan.Services = append(p.plan.Services, service)
+		p.ownServices = append(p.ownServices, service)
 	}
-	if len(p.plan.Services) > 0 && p.request.Traffic.Mode == spec.TrafficNone {
-		p.note("The canary gets no production traffic; tests reach it through Service %s", serviceNames(p.plan.Services))
+	if len(p.ownServices) > 0 && p.request.Traffic.Mode == spec.TrafficNone {
+		p.note("The canary gets no production traffic; tests reach it through Service %s", serviceNames(p.ownServices))
 	}
 }

@@ -3,6 +3,8 @@ package canary
 import (
 	"fmt"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	batchv1 "k8s.io/api/batch/v1"
@@ -46,7 +48,8 @@ type ClusterState struct {
 	Monitors   Monitors
 	// Serving are some of stable's ready pods.
 	Serving []*corev1.Pod
-	// Configs are those that the release adds or changes. Users are read only if there are any, and UsersHidden has the kinds that could not be.
+	// Configs are those that the release adds or changes.
+	// Users are read only if there are any, and UsersHidden has the kinds that could not be.
 	Configs     []LiveConfig
 	Users       []User
 	UsersHidden []string
@@ -58,7 +61,7 @@ type ClusterState struct {
 	Mirroring map[route.Ref]bool
 	// These are read for route traffic only.
 	Routes []*route.Route
-	Grants []*gatewayv1.ReferenceGrant
+	Grants []gatewayv1.ReferenceGrant
 	// ScaledObject owns stable's HPA. It is nil if there is none, or it could not be read.
 	ScaledObject *ScaledObject
 }
@@ -69,21 +72,24 @@ type Plan struct {
 	Sizing Sizing `json:"sizing"`
 
 	// Canary is nil for an undo.
-	Canary   *appsv1.Deployment                     `json:"canary,omitempty"`
-	HPA      *autoscalingv2.HorizontalPodAutoscaler `json:"hpa,omitempty"`
-	Services []corev1.Service                       `json:"services,omitempty"`
-	Policies []networkingv1.NetworkPolicy           `json:"policies,omitempty"`
-	Configs  []Config                               `json:"configs,omitempty"`
-	Routes   []Routed                               `json:"routes,omitempty"`
-	Grants   []*gatewayv1.ReferenceGrant            `json:"grants,omitempty"`
+	Canary  *appsv1.Deployment                     `json:"canary,omitempty"`
+	HPA     *autoscalingv2.HorizontalPodAutoscaler `json:"hpa,omitempty"`
+	Configs []Config                               `json:"configs,omitempty"`
+	Routes  []Routed                               `json:"routes,omitempty"`
+	// Objects are created before the canary's pods.
+	Objects []Object `json:"objects,omitempty"`
+	// A plan that was stored by format 1 has these three in place of Objects.
+	Services []corev1.Service             `json:"services,omitempty"`
+	Policies []networkingv1.NetworkPolicy `json:"policies,omitempty"`
+	Grants   []*gatewayv1.ReferenceGrant  `json:"grants,omitempty"`
 	// Unscraped is set if the monitors by which Prometheus finds stable do not select the canary.
 	Unscraped bool `json:"unscraped,omitempty"`
 	// Jobs are those of the job checks, in order.
 	Jobs []batchv1.Job `json:"jobs,omitempty"`
 	// SameChecksums are saved for an undo, if the release is promoted.
 	SameChecksums []SameChecksum `json:"sameChecksums,omitempty"`
-	// HoldFloor is set when stable's HPA would shrink it as the canary takes load.
-	HoldFloor bool `json:"holdFloor,omitempty"`
+	// HoldsMinReplicas is set when stable's HPA would shrink it as the canary takes load.
+	HoldsMinReplicas bool `json:"holdFloor,omitempty"`
 
 	Steps    []spec.StepStatus `json:"steps,omitempty"`
 	Notes    []string          `json:"notes,omitempty"`
@@ -110,6 +116,15 @@ type Stable struct {
 	ExitsAtStart health.ExitsAtStart `json:"exitsAtStart,omitempty"`
 }
 
+// StableOf has what any Deployment tells by itself.
+func StableOf(deployment *appsv1.Deployment, templates template.Pair) Stable {
+	return Stable{
+		UID: deployment.UID, Selector: metav1.FormatLabelSelector(deployment.Spec.Selector), Templates: templates,
+		Replicas: health.Desired(deployment), Ready: deployment.Status.ReadyReplicas,
+	}
+}
+
+// planner is the draft of a plan. Each step of NewPlan is a function that reads it, and adds objects, notes or problems.
 type planner struct {
 	ClusterState
 	plan     Plan
@@ -122,6 +137,10 @@ type planner struct {
 	newLabels, podLabels labels.Set
 	// sharedHPA is one whose selector matches the canary's pods too.
 	sharedHPA *autoscalingv2.HorizontalPodAutoscaler
+	// These become the plan's Objects.
+	ownServices []corev1.Service
+	ownPolicies []networkingv1.NetworkPolicy
+	ownGrants   []gatewayv1.ReferenceGrant
 }
 
 // NewPlan plans the release of a template. The request must be valid and have its defaults.
@@ -136,48 +155,49 @@ func NewPlan(target Target, request protocol.Request, around ClusterState, teste
 		Ready:     stable.Status.ReadyReplicas,
 		Recreates: stopsAllPods(stable),
 	}
-	p.checkTarget()
-	p.allowExitsAtStart()
-	p.checkOtherWriters()
-	p.checkSelectors()
-	p.checkPorts()
+	checkTarget(p)
+	allowExitsAtStart(p)
+	checkOtherWriters(p)
+	checkSelectors(p)
+	checkPorts(p)
 	if request.Undo {
 		for _, live := range p.Restored {
-			p.checkReloader(live)
-			p.checkConfigUsers(live.Name)
+			checkReloader(p, live)
+			checkConfigUsers(p, live.Name)
 		}
 		return p.plan
 	}
-	p.checkStableHealth()
-	p.checkStrategy()
-	p.checkSideBySide()
+	checkStableHealth(p)
+	checkStrategy(p)
+	checkSideBySide(p)
 
-	p.findStableHPA()
-	p.chooseLabels()
-	p.chooseAutoscaling()
-	p.countNeighbours()
-	p.sizeSteps()
-	p.deriveDeployment()
-	p.deriveConfigs()
-	p.findSameChecksums()
-	p.deriveServices()
-	p.derivePolicies()
-	p.deriveRoutes()
-	p.deriveJobs()
+	findStableHPA(p)
+	chooseLabels(p)
+	chooseAutoscaling(p)
+	countNeighbours(p)
+	sizeSteps(p)
+	deriveDeployment(p)
+	deriveConfigs(p)
+	findSameChecksums(p)
+	deriveServices(p)
+	derivePolicies(p)
+	deriveRoutes(p)
+	deriveJobs(p)
+	collectObjects(p)
 
-	p.checkMonitors()
-	p.checkExclusive()
-	p.checkRunaway()
-	p.checkRouteCapacity()
-	p.checkOtherPolicies()
-	p.checkVPAs()
-	p.checkServices()
-	p.checkBudgets()
-	p.checkQuotas()
+	checkMonitors(p)
+	checkExclusive(p)
+	checkRunaway(p)
+	checkRouteCapacity(p)
+	checkOtherPolicies(p)
+	checkVPAs(p)
+	checkServices(p)
+	checkBudgets(p)
+	checkQuotas(p)
 	return p.plan
 }
 
-func (p *planner) sizeSteps() {
+func sizeSteps(p *planner) {
 	stable, sizing := p.plan.Stable.Replicas, p.plan.Sizing
 	warned := false
 	for i, step := range p.request.Steps {
@@ -191,8 +211,10 @@ func (p *planner) sizeSteps() {
 			Hold: ptr.Deref(step.Hold, 0), Approval: step.Approval != nil, State: spec.StepPending,
 		})
 		farOff := share > 2*float64(step.Weight) || share < float64(step.Weight)/2
-		if sizedOnPurpose := sizing.Fixed > 0 || pods == sizing.Min; farOff && !warned && !sizedOnPurpose && sizing.Traffic == spec.TrafficPods && stable > 0 {
-			p.warn("step %d asks for %d %% and gets %g %%: the share is a ratio of pods, %d canary to %d stable; --route gives exact shares", i+1, step.Weight, share, pods, stable)
+		sizedOnPurpose := sizing.Fixed > 0 || pods == sizing.Min
+		if farOff && !warned && !sizedOnPurpose && sizing.Traffic == spec.TrafficPods && stable > 0 {
+			p.warn("step %d asks for %d %% and gets %g %%: the share is a ratio of pods, %d canary to %d stable; --route gives exact shares",
+				i+1, step.Weight, share, pods, stable)
 			warned = true
 		}
 	}

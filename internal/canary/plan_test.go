@@ -24,7 +24,8 @@ import (
 // shop has four healthy pods with the labels, and a Service that selects app=shop.
 func shop(t *testing.T, labels string) canary.ClusterState {
 	return canary.ClusterState{
-		Stable: fixture.Parse[*appsv1.Deployment](t, fmt.Sprintf(`{metadata: {name: shop}, status: {replicas: 4, updatedReplicas: 4, availableReplicas: 4},
+		Stable: fixture.Parse[*appsv1.Deployment](t, fmt.Sprintf(`{metadata: {name: shop},
+			status: {replicas: 4, updatedReplicas: 4, availableReplicas: 4},
 			spec: {replicas: 4, selector: {matchLabels: %s}, template: {metadata: {labels: %[1]s},
 			spec: {containers: [{name: shop, image: "shop:v1", resources: {requests: {cpu: 20m}}}]}}}}`, labels)),
 		Services: fixture.Parse[[]corev1.Service](t, `[{metadata: {name: shop}, spec: {selector: {app: shop}}}]`),
@@ -84,7 +85,7 @@ func TestCanaryHPAFollowsTheTable(t *testing.T) {
 		planned := plan(t, c.around, c.rollout)
 		assert.Empty(t, planned.Problems, name)
 		assert.Equal(t, c.hpa, planned.HPA != nil, name)
-		assert.Equal(t, c.holdFloor, planned.HoldFloor, name)
+		assert.Equal(t, c.holdFloor, planned.HoldsMinReplicas, name)
 	}
 }
 
@@ -95,7 +96,8 @@ func TestCanaryHPACopiesOnlyPerPodMetrics(t *testing.T) {
 
 	assert.Equal(t, []autoscalingv2.MetricSpec{autoscale.CPUMetric(60)}, planned.HPA.Spec.Metrics)
 	assert.Equal(t, around.HPAs[0].Spec.Behavior, planned.HPA.Spec.Behavior)
-	assert.Equal(t, map[string]string{"app": "shop", "tier": "web-canary", canary.TrackLabel: "canary", canary.RolloutLabel: "r1"}, planned.Canary.Spec.Template.Labels)
+	assert.Equal(t, map[string]string{"app": "shop",
+		"tier": "web-canary", canary.TrackLabel: "canary", canary.RolloutLabel: "r1"}, planned.Canary.Spec.Template.Labels)
 }
 
 func TestTemplateThatWouldStopASharedHPAIsRefused(t *testing.T) {
@@ -139,17 +141,21 @@ func TestTemplateThatLeavesItsServiceNeedsForce(t *testing.T) {
 
 func TestCanaryServiceKeepsPortsAndStaysInternal(t *testing.T) {
 	around := shop(t, "{app: shop}")
-	around.Services = fixture.Parse[[]corev1.Service](t, `[{metadata: {name: shop, annotations: {dns: shop.example}}, spec: {type: LoadBalancer, clusterIP: 10.0.0.1,
-		selector: {app: shop}, ports: [{name: grpc, port: 90, targetPort: api, appProtocol: h2c, nodePort: 30090}, {name: dns, port: 53, protocol: UDP}]}}]`)
+	around.Services = fixture.Parse[[]corev1.Service](t, `[{metadata: {name: shop, annotations: {dns: shop.example}},
+		spec: {type: LoadBalancer, clusterIP: 10.0.0.1,
+		selector: {app: shop}, ports: [{name: grpc, port: 90, targetPort: api, appProtocol: h2c, nodePort: 30090},
+			{name: dns, port: 53, protocol: UDP}]}}]`)
 
 	around.Services[0].Annotations["konghq.com/protocol"] = "https"
 
-	services := plan(t, around, "traffic: {mode: none}").Services
+	objects := plan(t, around, "traffic: {mode: none}").Objects
 
-	require.Len(t, services, 1)
-	assert.Equal(t, map[string]string{"konghq.com/protocol": "https"}, services[0].Annotations)
+	require.Len(t, objects, 1)
+	service := fixture.Parse[corev1.Service](t, string(objects[0].Manifest))
+	assert.Equal(t, canary.ObjectRef{Kind: "Service", Name: "shop-canary"}, objects[0].ObjectRef)
+	assert.Equal(t, map[string]string{"konghq.com/protocol": "https"}, service.Annotations)
 	assert.Equal(t, fixture.Parse[corev1.ServiceSpec](t, `{type: ClusterIP, selector: {serin.dev/track: canary, serin.dev/rollout: r1},
-		ports: [{name: grpc, port: 90, targetPort: api, appProtocol: h2c}, {name: dns, port: 53, protocol: UDP}]}`), services[0].Spec)
+		ports: [{name: grpc, port: 90, targetPort: api, appProtocol: h2c}, {name: dns, port: 53, protocol: UDP}]}`), service.Spec)
 }
 
 func TestLabelsThatPoliciesUseAreKeptWherePossible(t *testing.T) {
@@ -163,7 +169,8 @@ func TestLabelsThatPoliciesUseAreKeptWherePossible(t *testing.T) {
 	assert.Equal(t, "shop", planned.Canary.Spec.Template.Labels["app"])
 
 	delete(around.Services[0].Spec.Selector, "tier")
-	assert.Contains(t, all(plan(t, around, "traffic: {mode: none}").Problems), "NetworkPolicy db allows stable's pods by a label that the canary must change")
+	assert.Contains(t, all(plan(t, around,
+		"traffic: {mode: none}").Problems), "NetworkPolicy db allows stable's pods by a label that the canary must change")
 }
 
 func TestGitOpsRefusesOnlyAnAutomaticPromotion(t *testing.T) {
@@ -189,13 +196,14 @@ func TestRouteFloorFollowsStablesLiveCountRoundedUp(t *testing.T) {
 		pods = append(pods, step.CanaryPods)
 	}
 	assert.Equal(t, []int32{1, 3, 10, 20}, pods)
-	assert.True(t, planned.HoldFloor)
+	assert.True(t, planned.HoldsMinReplicas)
 	assert.NotNil(t, planned.HPA)
 }
 
 func TestOtherServiceThatWouldSendToTheCanaryIsWarnedOf(t *testing.T) {
 	around := shop(t, "{app: shop}")
-	around.Services = append(around.Services, fixture.Parse[corev1.Service](t, `{metadata: {name: preview}, spec: {selector: {app: shop-canary}}}`))
+	around.Services = append(around.Services,
+		fixture.Parse[corev1.Service](t, `{metadata: {name: preview}, spec: {selector: {app: shop-canary}}}`))
 	assert.Contains(t, all(plan(t, around, "traffic: {mode: route}").Warnings), "Service preview selects the canary's pods but not stable's")
 }
 
@@ -212,7 +220,9 @@ func TestVPAIsWarnedOfAndKEDAsMarkersAreNotCopied(t *testing.T) {
 
 func TestRoutedServiceThatOtherDeploymentsShareNeedsForce(t *testing.T) {
 	around := shop(t, "{app: shop}")
-	around.Deployments = fixture.Parse[[]appsv1.Deployment](t, `[{metadata: {name: shop-eu}, spec: {template: {metadata: {labels: {app: shop}}}}}]`)
-	around.Routes = fixture.Parse[[]*route.Route](t, `[{metadata: {name: shop}, spec: {rules: [{backendRefs: [{name: shop}]}]}}]`)
+	around.Deployments = fixture.Parse[[]appsv1.Deployment](t,
+		`[{metadata: {name: shop-eu}, spec: {template: {metadata: {labels: {app: shop}}}}}]`)
+	around.Routes = fixture.Parse[[]*route.Route](t,
+		`[{kind: HTTPRoute, metadata: {name: shop}, spec: {rules: [{backendRefs: [{name: shop}]}]}}]`)
 	assert.Contains(t, all(plan(t, around, "traffic: {mode: route}").Problems), "Service shop also sends to Deployment shop-eu")
 }

@@ -33,7 +33,7 @@ func peerSelectors(policy networkingv1.NetworkPolicy) []labels.Selector {
 	return selectors
 }
 
-// policyKeys are the labels by which some policy knows stable's pods.
+// policyKeys are the labels by which some policy selects stable's pods.
 func (p *planner) policyKeys() []string {
 	var selectors []labels.Selector
 	for _, policy := range p.Policies {
@@ -59,20 +59,24 @@ func (p *planner) subsetKeys() (keys []string) {
 }
 
 // derivePolicies copies the NetworkPolicies that changed labels would take the canary out of.
-func (p *planner) derivePolicies() {
+func derivePolicies(p *planner) {
 	if p.PoliciesHidden && !labels.SelectorFromSet(p.newLabels).Matches(p.podLabels) {
-		p.refuseUnlessForced("the canary's labels differ from stable's, and without the right to list NetworkPolicies Serin cannot keep it covered",
+		p.refuseUnlessForced("the canary's labels differ from stable's, "+
+			"and without the right to list NetworkPolicies Serin cannot keep it covered",
 			"grant list on networkpolicies")
 	}
 	for _, policy := range p.Policies {
 		if p.losesAccess(peerSelectors(policy)) {
-			p.refuseUnlessForced(fmt.Sprintf("NetworkPolicy %s allows stable's pods by a label that the canary must change, so the canary would lose that access", policy.Name),
+			p.refuseUnlessForced(fmt.Sprintf("NetworkPolicy %s allows stable's pods by a label that the canary must change, "+
+				"so the canary would lose that access", policy.Name),
 				"allow "+TrackLabel+"=canary there too, use --traffic pods")
 		}
 		if p.drops(selectorOf(&policy.Spec.PodSelector)) {
-			copied := networkingv1.NetworkPolicy{ObjectMeta: p.target.Metadata(derive(p.Stable.Name+"-"+policy.Name, track), policy.Labels), Spec: *policy.Spec.DeepCopy()}
+			copied := networkingv1.NetworkPolicy{
+				ObjectMeta: p.target.Metadata(derive(p.Stable.Name+"-"+policy.Name, track), policy.Labels), Spec: *policy.Spec.DeepCopy(),
+			}
 			copied.Spec.PodSelector = metav1.LabelSelector{MatchLabels: p.target.Labels()}
-			p.plan.Policies = append(p.plan.Policies, copied)
+			p.ownPolicies = append(p.ownPolicies, copied)
 			p.note("NetworkPolicy %s is copied for the canary", policy.Name)
 		}
 	}
@@ -90,7 +94,7 @@ func (p *planner) losesAccess(peers []labels.Selector) bool {
 	return slices.ContainsFunc(peers, p.drops) && !allowsCanary
 }
 
-func (p *planner) checkOtherPolicies() {
+func checkOtherPolicies(p *planner) {
 	var changed []string
 	for _, key := range slices.Sorted(maps.Keys(p.newLabels)) {
 		if p.podLabels[key] != p.newLabels[key] {
@@ -112,7 +116,7 @@ func (p *planner) checkOtherPolicies() {
 		p.refuseUnlessForced(risk, "select on a label that the Service does not use, use --traffic pods")
 	}
 	unread := p.unread(func(unread UnreadPolicies) bool { return unread.Kind.SelectsPods() })
-	// No Role of one namespace shows the others' NetworkPolicies, and those can cost the canary only access, never protection.
+	// A Role cannot list the NetworkPolicies of other namespaces. Those can only deny the canary access, never expose it.
 	mayProtect := p.unread(func(unread UnreadPolicies) bool { return unread.Kind.SelectsPods() && unread.Kind != networkPolicy })
 	const unchecked = "the right to list %s, Serin did not check whether one selects on the label %s, which the canary changes"
 	switch {

@@ -19,13 +19,13 @@ const (
 	ciliumNamespace = "io.kubernetes.pod.namespace"
 )
 
-// podSelectors are those of a policy that can match pods in stable's namespace.
+// podSelectors are a policy's selectors that can match pods in stable's namespace.
 type podSelectors struct {
 	// subjects select the pods that it covers, and peers those that it lets in or out.
 	subjects, peers []labels.Selector
 }
 
-// stablePods is what a policy may know stable's pods by.
+// stablePods has what a policy can select stable's pods by.
 type stablePods struct {
 	namespace string
 	labels    labels.Set

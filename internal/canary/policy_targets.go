@@ -18,7 +18,7 @@ type policyTarget struct{ Kind, Namespace, Name, SectionName string }
 type attachingSpec struct {
 	TargetRef  policyTarget
 	TargetRefs []policyTarget
-	// TargetReference is a TargetGroupConfiguration's, and the other two are a DestinationRule's.
+	// TargetReference is a field of a TargetGroupConfiguration, and the other two are fields of a DestinationRule.
 	TargetReference policyTarget
 	Host            string
 	TrafficPolicy   map[string]json.RawMessage
@@ -50,17 +50,17 @@ func (p *Policy) namesService(namespace, name string) bool {
 	})
 }
 
-// checkServicePolicies wants a policy for the canary's Service beside each that names stable's.
-func (p *planner) checkServicePolicies() {
+// checkServicePolicies refuses if a policy names stable's Service, and no policy of that kind names the canary's.
+func checkServicePolicies(p *planner) {
 	routed := map[string]string{}
 	for _, r := range p.Routes {
-		backends := p.Backends(r.Namespace)
-		for _, service := range backends.Stable(r.Spec.Rules) {
+		backends := p.Backends(r.GetNamespace())
+		for _, service := range r.Plan(backends).Services {
 			routed[service] = backends.Canaries[service]
 		}
 	}
 	for _, service := range slices.Sorted(maps.Keys(routed)) {
-		p.checkPoliciesOf(service, routed[service])
+		checkPoliciesOf(p, service, routed[service])
 	}
 	unread := p.unread(func(unread UnreadPolicies) bool { return slices.Contains(servicePolicies, unread.Kind) })
 	if len(unread) > 0 {
@@ -68,7 +68,7 @@ func (p *planner) checkServicePolicies() {
 	}
 }
 
-func (p *planner) checkPoliciesOf(stable, canary string) {
+func checkPoliciesOf(p *planner, stable, canary string) {
 	var ofStableAlone []*Policy
 	ofCanaryAlone := map[PolicyKind]int{}
 	for _, policy := range p.OtherPolicies {
@@ -80,7 +80,8 @@ func (p *planner) checkPoliciesOf(stable, canary string) {
 		}
 	}
 	for _, policy := range ofStableAlone {
-		if ofCanaryAlone[policy.kind()]--; ofCanaryAlone[policy.kind()] >= 0 {
+		if ofCanaryAlone[policy.kind()] > 0 {
+			ofCanaryAlone[policy.kind()]--
 			continue
 		}
 		risk := fmt.Sprintf("%s covers Service %s and not the canary's, which would get requests without its settings", policy, stable)
@@ -89,10 +90,9 @@ func (p *planner) checkPoliciesOf(stable, canary string) {
 }
 
 // checkNamedRules is for a header step. Its copy of a rule cannot have the same name, so a policy for that name misses it.
-func (p *planner) checkNamedRules(r *route.Route, backends route.Backends) {
-	names := backends.NamedRules(r.Spec.Rules)
+func checkNamedRules(p *planner, r *route.Route, names []string) {
 	byHeader := slices.ContainsFunc(p.request.Steps, func(step spec.Step) bool { return step.Header.Name != "" })
-	if len(names) == 0 || backends.Mirror || !byHeader {
+	if len(names) == 0 || p.request.Traffic.Mode == spec.TrafficMirror || !byHeader {
 		return
 	}
 	for _, policy := range p.OtherPolicies {

@@ -11,8 +11,8 @@ import (
 	"github.com/serin-rollouts/serin/internal/autoscale"
 )
 
-// checkPorts goes by what stable declares, since a container may listen on a number that it does not list.
-func (p *planner) checkPorts() {
+// checkPorts compares with the ports that stable declares, since a container may listen on a number that it does not list.
+func checkPorts(p *planner) {
 	templates := p.plan.Stable.Templates
 	for _, service := range p.ServicesOf(templates.Old.Labels) {
 		for _, port := range service.Spec.Ports {
@@ -22,7 +22,7 @@ func (p *planner) checkPorts() {
 			}
 			risk := fmt.Sprintf("Service %s sends to the port %s, which the new template does not have, so its requests would fail",
 				service.Name, target.String())
-			p.refuseUnlessForced(risk, p.fixForService("keep that port in the template until the Service's targetPort has changed"))
+			p.refuseUnlessForced(risk, fixForService(p, "keep that port in the template until the Service's targetPort has changed"))
 		}
 	}
 }

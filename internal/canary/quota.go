@@ -5,17 +5,20 @@ import (
 	"slices"
 	"strings"
 
+	podresource "k8s.io/component-helpers/resource"
+
+	"github.com/serin-rollouts/serin/internal/template"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/serin-rollouts/serin/internal/autoscale"
 	"github.com/serin-rollouts/serin/internal/words"
 )
 
 // checkQuotas only warns: room may come free, and the rollout waits for it.
-func (p *planner) checkQuotas() {
-	extra := p.plan.Sizing.At(p.request.Steps[len(p.request.Steps)-1].Weight, p.plan.Stable.Replicas).Min + p.surge()
+func checkQuotas(p *planner) {
+	extra := p.plan.Sizing.At(p.request.Steps[len(p.request.Steps)-1].Weight, p.plan.Stable.Replicas).Min + surge(p)
 	for _, quota := range p.Quotas {
 		if len(quota.Spec.Scopes) > 0 || quota.Spec.ScopeSelector != nil {
 			continue
@@ -32,7 +35,7 @@ func (p *planner) checkQuotas() {
 	}
 }
 
-func (p *planner) surge() int32 {
+func surge(p *planner) int32 {
 	rolling := p.Stable.Spec.Strategy.RollingUpdate
 	if rolling == nil {
 		return 0
@@ -45,18 +48,21 @@ func (p *planner) surge() int32 {
 }
 
 // podCost is what one pod takes of a quota's entry, such as "pods" or "limits.cpu".
-func podCost(pod corev1.PodSpec, entry corev1.ResourceName) resource.Quantity {
+func podCost(from corev1.PodSpec, entry corev1.ResourceName) resource.Quantity {
 	if entry == corev1.ResourcePods || entry == "count/pods" {
 		return *resource.NewQuantity(1, resource.DecimalSI)
 	}
 	name, isLimit := strings.CutPrefix(strings.TrimPrefix(string(entry), "requests."), "limits.")
-	var cost resource.Quantity
-	for _, container := range autoscale.LongRunning(pod) {
-		amount, requested := container.Resources.Requests[corev1.ResourceName(name)]
-		if isLimit || !requested {
-			amount = container.Resources.Limits[corev1.ResourceName(name)]
-		}
-		cost.Add(amount)
+	pod := &corev1.Pod{Spec: *from.DeepCopy()}
+	if isLimit {
+		return podresource.PodLimits(pod, podresource.PodResourcesOptions{})[corev1.ResourceName(name)]
 	}
-	return cost
+	// The API server gives a pod a missing request from its limit, but leaves a template as it is.
+	for _, container := range template.Containers(&pod.Spec) {
+		requests := corev1.ResourceList{}
+		maps.Copy(requests, container.Resources.Limits)
+		maps.Copy(requests, container.Resources.Requests)
+		container.Resources.Requests = requests
+	}
+	return podresource.PodRequests(pod, podresource.PodResourcesOptions{})[corev1.ResourceName(name)]
 }

@@ -23,7 +23,7 @@ const (
 )
 
 // checkReloader cannot be forced: Reloader answers the promotion by editing the template, which then cannot be told from another release.
-func (p *planner) checkReloader(live *corev1.ConfigMap) {
+func checkReloader(p *planner, live *corev1.ConfigMap) {
 	templates, own := p.plan.Stable.Templates, p.Stable.Annotations
 	excluded := live.Annotations[reloaderIgnore] == "true" || slices.Contains(commaSeparated(own[reloaderExclude]), live.Name)
 	if excluded || p.request.Promote == spec.PromoteNever {

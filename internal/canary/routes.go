@@ -29,24 +29,29 @@ func (s ClusterState) Backends(routeNamespace string) route.Backends {
 	return backends
 }
 
-func (p *planner) deriveRoutes() {
-	if !p.request.Traffic.Mode.Routed() || len(p.plan.Services) == 0 {
+func deriveRoutes(p *planner) {
+	if !p.request.Traffic.Mode.Routed() || len(p.ownServices) == 0 {
 		return
 	}
 	if len(p.Routes) == 0 {
-		p.refuse("no HTTPRoute or GRPCRoute in namespace %s sends to %s: name one elsewhere with --route NAMESPACE/NAME, or use --traffic pods", p.target.Namespace, p.Stable.Name)
+		p.refuse("no HTTPRoute or GRPCRoute in namespace %s sends to %s: name one elsewhere with --route NAMESPACE/NAME, or use --traffic pods",
+			p.target.Namespace, p.Stable.Name)
 	}
-	p.checkServicePolicies()
+	checkServicePolicies(p)
 	var names []string
 	for _, r := range p.Routes {
-		routed := Routed{r.Ref(), p.Backends(r.Namespace)}
-		if routed.Backends.Mirror = p.request.Traffic.Mode == spec.TrafficMirror; routed.Backends.Mirror {
-			p.checkMirroring(routed.Ref)
+		routed := Routed{r.Ref(), p.Backends(r.GetNamespace())}
+		routed.Backends.Mirror = p.request.Traffic.Mode == spec.TrafficMirror
+		if routed.Backends.Mirror {
+			checkMirroring(p, routed.Ref)
 		}
-		routed.Backends.MaxWeight = r.MaxWeight()
-		p.checkRoute(r, routed.Backends)
-		p.roundShares(r, routed.Backends)
-		p.deriveGrant(routed, routed.Backends.Stable(r.Spec.Rules))
+		found := r.Plan(routed.Backends)
+		routed.Backends.MaxWeight = found.MaxWeight
+		checkRoute(p, r, found)
+		roundShares(p, r, routed.Backends)
+		if len(found.Parents) > 0 {
+			deriveGrant(p, routed, found.Services)
+		}
 		p.plan.Routes, names = append(p.plan.Routes, routed), append(names, routed.String())
 	}
 	if p.request.Traffic.Mode == spec.TrafficMirror {
@@ -57,11 +62,11 @@ func (p *planner) deriveRoutes() {
 }
 
 // roundShares shows what the steps come to where a gateway takes only small weights.
-func (p *planner) roundShares(r *route.Route, backends route.Backends) {
+func roundShares(p *planner, r *route.Route, backends route.Backends) {
 	var rounded []string
 	for i := range p.plan.Steps {
 		step := &p.plan.Steps[i]
-		if share := backends.RealShare(r.Spec.Rules, step.Weight); backends.MaxWeight > 0 && share != float64(step.Weight) {
+		if share := r.Share(backends, step.Weight); backends.MaxWeight > 0 && share != float64(step.Weight) {
 			step.Share, rounded = share, append(rounded, fmt.Sprintf("%d %% as %g %%", step.Weight, share))
 		}
 	}
@@ -71,41 +76,44 @@ func (p *planner) roundShares(r *route.Route, backends route.Backends) {
 }
 
 // checkMirroring is strict, as a gateway may answer a rule whose filter it does not know with errors.
-func (p *planner) checkMirroring(ref route.Ref) {
+func checkMirroring(p *planner, ref route.Ref) {
 	switch can, known := p.Mirroring[ref]; {
 	case !known:
-		p.refuseUnlessForced(fmt.Sprintf("no GatewayClass says that the gateway of %s can mirror requests, and one that cannot may fail them all", ref), "use --traffic route")
+		p.refuseUnlessForced(fmt.Sprintf("no GatewayClass says that the gateway of %s can mirror requests, and one that cannot may fail them all",
+			ref), "use --traffic route")
 	case !can:
 		p.refuse("the gateway of %s cannot mirror requests like this, says its GatewayClass: use --traffic route", ref)
 	}
 }
 
-func (p *planner) checkRoute(r *route.Route, backends route.Backends) {
-	services := backends.Stable(r.Spec.Rules)
-	switch why, _ := r.Objection(r.Generation); {
-	case backends.HasCanary(r.Spec.Rules):
+func checkRoute(p *planner, r *route.Route, found route.Findings) {
+	status := r.Status(r.GetGeneration())
+	switch {
+	case found.HasCanary:
 		p.refuse("%s already names a Service of the canary: take that backend out of its rules", r.Ref())
-	case len(services) == 0:
-		p.refuse("%s sends nothing to a Service of %s (%s): check --route", r.Ref(), p.Stable.Name, serviceNames(p.ServicesOf(p.Stable.Spec.Template.Labels)))
-	case why != "":
-		p.refuse("%s is not in force, as %s: fix the route or its gateway first", r.Ref(), why)
+	case len(found.Services) == 0:
+		p.refuse("%s sends nothing to a Service of %s (%s): check --route",
+			r.Ref(), p.Stable.Name, serviceNames(p.ServicesOf(p.Stable.Spec.Template.Labels)))
+	case status.Problem != "":
+		p.refuse("%s is not in force, as %s: fix the route or its gateway first", r.Ref(), status.Problem)
 	}
-	if r.Unconfirmed() {
+	if status.Unconfirmed {
 		p.note("The gateway of %s does not say when it has applied a change, so Serin gives it %s for each", r.Ref(), route.SettlesIn)
 	}
-	p.checkSharedServices(services)
+	checkSharedServices(p, found.Services)
 	if writer := ownership.OtherWriter(r); writer != "" {
 		p.warn("%s manages %s, and the rollout aborts if it keeps resetting the weights: see Serin's docs/routes.md", writer, r.Ref())
 	}
-	p.checkNamedRules(r, backends)
+	checkNamedRules(p, r, found.NamedRules)
 }
 
 // checkSharedServices looks for other pods behind the Services, whose traffic the weight would move to the canary too.
-func (p *planner) checkSharedServices(routed []string) {
+func checkSharedServices(p *planner, routed []string) {
 	for _, other := range p.Deployments {
 		for _, service := range p.ServicesOf(other.Spec.Template.Labels) {
 			if other.Name != p.Stable.Name && ptr.Deref(other.Spec.Replicas, 1) > 0 && slices.Contains(routed, service.Name) {
-				p.refuseUnlessForced(fmt.Sprintf("Service %s also sends to Deployment %s, so the canary would get a share of more traffic than it is sized for", service.Name, other.Name),
+				p.refuseUnlessForced(fmt.Sprintf("Service %s also sends to Deployment %s, "+
+					"so the canary would get a share of more traffic than it is sized for", service.Name, other.Name),
 					"use --traffic pods")
 			}
 		}
@@ -113,11 +121,13 @@ func (p *planner) checkSharedServices(routed []string) {
 }
 
 // deriveGrant lets a route in another namespace send to the canary, unless some grant does so already.
-func (p *planner) deriveGrant(routed Routed, services []string) {
-	from := gatewayv1.ReferenceGrantFrom{Group: gatewayv1.GroupName, Kind: gatewayv1.Kind(routed.Kind), Namespace: gatewayv1.Namespace(routed.Namespace)}
+func deriveGrant(p *planner, routed Routed, services []string) {
+	from := gatewayv1.ReferenceGrantFrom{
+		Group: gatewayv1.GroupName, Kind: gatewayv1.Kind(routed.Kind), Namespace: gatewayv1.Namespace(routed.Namespace),
+	}
 	for _, service := range services {
 		name := gatewayv1.ObjectName(routed.Backends.Canaries[service])
-		granted := slices.ContainsFunc(slices.Concat(p.Grants, p.plan.Grants), func(grant *gatewayv1.ReferenceGrant) bool {
+		granted := slices.ContainsFunc(slices.Concat(p.Grants, p.ownGrants), func(grant gatewayv1.ReferenceGrant) bool {
 			return slices.Contains(grant.Spec.From, from) && slices.ContainsFunc(grant.Spec.To, func(to gatewayv1.ReferenceGrantTo) bool {
 				return to.Group == "" && to.Kind == "Service" && (to.Name == nil || *to.Name == name)
 			})
@@ -125,22 +135,24 @@ func (p *planner) deriveGrant(routed Routed, services []string) {
 		if granted || routed.Namespace == p.target.Namespace {
 			continue
 		}
-		p.plan.Grants = append(p.plan.Grants, &gatewayv1.ReferenceGrant{
+		p.ownGrants = append(p.ownGrants, gatewayv1.ReferenceGrant{
 			TypeMeta:   metav1.TypeMeta{APIVersion: route.Grants.GroupVersion().String(), Kind: "ReferenceGrant"},
-			ObjectMeta: p.target.Metadata(derive(fmt.Sprint(p.Stable.Name, "-", len(p.plan.Grants)+1), track), p.Stable.Labels),
-			Spec:       gatewayv1.ReferenceGrantSpec{From: []gatewayv1.ReferenceGrantFrom{from}, To: []gatewayv1.ReferenceGrantTo{{Kind: "Service", Name: &name}}},
+			ObjectMeta: p.target.Metadata(derive(fmt.Sprint(p.Stable.Name, "-", len(p.ownGrants)+1), track), p.Stable.Labels),
+			Spec: gatewayv1.ReferenceGrantSpec{
+				From: []gatewayv1.ReferenceGrantFrom{from}, To: []gatewayv1.ReferenceGrantTo{{Kind: "Service", Name: &name}},
+			},
 		})
 	}
 }
 
 // holdStable keeps stable's HPA from shrinking it as the route takes its traffic away.
-func (p *planner) holdStable() {
+func holdStable(p *planner) {
 	hpa, pods := p.stableHPA, p.plan.Stable.Replicas
 	if hpa == nil {
 		return
 	}
 	if metav1.GetControllerOf(hpa) != nil && ptr.Deref(hpa.Spec.MinReplicas, 1) >= pods {
-		p.checkScaleToZero()
+		checkScaleToZero(p)
 		return
 	}
 	if owner := metav1.GetControllerOf(hpa); owner != nil {
@@ -148,17 +160,20 @@ func (p *planner) holdStable() {
 		if owner.Kind == "ScaledObject" {
 			setting = "its spec.minReplicaCount"
 		}
-		p.refuse("HPA %s belongs to %s %s, so Serin cannot keep it from shrinking stable as traffic leaves: raise %s to %d for the rollout, or use --traffic pods",
+		p.refuse("HPA %s belongs to %s %s, so Serin cannot keep it from shrinking stable as traffic leaves: raise %s to %d for the rollout, "+
+			"or use --traffic pods",
 			hpa.Name, owner.Kind, owner.Name, setting, pods)
 		return
 	}
-	if p.plan.HoldFloor = true; ownership.OtherWriter(hpa) != "" {
-		p.warn("%s manages HPA %s, and stable may shrink if it resets minReplicas: see Serin's docs/routes.md", ownership.OtherWriter(hpa), hpa.Name)
+	p.plan.HoldsMinReplicas = true
+	if ownership.OtherWriter(hpa) != "" {
+		p.warn("%s manages HPA %s, and stable may shrink if it resets minReplicas: see Serin's docs/routes.md",
+			ownership.OtherWriter(hpa), hpa.Name)
 	}
 }
 
 // checkRouteCapacity compares a size that the user has bounded with the one that the last weight calls for.
-func (p *planner) checkRouteCapacity() {
+func checkRouteCapacity(p *planner) {
 	weight, stable := p.request.Steps[len(p.request.Steps)-1].Weight, p.plan.Stable.Replicas
 	has, needs := p.plan.Sizing.At(weight, stable).Min, Sizing{Traffic: spec.TrafficRoute}.At(weight, stable).Min
 	risk := fmt.Sprintf("%d %% of the traffic of %s would go to %s", weight, words.Count(stable, "pod"), words.Count(has, "canary pod"))

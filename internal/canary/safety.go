@@ -16,7 +16,7 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-func (p *planner) checkTarget() {
+func checkTarget(p *planner) {
 	name := p.Stable.Name
 	if p.Stable.Labels[TrackLabel] == track {
 		p.refuse("%s is itself a canary: name the Deployment that it was made from", name)
@@ -25,14 +25,16 @@ func (p *planner) checkTarget() {
 		p.refuse("%s is being deleted: create it again first", name)
 	}
 	if p.Stable.Spec.Paused {
-		p.refuse("%s is paused, so it would not take a new template: run `kubectl -n %s rollout resume deployment/%[1]s` if the pause is over", name, p.target.Namespace)
+		p.refuse("%s is paused, so it would not take a new template: run `kubectl -n %s rollout resume deployment/%[1]s` if the pause is over",
+			name, p.target.Namespace)
 	}
 	if p.plan.Stable.Replicas == 0 {
-		p.refuse("%s is scaled to zero, so there is nothing to judge a release on: scale it up first, or change it with `kubectl set image`", name)
+		p.refuse("%s is scaled to zero, so there is nothing to judge a release on: scale it up first, or change it with `kubectl set image`",
+			name)
 	}
 }
 
-func (p *planner) checkStableHealth() {
+func checkStableHealth(p *planner) {
 	status, desired := p.Stable.Status, p.plan.Stable.Replicas
 	switch {
 	case status.AvailableReplicas < desired-desired/4:
@@ -44,7 +46,7 @@ func (p *planner) checkStableHealth() {
 	}
 }
 
-func (p *planner) allowExitsAtStart() {
+func allowExitsAtStart(p *planner) {
 	p.plan.Stable.ExitsAtStart = health.ExitsAtStartOf(p.Serving)
 	for _, name := range slices.Sorted(maps.Keys(p.plan.Stable.ExitsAtStart)) {
 		p.warn("container %s of stable's pods exited before it was first ready, so a new pod's may do so %s without failing the release",
@@ -53,18 +55,19 @@ func (p *planner) allowExitsAtStart() {
 }
 
 // checkSideBySide looks for signs that two versions must not run at once.
-func (p *planner) checkSideBySide() {
+func checkSideBySide(p *planner) {
 	for _, claim := range p.Claims {
 		shared := slices.ContainsFunc(claim.Spec.AccessModes, func(mode corev1.PersistentVolumeAccessMode) bool {
 			return mode == corev1.ReadWriteMany || mode == corev1.ReadOnlyMany
 		})
 		if !shared {
-			p.refuseUnlessForced(fmt.Sprintf("the canary would mount %s beside stable, and that claim is for a single writer", claim.Name), "release this one without a canary")
+			p.refuseUnlessForced(fmt.Sprintf("the canary would mount %s beside stable, and that claim is for a single writer", claim.Name),
+				"release this one without a canary")
 		}
 	}
 }
 
-func (p *planner) checkOtherWriters() {
+func checkOtherWriters(p *planner) {
 	writer := ownership.OtherWriter(p.Stable)
 	risk := fmt.Sprintf("%s manages %s, and would revert the promotion", writer, p.Stable.Name)
 	switch {
@@ -78,24 +81,24 @@ func (p *planner) checkOtherWriters() {
 	}
 }
 
-func (p *planner) checkSelectors() {
+func checkSelectors(p *planner) {
 	for _, service := range p.ServicesOf(p.Stable.Spec.Template.Labels) {
 		if selector := labels.SelectorFromSet(service.Spec.Selector); !selector.Matches(p.newLabels) {
 			risk := fmt.Sprintf("Service %s does not select the new template's labels, and would lose its pods at promotion", service.Name)
-			p.refuseUnlessForced(risk, p.fixForService("keep the labels "+selector.String()))
+			p.refuseUnlessForced(risk, fixForService(p, "keep the labels "+selector.String()))
 		}
 	}
 }
 
 // fixForService has other advice for an undo, whose template cannot be edited.
-func (p *planner) fixForService(inTheTemplate string) string {
+func fixForService(p *planner, inTheTemplate string) string {
 	if p.request.Undo {
 		return "go back with the tool that changed the Service too, as `helm rollback` does"
 	}
 	return inTheTemplate
 }
 
-func (p *planner) checkServices() {
+func checkServices(p *planner) {
 	for _, service := range p.Services {
 		if len(service.Spec.Selector) == 0 {
 			continue
@@ -111,7 +114,7 @@ func (p *planner) checkServices() {
 	}
 }
 
-func (p *planner) checkBudgets() {
+func checkBudgets(p *planner) {
 	covering := func(pod labels.Set) (names []string) {
 		for _, budget := range p.Budgets {
 			if selectorOf(budget.Spec.Selector).Matches(pod) {
@@ -123,9 +126,11 @@ func (p *planner) checkBudgets() {
 	stable, canary := covering(p.Stable.Spec.Template.Labels), covering(p.podLabels)
 	switch {
 	case len(canary) > 1 && len(stable) <= 1:
-		p.refuse("canary pods would be under the PodDisruptionBudgets %s, and a pod under two cannot be evicted: narrow one of their selectors", words.List(canary))
+		p.refuse("canary pods would be under the PodDisruptionBudgets %s, and a pod under two cannot be evicted: narrow one of their selectors",
+			words.List(canary))
 	case len(canary) > 0 && len(stable) > 0:
-		p.warn("canary pods count towards PodDisruptionBudget %s: healthy ones let more of stable be evicted, and unready ones can hold up a node drain", words.List(canary))
+		p.warn("canary pods count towards PodDisruptionBudget %s: healthy ones let more of stable be evicted, "+
+			"and unready ones can hold up a node drain", words.List(canary))
 	case len(stable) > 0:
 		p.warn("PodDisruptionBudget %s does not cover the canary's pods, so a node drain may evict them all", words.List(stable))
 	}

@@ -19,23 +19,20 @@ const (
 	mostChecksums    = 100
 )
 
-// SameChecksum is an annotation that a promotion changed, though what it stands for kept its content.
-// A chart takes it of a whole file, whose labels often have the version.
+// SameChecksum is a checksum annotation that a promotion changed, although the configuration kept its content.
+// A chart computes it from a whole file, whose labels often have the version.
 type SameChecksum struct {
 	Key  string `json:"key"`
 	From string `json:"from"`
 	To   string `json:"to"`
 }
 
-// SavedChecksumsName names the ConfigMap that keeps them for an undo.
-func (t Target) SavedChecksumsName() string { return derive(t.Deployment, "serin-checksums") }
-
 func isOfSecret(checksumKey string) bool {
 	return strings.Contains(strings.ToLower(checksumKey), "secret")
 }
 
-// findSameChecksums vouches only for a kind of configuration that came with the template, and was compared.
-func (p *planner) findSameChecksums() {
+// findSameChecksums lists a checksum only if that kind of configuration came with the template, and was compared.
+func findSameChecksums(p *planner) {
 	templates := p.plan.Stable.Templates
 	old, next := template.Checksums(templates.Old), template.Checksums(templates.New)
 	changesSecret := slices.ContainsFunc(p.request.Origin.NotApplied, func(other spec.Unapplied) bool { return other.Kind == "Secret" })

@@ -64,7 +64,9 @@ func HistoryAfterUndo(saved *corev1.ConfigMap, stable *appsv1.Deployment, to int
 }
 
 func isOwnedBy(saved *corev1.ConfigMap, stable *appsv1.Deployment) bool {
-	return saved != nil && slices.ContainsFunc(saved.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == stable.UID })
+	return saved != nil && slices.ContainsFunc(saved.OwnerReferences, func(owner metav1.OwnerReference) bool {
+		return owner.UID == stable.UID
+	})
 }
 
 func ownedBy(stable *appsv1.Deployment, name string) metav1.ObjectMeta {
@@ -79,11 +81,6 @@ type content struct {
 	Until     int64             `json:"until"`
 	Digest    string            `json:"digest"`
 	Checksums map[string]string `json:"checksums,omitempty"`
-}
-
-// SavedName names the copy that keeps a ConfigMap's last content for an undo.
-func (t Target) SavedName(configMap string) string {
-	return derive(t.Deployment+"-"+configMap, "serin-undo")
 }
 
 // historyOf is empty for no copy, and for one that another Deployment of that name has left.
@@ -164,7 +161,8 @@ func (t Target) UndoConfigs(stable *appsv1.Deployment, to template.Revision, use
 func (u *ConfigUndo) restore(target Target, config UsedConfig, revision int64) {
 	u.Live = append(u.Live, config.Live)
 	u.Configs = append(u.Configs, Config{
-		Name: config.Name, Backup: derive(config.Name, target.ID+"-old"), UID: config.Live.UID, Old: Digest(config.Live), New: Digest(config.Saved),
+		Name: config.Name, Backup: derive(config.Name, target.ID+"-old"), UID: config.Live.UID,
+		Old: Digest(config.Live), New: Digest(config.Saved),
 		Revision: revision,
 	})
 	content := spec.ConfigMap{Name: config.Name, Data: config.Saved.Data, BinaryData: config.Saved.BinaryData}
@@ -183,5 +181,7 @@ func (u *ConfigUndo) checkChecksums(keys []string, revision int64, vouchedFor bo
 
 // differing lists the wanted checksums that may stand for other content than those that are had.
 func differing(had, wanted map[string]string, same []SameChecksum) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(wanted)), func(key string) bool { return standForTheSame(same, key, had[key], wanted[key]) })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(wanted)), func(key string) bool {
+		return standForTheSame(same, key, had[key], wanted[key])
+	})
 }

@@ -13,7 +13,7 @@ type Sizing struct {
 	Fixed   int32            `json:"fixed,omitempty"`
 	Min     int32            `json:"min,omitempty"`
 	Max     int32            `json:"max,omitempty"`
-	// StableMax is that of stable's HPA.
+	// StableMax is the maxReplicas of stable's HPA.
 	StableMax int32 `json:"stableMax,omitempty"`
 	// Others is how many pods of other workloads were behind the Service at the plan.
 	Others int32 `json:"others,omitempty"`
@@ -27,7 +27,7 @@ type Size struct {
 	Max int32 `json:"max"`
 }
 
-// At gives the size for a weight, beside so many stable pods.
+// At gives the canary's size for a weight, when stable has that many pods.
 func (s Sizing) At(weight spec.Percent, stable int32) Size {
 	if s.Fixed > 0 {
 		return Size{s.Fixed, s.Fixed}

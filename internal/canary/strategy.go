@@ -22,7 +22,7 @@ func stopsAllPods(deployment *appsv1.Deployment) bool {
 	return unavailable >= replicas
 }
 
-func (p *planner) checkStrategy() {
+func checkStrategy(p *planner) {
 	cause := "maxUnavailable lets Kubernetes stop"
 	if p.Stable.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType {
 		cause = "Recreate stops"

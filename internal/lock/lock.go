@@ -1,4 +1,4 @@
-// Package lock describes a rollout's Lease. The Lease owns every object that the rollout makes, and
+// Package lock takes, renews and reads a rollout's Lease. The Lease owns every object that the rollout makes, and
 // says how to undo each edit to a user's object, so the cluster alone tells what a rollout left.
 package lock
 
@@ -15,7 +15,6 @@ import (
 
 	"github.com/serin-rollouts/serin/internal/canary"
 	"github.com/serin-rollouts/serin/internal/ownership"
-	"github.com/serin-rollouts/serin/internal/route"
 	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
@@ -113,8 +112,9 @@ type MinReplicasEdit struct {
 // RouteEdit is how to take the canary out of a route.
 type RouteEdit struct {
 	canary.Routed
-	UID    types.UID        `json:"uid"`
-	Rules  route.Rules      `json:"rules"`
+	UID types.UID `json:"uid"`
+	// Rules is the field that the router edits, as it was before the rollout.
+	Rules  json.RawMessage  `json:"rules"`
 	Owners ownership.Owners `json:"owners,omitempty"`
 }
 
@@ -130,7 +130,9 @@ func NewLease(target canary.Target, labels map[string]string, inventory Inventor
 		},
 	}
 	listed, _ := json.Marshal(inventory) // it has only plain values
-	lease.Annotations = map[string]string{FormatKey: Format, inventoryKey: string(listed), deploymentKey: target.Deployment, workflowKey: workflowID}
+	lease.Annotations = map[string]string{
+		FormatKey: Format, inventoryKey: string(listed), deploymentKey: target.Deployment, workflowKey: workflowID,
+	}
 	return lease
 }
 
@@ -147,10 +149,15 @@ func Occupied(lease *coordinationv1.Lease) *verdict.Verdict {
 	target := TargetOf(lease)
 	switch {
 	case !IsSerins(lease):
-		return verdict.New(spec.Refused, spec.CauseUnsafe, "Serin needs the name %s for its Lease, and another program's Lease has it: rename that one", lease.Name)
+		return verdict.New(spec.Refused, spec.CauseUnsafe,
+			"Serin needs the name %s for its Lease, and another program's Lease has it: rename that one", lease.Name)
 	case Abandoned(lease, time.Now()):
-		return verdict.New(spec.Refused, spec.CauseBusy, "rollout %s of %s was abandoned: a real rollout clears it first, and so does `serin cleanup %[2]s -n %[3]s`", target.ID, target.Deployment, target.Namespace)
+		return verdict.New(spec.Refused, spec.CauseBusy,
+			"rollout %s of %s was abandoned: a real rollout clears it first, and so does `serin cleanup %[2]s -n %[3]s`",
+			target.ID, target.Deployment, target.Namespace)
 	default:
-		return verdict.New(spec.Refused, spec.CauseBusy, "rollout %s of %s is under way: wait for it, or end it with `serin abort %[2]s -n %[3]s`", target.ID, target.Deployment, target.Namespace)
+		return verdict.New(spec.Refused, spec.CauseBusy,
+			"rollout %s of %s is under way: wait for it, or end it with `serin abort %[2]s -n %[3]s`",
+			target.ID, target.Deployment, target.Namespace)
 	}
 }

@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
+
+	"github.com/serin-rollouts/serin/internal/route"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,17 +19,20 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// Inventory is all that a rollout may make, and what it takes to remove that with care.
+// Inventory lists every object that a rollout may create, with the settings needed to remove them without losing requests.
 type Inventory struct {
 	Change string `json:"change,omitempty"`
-	// Canary names the Deployment, and with HPA that too. It is empty if there is none.
-	Canary   string          `json:"canary,omitempty"`
-	HPA      bool            `json:"hpa,omitempty"`
-	Services []string        `json:"services,omitempty"`
-	Policies []string        `json:"policies,omitempty"`
-	Grants   []string        `json:"grants,omitempty"`
-	Jobs     []string        `json:"jobs,omitempty"`
-	Configs  []canary.Config `json:"configs,omitempty"`
+	// Canary names the canary Deployment, and its HPA if HPA is set. It is empty if the rollout has no canary.
+	Canary  string             `json:"canary,omitempty"`
+	HPA     bool               `json:"hpa,omitempty"`
+	Objects []canary.ObjectRef `json:"objects,omitempty"`
+	// A Lease of format 1 has these three in place of Objects.
+	Services []string `json:"services,omitempty"`
+	Policies []string `json:"policies,omitempty"`
+	Grants   []string `json:"grants,omitempty"`
+
+	Jobs    []string        `json:"jobs,omitempty"`
+	Configs []canary.Config `json:"configs,omitempty"`
 	// Expiry names the Job that owns the canary, if there is one.
 	Expiry string `json:"expiry,omitempty"`
 	// SharesProgress is set if the rollout writes its Progress, and answers a Control.
@@ -57,7 +63,11 @@ func InventoryOf(plan canary.Plan, request spec.Request, change string) Inventor
 	}
 	if plan.Canary != nil {
 		inventory.Canary = plan.Canary.Name
-		inventory.Grace = spec.Duration(time.Duration(ptr.Deref(plan.Canary.Spec.Template.Spec.TerminationGracePeriodSeconds, 0)) * time.Second)
+		seconds := ptr.Deref(plan.Canary.Spec.Template.Spec.TerminationGracePeriodSeconds, 0)
+		inventory.Grace = spec.Duration(time.Duration(seconds) * time.Second)
+	}
+	for _, object := range plan.Objects {
+		inventory.Objects = append(inventory.Objects, object.ObjectRef)
 	}
 	for _, service := range plan.Services {
 		inventory.Services = append(inventory.Services, service.Name)
@@ -74,15 +84,44 @@ func InventoryOf(plan canary.Plan, request spec.Request, change string) Inventor
 	return inventory
 }
 
+// Owned lists the Objects, whichever format the Lease has, in the order in which they are deleted.
+func (i Inventory) Owned() []canary.ObjectRef {
+	owned := slices.Clone(i.Objects)
+	add := func(kind canary.Kind, names []string) {
+		for _, name := range names {
+			owned = append(owned, canary.ObjectRef{Kind: kind.Name, Name: name})
+		}
+	}
+	add(canary.ServiceKind, i.Services)
+	add(canary.ReferenceGrantKind, i.Grants)
+	add(canary.NetworkPolicyKind, i.Policies)
+	return owned
+}
+
+// ServiceNames are those of the canary's own Services.
+func (i Inventory) ServiceNames() (names []string) {
+	for _, object := range i.Owned() {
+		if object.Kind == canary.ServiceKind.Name {
+			names = append(names, object.Name)
+		}
+	}
+	return names
+}
+
+// ProtectsPods reports whether some object must stay until the canary's pods have exited.
+func (i Inventory) ProtectsPods() bool {
+	return slices.ContainsFunc(i.Owned(), canary.ObjectRef.ProtectsPods)
+}
+
 // Record is all that a Lease says of its rollout.
 type Record struct {
 	Lock
-	Inventory  Inventory        `json:"inventory"`
-	Template   *TemplateEdit    `json:"template,omitempty"`
-	Floor      *MinReplicasEdit `json:"floor,omitempty"`
-	Routes     []RouteEdit      `json:"routes,omitempty"`
-	Configs    []ConfigEdit     `json:"configs,omitempty"`
-	AbortAsked bool             `json:"abortAsked,omitempty"`
+	Inventory   Inventory        `json:"inventory"`
+	Template    *TemplateEdit    `json:"template,omitempty"`
+	MinReplicas *MinReplicasEdit `json:"floor,omitempty"`
+	Routes      []RouteEdit      `json:"routes,omitempty"`
+	Configs     []ConfigEdit     `json:"configs,omitempty"`
+	AbortAsked  bool             `json:"abortAsked,omitempty"`
 }
 
 // IsSerins reports whether a rollout made the Lease.
@@ -99,25 +138,53 @@ func TargetOf(lease *coordinationv1.Lease) canary.Target {
 func Read(lease *coordinationv1.Lease) (Record, error) {
 	record := Record{Lock: Lock{Target: TargetOf(lease), UID: lease.UID, Taken: lease.CreationTimestamp.Time}}
 	if written := lease.Annotations[FormatKey]; written != Format && written != "1" {
-		return record, verdict.New(spec.Refused, spec.CauseUnsafe, "Lease %s has format %s, which a newer Serin wrote: upgrade this one", lease.Name, written)
+		return record, refusal("Lease %s has format %s, which a newer Serin wrote: upgrade this one", lease.Name, written)
 	}
-	for _, part := range []struct {
-		key  string
-		into any
-	}{{inventoryKey, &record.Inventory}, {TemplateKey, &record.Template}, {MinReplicasKey, &record.Floor}, {RoutesKey, &record.Routes}, {ConfigsKey, &record.Configs}} {
-		if text := lease.Annotations[part.key]; (text != "" || part.key == inventoryKey) && json.Unmarshal([]byte(text), part.into) != nil {
-			return record, verdict.New(spec.Refused, spec.CauseUnsafe,
-				"the annotation %s of Lease %s is damaged: restore any route and HPA by hand, then delete the Lease, which removes the canary", part.key, lease.Name)
-		}
-	}
-	for _, edit := range record.Routes { // whoever wrote the Lease may have had no other right
-		if edit.Backends.Namespace != lease.Namespace {
-			return record, verdict.New(spec.Refused, spec.CauseUnsafe, "Lease %s names the Services of another namespace, which no rollout does: see who wrote it, then delete it", lease.Name)
-		}
+	err := cmp.Or(
+		decode(lease, inventoryKey, &record.Inventory), decode(lease, TemplateKey, &record.Template),
+		decode(lease, MinReplicasKey, &record.MinReplicas), decode(lease, RoutesKey, &record.Routes), decode(lease, ConfigsKey, &record.Configs),
+	)
+	if err != nil {
+		return record, err
 	}
 	record.Expiry = record.Inventory.Expiry
 	record.Canary, record.AbortAsked = record.Inventory.Canary, lease.Annotations[AbortKey] != ""
-	return record, nil
+	return record, record.checkReach()
+}
+
+func decode[T any](lease *coordinationv1.Lease, key string, into *T) error {
+	text := lease.Annotations[key]
+	if text == "" && key != inventoryKey {
+		return nil
+	}
+	if err := json.Unmarshal([]byte(text), into); err != nil {
+		return refusal("the annotation %s of Lease %s is damaged: "+
+			"restore any route and HPA by hand, then delete the Lease, which removes the canary", key, lease.Name)
+	}
+	return nil
+}
+
+// checkReach keeps the right to write a Lease from becoming the right to have a clean-up change anything else.
+func (r Record) checkReach() error {
+	const unknownKind = "Lease %s names a %s, which this Serin does not handle: upgrade it, or see who wrote the Lease"
+	for _, object := range r.Inventory.Objects {
+		if _, known := object.FindKind(); !known {
+			return refusal(unknownKind, r.LockName(), object.Kind)
+		}
+	}
+	for _, edit := range r.Routes {
+		if edit.Backends.Namespace != r.Namespace {
+			return refusal("Lease %s names the Services of another namespace, which no rollout does: see who wrote it, then delete it", r.LockName())
+		}
+		if _, known := route.KindNamed(edit.Kind); !known {
+			return refusal(unknownKind, r.LockName(), edit.Kind)
+		}
+	}
+	return nil
+}
+
+func refusal(format string, args ...any) error {
+	return verdict.New(spec.Refused, spec.CauseUnsafe, format, args...)
 }
 
 // Silence is how long ago the Lease was renewed.
@@ -135,8 +202,8 @@ func (r Record) Remains() (changes []spec.Change) {
 	for _, edit := range r.Routes {
 		changes = append(changes, spec.Change{Field: edit.String(), From: "with the canary", To: "as it was"})
 	}
-	if r.Floor != nil {
-		changes = append(changes, spec.Change{Field: "minimum of HPA " + r.Floor.HPA, From: fmt.Sprint(r.Floor.Held), To: fmt.Sprint(r.Floor.Original)})
+	if edit := r.MinReplicas; edit != nil {
+		changes = append(changes, spec.Change{Field: "minimum of HPA " + edit.HPA, From: fmt.Sprint(edit.Held), To: fmt.Sprint(edit.Original)})
 	}
 	add := func(kind string, names ...string) {
 		for _, name := range names {
@@ -150,9 +217,9 @@ func (r Record) Remains() (changes []spec.Change) {
 	if made.HPA {
 		add("HPA", made.Canary)
 	}
-	add("Service", made.Services...)
-	add("NetworkPolicy", made.Policies...)
-	add("ReferenceGrant", made.Grants...)
+	for _, object := range made.Owned() {
+		add(object.Kind, object.Name)
+	}
 	add("Job", made.Jobs...)
 	if made.Expiry != "" {
 		add("Job", made.Expiry)

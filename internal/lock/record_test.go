@@ -44,7 +44,7 @@ func TestSavedLeasesAreReadWhole(t *testing.T) {
 			assert.Equal(t, lease.Annotations["serin.dev/abort"] != "", record.AbortAsked)
 			assertHolds(t, lease, "serin.dev/inventory", record.Inventory)
 			assertHolds(t, lease, "serin.dev/template-edit", record.Template)
-			assertHolds(t, lease, "serin.dev/floor-edit", record.Floor)
+			assertHolds(t, lease, "serin.dev/floor-edit", record.MinReplicas)
 			assertHolds(t, lease, "serin.dev/route-edits", record.Routes)
 			assertHolds(t, lease, "serin.dev/config-edits", record.Configs)
 		})

@@ -47,7 +47,7 @@ type Answer struct {
 	Objection string `json:"objection,omitempty"`
 }
 
-// IsZero is for a pointer too, which is how a workflow carries it to its next run.
+// IsZero accepts nil, since a workflow passes a pointer to its next run.
 func (a *Answer) IsZero() bool { return a == nil || a.ID == "" }
 
 // ProgressOf is zero until the rollout has shared any. One that an earlier Serin began never does.
@@ -63,10 +63,10 @@ func WaitingControl(lease *coordinationv1.Lease, now time.Time) Control {
 	return Control{}
 }
 
-// annotation takes a damaged one for none, since the next write replaces it.
+// annotation ignores damaged JSON, since the next write replaces it.
 func annotation[T Progress | Control](lease *coordinationv1.Lease, key string) (none T) {
 	var value T
-	if json.Unmarshal([]byte(lease.Annotations[key]), &value) != nil {
+	if err := json.Unmarshal([]byte(lease.Annotations[key]), &value); err != nil {
 		return none
 	}
 	return value

@@ -16,7 +16,8 @@ import (
 
 func TestTwoHeaderStepsShareARoute(t *testing.T) {
 	mail := route.Backends{RouteNamespace: "prod", Namespace: "prod", Canaries: map[string]string{"mail": "mail-canary"}}
-	original := fixture.Parse[route.Rules](t, `[{backendRefs: [{name: shop}]}, {matches: [{path: {value: /mail}}], backendRefs: [{name: mail}]}]`)
+	original := fixture.Parse[route.Rules](t,
+		`[{backendRefs: [{name: shop}]}, {matches: [{path: {value: /mail}}], backendRefs: [{name: mail}]}]`)
 	preview := route.Split{Header: spec.Header{Name: "X-Try", Value: "me"}}
 
 	both := mail.Apply(shop.Apply(original, preview), preview)
@@ -29,9 +30,11 @@ func TestTwoHeaderStepsShareARoute(t *testing.T) {
 
 func TestWeightsStayWithinWhatAWSTakes(t *testing.T) {
 	onAWS, random := shop, rand.New(rand.NewPCG(1, 2))
-	onAWS.MaxWeight = fixture.Parse[*route.Route](t, `status: {parents: [{controllerName: gateway.k8s.aws/alb}]}`).MaxWeight()
+	ofAWS := fixture.Parse[*route.Route](t, `{kind: HTTPRoute, status: {parents: [{controllerName: gateway.k8s.aws/alb}]}}`)
+	onAWS.MaxWeight = ofAWS.Plan(shop).MaxWeight
 	rulesOf := func(stable, other int) route.Rules {
-		return fixture.Parse[route.Rules](t, fmt.Sprintf(`[{backendRefs: [{name: shop, weight: %d}, {name: legacy, weight: %d}]}]`, stable, other))
+		return fixture.Parse[route.Rules](t,
+			fmt.Sprintf(`[{backendRefs: [{name: shop, weight: %d}, {name: legacy, weight: %d}]}]`, stable, other))
 	}
 	assertRules(t, `[{backendRefs: [{name: shop, weight: 810}, {name: shop-canary, weight: 90}, {name: legacy, weight: 100}]}]`,
 		onAWS.Apply(rulesOf(90, 10), route.Split{Weight: 10}))
@@ -50,14 +53,11 @@ func TestWeightsStayWithinWhatAWSTakes(t *testing.T) {
 }
 
 func TestLinkerdsRouteIsInForceWithNoGeneration(t *testing.T) {
-	r := fixture.Parse[*route.Route](t, `{metadata: {generation: 3},
+	r := fixture.Parse[*route.Route](t, `{kind: HTTPRoute, metadata: {generation: 3},
 		spec: {parentRefs: [{name: shop, kind: Service, group: core}], rules: [{backendRefs: [{name: shop, group: core, kind: Service}]}]},
 		status: {parents: [{parentRef: {name: shop, kind: Service},
 			conditions: [{type: Accepted, status: "True"}, {type: ResolvedRefs, status: "True"}]}]}}`)
 
-	why, _ := r.Objection(3)
-
-	assert.Empty(t, why+r.Unseen(3))
-	assert.True(t, r.Unconfirmed())
-	assert.Equal(t, []string{"shop"}, shop.Stable(r.Spec.Rules))
+	assert.Equal(t, route.Status{Unconfirmed: true}, r.Status(3))
+	assert.Equal(t, []string{"shop"}, r.Plan(shop).Services)
 }

@@ -1,27 +1,122 @@
+// Package route splits a route's traffic between stable and the canary, and undoes that. It does no I/O.
 package route
 
 import (
-	"cmp"
+	"encoding/json"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/utils/ptr"
+	"k8s.io/apimachinery/pkg/util/validation"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
+	"github.com/serin-rollouts/serin/spec"
 )
 
-// The kinds of route.
-const (
-	HTTP = "HTTPRoute"
-	GRPC = "GRPCRoute"
-)
+// Kinds are the kinds of route that Serin can edit. A new router needs its Router, and a line here.
+var Kinds = []Kind{
+	gatewayKind(HTTP),
+	gatewayKind(GRPC),
+}
 
-// Grants is the resource of ReferenceGrants, in the version that every Gateway API 1.x serves.
-var Grants = schema.GroupVersionResource{Group: gatewayv1.GroupName, Version: "v1beta1", Resource: "referencegrants"}
+// Kind is one kind of route.
+type Kind struct {
+	Name     string
+	Resource schema.GroupVersionResource
+	// Field is the path that Serin saves in the Lease, patches, and hands back to its field managers.
+	Field []string
+	// newRouter returns the value into which a route of this kind is decoded.
+	newRouter func() Router
+}
+
+// KindNamed ignores case.
+func KindNamed(name string) (_ Kind, known bool) {
+	i := slices.IndexFunc(Kinds, func(kind Kind) bool { return strings.EqualFold(kind.Name, name) })
+	if i < 0 {
+		return Kind{}, false
+	}
+	return Kinds[i], true
+}
+
+// A Router is one route as the cluster has it, with the rules of its kind. Each json.RawMessage is a value of the Kind's Field.
+type Router interface {
+	metav1.Object
+	// Plan reports what a rollout needs to know before it edits the route.
+	Plan(to Backends) Findings
+	Current() json.RawMessage
+	// Apply gives the canary its split, whatever it had before. It is not ok if the route no longer sends to stable.
+	Apply(to Backends, split Split) (edited json.RawMessage, ok bool)
+	// Restore takes the canary out. Saved is what Current returned before the first edit.
+	Restore(to Backends, saved json.RawMessage) json.RawMessage
+	// InForce reports whether the route gives the canary exactly this split. It ignores the edits of other rollouts.
+	InForce(to Backends, split Split) bool
+	// Share is the percentage that a weight really gives, where the router has to round.
+	Share(to Backends, weight spec.Percent) float64
+	// Status is what the route's controllers report on this generation or a later one.
+	Status(generation int64) Status
+}
+
+// Findings are what the plan learns from a route.
+type Findings struct {
+	// Services are those of stable that the route sends requests to, and NamedRules the rules that do so and have a name.
+	Services, NamedRules []string
+	HasCanary            bool
+	// MaxWeight is 0 unless the gateway allows only smaller weights than the API does.
+	MaxWeight int
+	// Parents are set for a route of Gateway API, which needs a ReferenceGrant to send to another namespace.
+	Parents []gatewayv1.ParentReference
+}
+
+// Status is empty for a route that all of its controllers have accepted.
+type Status struct {
+	// Problem says why the route is not in force. Rejected is set if a controller has said no, and has not just stayed silent.
+	Problem  string
+	Rejected bool
+	// Unseen says which controller has not reported on the generation at all.
+	Unseen string
+	// Unconfirmed is set if a controller never says which generation it has seen.
+	Unconfirmed bool
+}
+
+// SettlesIn is how long Serin waits after each edit of a route whose status is Unconfirmed.
+const SettlesIn = 5 * time.Second
+
+// Route is a route of any of the Kinds, decoded from the API.
+type Route struct {
+	Router
+	kind string
+}
+
+// UnmarshalJSON chooses the Router by the object's kind.
+func (r *Route) UnmarshalJSON(data []byte) error {
+	var header metav1.TypeMeta
+	if err := json.Unmarshal(data, &header); err != nil {
+		return err
+	}
+	kind, known := KindNamed(header.Kind)
+	if !known {
+		return fmt.Errorf("%q is not a kind of route", header.Kind)
+	}
+	r.Router, r.kind = kind.newRouter(), kind.Name
+	return json.Unmarshal(data, r.Router)
+}
+
+// Ref names the route.
+func (r *Route) Ref() Ref { return Ref{r.kind, r.GetNamespace(), r.GetName()} }
+
+// Weight is the canary's percentage, if Serin wrote it. Otherwise it is 0.
+func (r *Route) Weight(to Backends) spec.Percent {
+	for weight := spec.Percent(100); weight > 0; weight-- {
+		if r.InForce(to, Split{Weight: weight}) {
+			return weight
+		}
+	}
+	return 0
+}
 
 // Ref names a route.
 type Ref struct {
@@ -30,99 +125,64 @@ type Ref struct {
 	Name      string `json:"name"`
 }
 
+// ParseRef reads [KIND/][NAMESPACE/]NAME. Kind stays empty if the text names none.
+func ParseRef(text, defaultNamespace string) (_ Ref, ok bool) {
+	ref, parts := Ref{Namespace: defaultNamespace}, strings.Split(text, "/")
+	if kind, known := KindNamed(parts[0]); known && len(parts) > 1 {
+		ref.Kind, parts = kind.Name, parts[1:]
+	}
+	if len(parts) > 1 {
+		ref.Namespace, parts = parts[0], parts[1:]
+	}
+	ref.Name = parts[0]
+	return ref, len(parts) == 1 && len(validation.IsDNS1123Label(ref.Namespace)) == 0
+}
+
 func (r Ref) String() string { return r.Kind + " " + r.Namespace + "/" + r.Name }
 
-// Resource is where the API has routes of its kind.
+// Resource is where the API has routes of this kind.
 func (r Ref) Resource() schema.GroupVersionResource {
-	return schema.GroupVersionResource{Group: gatewayv1.GroupName, Version: "v1", Resource: strings.ToLower(r.Kind) + "s"}
+	kind, _ := KindNamed(r.Kind) // the plan and lock.Read let no other kind through
+	return kind.Resource
 }
 
-// Route is what the two kinds have in common.
-type Route struct {
-	metav1.TypeMeta
-	metav1.ObjectMeta `json:"metadata"`
-	Spec              struct {
-		ParentRefs []gatewayv1.ParentReference `json:"parentRefs"`
-		Rules      Rules                       `json:"rules"`
-	} `json:"spec"`
-	Status gatewayv1.RouteStatus `json:"status"`
+// Field is the path in the route that Serin edits.
+func (r Ref) Field() []string {
+	kind, _ := KindNamed(r.Kind)
+	return kind.Field
 }
 
-// Ref names it.
-func (r *Route) Ref() Ref { return Ref{r.Kind, r.Namespace, r.Name} }
+// Split is the canary's part of the traffic. With a header, the canary gets the requests that have it.
+type Split struct {
+	Weight spec.Percent `json:"weight"`
+	Header spec.Header  `json:"header,omitzero"`
+}
 
-// Objection says why the route is not in force on every parent from that generation on. It is empty if it is.
-// Refused is set if a gateway has said no, and not merely said nothing yet.
-func (r *Route) Objection(generation int64) (why string, refused bool) {
-	if len(r.Spec.ParentRefs) == 0 {
-		return "it has no parent", true
+// Serves reports whether the canary gets any request.
+func (s Split) Serves() bool { return s != Split{} }
+
+func (s Split) String() string {
+	if s.Header.Name != "" {
+		return "the requests with header " + s.Header.Name
 	}
-	for _, parent := range r.Spec.ParentRefs {
-		statuses := slices.DeleteFunc(slices.Clone(r.Status.Parents), func(status gatewayv1.RouteParentStatus) bool { return !r.sameParent(parent, status.ParentRef) })
-		for _, kind := range []gatewayv1.RouteConditionType{gatewayv1.RouteConditionAccepted, gatewayv1.RouteConditionResolvedRefs} {
-			var latest *metav1.Condition
-			for _, status := range statuses { // a controller that is gone may have left its entry
-				if condition := meta.FindStatusCondition(status.Conditions, string(kind)); condition != nil && covers(*condition, generation) {
-					latest = condition
-				}
-			}
-			switch {
-			case latest != nil && latest.Status == metav1.ConditionFalse:
-				return fmt.Sprintf("its parent %s says %s=False (%s): %s", parent.Name, kind, latest.Reason, latest.Message), true
-			case latest == nil || latest.Status != metav1.ConditionTrue:
-				why = cmp.Or(why, fmt.Sprintf("its parent %s has not reported %s for generation %d", parent.Name, kind, generation))
-			}
-		}
-	}
-	return why, false
+	return fmt.Sprintf("%d %%", s.Weight)
 }
 
-// Unseen says which parent has said nothing of that generation, for or against. It is empty if all have.
-func (r *Route) Unseen(generation int64) string {
-	for _, parent := range r.Spec.ParentRefs {
-		if !slices.ContainsFunc(r.Status.Parents, func(status gatewayv1.RouteParentStatus) bool {
-			return r.sameParent(parent, status.ParentRef) &&
-				slices.ContainsFunc(status.Conditions, func(condition metav1.Condition) bool { return covers(condition, generation) })
-		}) {
-			return fmt.Sprintf("its parent %s has not reported on generation %d", parent.Name, generation)
-		}
-	}
-	return ""
+// Backends says which Services a route's traffic is split between.
+type Backends struct {
+	// RouteNamespace is the namespace of a backend that names none, and Namespace is stable's.
+	RouteNamespace string `json:"routeNamespace"`
+	Namespace      string `json:"namespace"`
+	// Canaries has the canary's Service for each of stable's.
+	Canaries map[string]string `json:"canaries"`
+	// Mirror sends the canary copies of requests, in place of a share.
+	Mirror bool `json:"mirror,omitempty"`
+	// MaxWeight is as in Findings.
+	MaxWeight int `json:"maxWeight,omitempty"`
 }
 
-// covers takes a condition that names no generation, as Linkerd's, to be about the latest.
-func covers(condition metav1.Condition, generation int64) bool {
-	return condition.ObservedGeneration == 0 || condition.ObservedGeneration >= generation
-}
-
-// SettlesIn is how long Serin gives a gateway that does not say which generation it has seen.
-const SettlesIn = 5 * time.Second
-
-// Unconfirmed reports whether some parent's status names no generation, and so cannot confirm a change.
-func (r *Route) Unconfirmed() bool {
-	return slices.ContainsFunc(r.Status.Parents, func(status gatewayv1.RouteParentStatus) bool {
-		accepted := meta.FindStatusCondition(status.Conditions, string(gatewayv1.RouteConditionAccepted))
-		return accepted != nil && accepted.ObservedGeneration == 0
-	})
-}
-
-// MaxWeight is 0 where the gateways take all that the API does. One above AWS's limit stops its whole Gateway from being reconciled.
-func (r *Route) MaxWeight() int {
-	const ofAWS = 999
-	isAWS := func(status gatewayv1.RouteParentStatus) bool {
-		return strings.HasPrefix(string(status.ControllerName), "gateway.k8s.aws/")
-	}
-	if slices.ContainsFunc(r.Status.Parents, isAWS) {
-		return ofAWS
-	}
-	return 0
-}
-
-// sameParent lets a gateway report on each listener of a parent that names none.
-func (r *Route) sameParent(asked, reported gatewayv1.ParentReference) bool {
-	home := gatewayv1.Namespace(r.Namespace)
-	return asked.Name == reported.Name && ptr.Deref(asked.Namespace, home) == ptr.Deref(reported.Namespace, home) &&
-		ptr.Deref(asked.Kind, "Gateway") == ptr.Deref(reported.Kind, "Gateway") &&
-		(asked.SectionName == nil || ptr.Equal(asked.SectionName, reported.SectionName)) &&
-		(asked.Port == nil || reported.Port == nil || *asked.Port == *reported.Port)
+// SameJSON ignores spacing and the order of fields.
+func SameJSON(a, b json.RawMessage) bool {
+	var first, second any
+	return json.Unmarshal(a, &first) == nil && json.Unmarshal(b, &second) == nil && reflect.DeepEqual(first, second)
 }

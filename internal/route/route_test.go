@@ -32,7 +32,8 @@ const threeRules = `
 
 func TestOnlyStablesShareIsSplit(t *testing.T) {
 	assertRules(t, `
-- {name: cart, filters: [{type: URLRewrite}], fromTheFuture: 1, backendRefs: [{name: shop, port: 80, weight: 90}, {name: shop-canary, port: 80, weight: 10}]}
+- {name: cart, filters: [{type: URLRewrite}], fromTheFuture: 1,
+  backendRefs: [{name: shop, port: 80, weight: 90}, {name: shop-canary, port: 80, weight: 10}]}
 - backendRefs:
     - {name: shop, port: 81, weight: 6300, filters: [{type: RequestHeaderModifier}]}
     - {name: shop-canary, port: 81, weight: 700, filters: [{type: RequestHeaderModifier}]}
@@ -42,7 +43,8 @@ func TestOnlyStablesShareIsSplit(t *testing.T) {
 }
 
 func TestHeaderRuleNarrowsEachMatchAndGoesWithItsStep(t *testing.T) {
-	original := fixture.Parse[route.Rules](t, `[{name: cart, matches: [{path: {value: /a}}, {headers: [{name: Beta, value: "1"}]}], backendRefs: [{name: shop}]}]`)
+	original := fixture.Parse[route.Rules](t,
+		`[{name: cart, matches: [{path: {value: /a}}, {headers: [{name: Beta, value: "1"}]}], backendRefs: [{name: shop}]}]`)
 
 	previewed := shop.Apply(original, route.Split{Header: spec.Header{Name: "X-Try", Value: "me"}})
 
@@ -57,7 +59,8 @@ func TestHeaderRuleNarrowsEachMatchAndGoesWithItsStep(t *testing.T) {
 
 func TestRestoreKeepsOthersChanges(t *testing.T) {
 	original := fixture.Parse[route.Rules](t, threeRules)
-	edited := append(fixture.Parse[route.Rules](t, `[{timeouts: {request: 5s}, backendRefs: [{name: shop, weight: 50}, {name: shop-canary, weight: 50}]}]`),
+	edited := append(fixture.Parse[route.Rules](t,
+		`[{timeouts: {request: 5s}, backendRefs: [{name: shop, weight: 50}, {name: shop-canary, weight: 50}]}]`),
 		shop.Apply(original, route.Split{Weight: 50})[1:]...)
 
 	restored := shop.Restore(edited, original)
@@ -71,7 +74,8 @@ func TestAnyStepsAreInForceAndAreUndoneExactly(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	weight := func() int { return []int{1, 3, 100, 200, 9999, 10_001, 50_000, 1_000_000}[random.IntN(8)] }
 	for range 500 {
-		text := fmt.Sprintf(`[{backendRefs: [{name: shop, weight: %d}, {name: other, weight: %d}, {name: shop, port: 2, weight: %d}]}]`, weight(), weight(), weight())
+		text := fmt.Sprintf(`[{backendRefs: [{name: shop, weight: %d}, {name: other, weight: %d}, {name: shop, port: 2, weight: %d}]}]`,
+			weight(), weight(), weight())
 		original := fixture.Parse[route.Rules](t, text)
 		rules := original
 		for range 3 {
@@ -98,10 +102,47 @@ func TestEveryParentMustAcceptThePresentGeneration(t *testing.T) {
 		"b has not reported":          parent("c", 2, "True"),
 		"b says ResolvedRefs=False":   parent("b", 2, "False"),
 	} {
-		r := fixture.Parse[*route.Route](t, `{metadata: {namespace: prod}, spec: {parentRefs: [{name: a}, {name: b}]}, status: {parents: [`+parent("a", 3, "True")+", "+second+`]}}`)
-		why, refused := r.Objection(2)
+		r := fixture.Parse[*route.Route](t, `{kind: HTTPRoute, metadata: {namespace: prod}, spec: {parentRefs: [{name: a}, {name: b}]},
+			status: {parents: [`+parent("a", 3, "True")+", "+second+`]}}`)
+		status := r.Status(2)
+		why, refused := status.Problem, status.Rejected
 		assert.Contains(t, why, want)
 		assert.Equal(t, want == "", why == "", why)
 		assert.Equal(t, want == "b says ResolvedRefs=False", refused, why)
+	}
+}
+
+func TestRefHasAnOptionalKindAndNamespace(t *testing.T) {
+	for text, want := range map[string]route.Ref{
+		"shop":                {Namespace: "prod", Name: "shop"},
+		"httproute":           {Namespace: "prod", Name: "httproute"},
+		"edge/shop":           {Namespace: "edge", Name: "shop"},
+		"grpcroute/shop":      {Kind: route.GRPC, Namespace: "prod", Name: "shop"},
+		"HTTPRoute/edge/shop": {Kind: route.HTTP, Namespace: "edge", Name: "shop"},
+	} {
+		ref, ok := route.ParseRef(text, "prod")
+		assert.True(t, ok, text)
+		assert.Equal(t, want, ref, text)
+	}
+	for _, text := range []string{"tcproute/edge/shop", "Edge/shop"} {
+		_, ok := route.ParseRef(text, "prod")
+		assert.False(t, ok, text)
+	}
+}
+
+func TestEachKindSavesEditsAndRestoresItsField(t *testing.T) {
+	for _, kind := range route.Kinds {
+		with := func(rules string) *route.Route {
+			return fixture.Parse[*route.Route](t, "{kind: "+kind.Name+", spec: {rules: "+rules+"}}")
+		}
+		saved, split := with("[{backendRefs: [{name: shop}]}]"), route.Split{Weight: 30}
+
+		edited, ok := saved.Apply(shop, split)
+
+		require.True(t, ok, kind.Name)
+		assert.Equal(t, split.Weight, with(string(edited)).Weight(shop))
+		assert.JSONEq(t, string(saved.Current()), string(with(string(edited)).Restore(shop, saved.Current())))
+		_, ok = with("[{backendRefs: [{name: other}]}]").Apply(shop, split)
+		assert.False(t, ok, "it no longer sends to stable")
 	}
 }

@@ -92,7 +92,7 @@ func (s summary) plot(title, note string, readings []reading, most float64) plot
 		p.Across = append(p.Across, tick{s.x(moment), s.Offset(moment).String()})
 	}
 	for _, event := range s.Events {
-		if strings.Contains(event.Text, ": holding") || strings.HasPrefix(event.Text, "Rolling back") || strings.HasPrefix(event.Text, "Updating") {
+		if isMarked(event) {
 			p.Marks = append(p.Marks, tick{s.x(event.Time), event.Text})
 		}
 	}
@@ -129,4 +129,13 @@ func roundUp(value float64) float64 {
 		}
 	}
 	return 10 * unit
+}
+
+// isMarked reports whether the event changes who gets the traffic. An event that format 1 stored has only its text to go by.
+func isMarked(event spec.Event) bool {
+	if event.Phase != "" {
+		return event.Phase == spec.PhaseHolding || event.Phase == spec.PhasePromoting || event.Phase == spec.PhaseRollingBack
+	}
+	return strings.Contains(event.Text,
+		": holding") || strings.HasPrefix(event.Text, "Rolling back") || strings.HasPrefix(event.Text, "Updating")
 }

@@ -79,14 +79,14 @@ func (d *draft) traffic(ctx context.Context) {
 		d.comment("Services could not be read: %v", err)
 	}
 	var routes []string
-	for _, kind := range []string{route.HTTP, route.GRPC} {
-		all, err := kube.CustomObjects[*route.Route](d.client, route.Ref{Kind: kind}.Resource(), namespace).List(ctx)
+	for _, kind := range route.Kinds {
+		all, err := kube.CustomObjects[*route.Route](d.client, kind.Resource, namespace).List(ctx)
 		if err != nil {
-			d.comment("%ss could not be read: %v", kind, err)
+			d.comment("%ss could not be read: %v", kind.Name, err)
 		}
 		for _, r := range all {
-			if len(d.around.Backends(namespace).Stable(r.Spec.Rules)) > 0 {
-				routes = append(routes, strings.ToLower(kind)+"/"+r.Name)
+			if len(r.Plan(d.around.Backends(namespace)).Services) > 0 {
+				routes = append(routes, strings.ToLower(kind.Name)+"/"+r.GetName())
 			}
 		}
 	}

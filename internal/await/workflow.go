@@ -1,0 +1,45 @@
+package await
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/temporal"
+)
+
+// WorkflowEnd waits for a workflow to close, in this run or a later one, and reports whether it ran to its own end.
+func WorkflowEnd(ctx context.Context, workflowID, runID string) (finished bool, _ error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	ended := make(chan error, 2)
+	go func() { ended <- awaitChain(ctx, activity.GetClient(ctx), workflowID, runID) }()
+	go func() { ended <- Sleep(ctx, time.Duration(1<<62)) }()
+	err := <-ended
+	if _, cutShort := errors.AsType[*temporal.WorkflowExecutionError](err); cutShort || errors.Is(err, errDeleted) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+var errDeleted = errors.New("the workflow was deleted")
+
+// awaitChain waits for the latest run if retention has removed the first.
+func awaitChain(ctx context.Context, temporal client.Client, workflowID, firstRunID string) error {
+	err := temporal.GetWorkflow(ctx, workflowID, firstRunID).Get(ctx, nil)
+	if _, gone := errors.AsType[*serviceerror.NotFound](err); !gone {
+		return err
+	}
+	latest, err := temporal.DescribeWorkflowExecution(ctx, workflowID, "")
+	info := latest.GetWorkflowExecutionInfo()
+	if _, gone := errors.AsType[*serviceerror.NotFound](err); gone || err == nil && info.GetFirstRunId() != firstRunID {
+		return errDeleted
+	}
+	if err != nil {
+		return err
+	}
+	return temporal.GetWorkflow(ctx, workflowID, info.GetExecution().GetRunId()).Get(ctx, nil)
+}

@@ -1,0 +1,50 @@
+package observe
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/temporal"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/serin-rollouts/serin/internal/await"
+	"github.com/serin-rollouts/serin/internal/canary"
+	"github.com/serin-rollouts/serin/internal/checks"
+)
+
+// Judge runs the checks from a state until they have a verdict or meet the goal, and returns their new state.
+// When it is cancelled, that state is the error's details.
+func Judge(
+	ctx context.Context, access checks.Access, rollout RolloutRef, plan checks.Plan, goal checks.Goal, state checks.State,
+) (checks.State, error) {
+	s := startWatches(access.Client, rollout)
+	defer s.set.Close()
+	planned, err := labels.Parse(plan.StablePods)
+	if err != nil {
+		return state, err
+	}
+	stablePods := s.set.Pods(canary.WithoutCanaries(s.Stable.Selector)) // the promotion shares this watch
+	if activity.HasHeartbeatDetails(ctx) {
+		state = checks.State{} // await fills it in from the heartbeat, and must not mix two states
+	}
+	runner, err := checks.Open(plan, goal, &state, access, s.set.Wake)
+	if err != nil {
+		return state, err
+	}
+	defer runner.Close()
+	err = await.Until(ctx, s.set, &state, func(now time.Time) (bool, time.Time, error) {
+		if ctx.Err() != nil { // a reading that the cancellation cut short must not count against its source
+			return false, now, ctx.Err()
+		}
+		stable := slices.DeleteFunc(stablePods.All(), func(pod *corev1.Pod) bool { return !planned.Matches(labels.Set(pod.Labels)) })
+		done, again := runner.Poll(ctx, now, checks.View{Deployment: s.ourCanary(), Canary: s.canaryPods.All(), Stable: stable})
+		return done, again, nil
+	})
+	if err != nil && temporal.IsCanceledError(context.Cause(ctx)) {
+		return state, temporal.NewCanceledError(state)
+	}
+	return state, err
+}

@@ -1,0 +1,85 @@
+package plan
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/serin-rollouts/serin/internal/canary"
+	"github.com/serin-rollouts/serin/internal/kube"
+	"github.com/serin-rollouts/serin/internal/verdict"
+	"github.com/serin-rollouts/serin/spec"
+)
+
+func (d *draft) writesStable() bool {
+	return d.request.Promote == spec.PromoteAuto || d.request.Promote == spec.PromoteManual
+}
+
+// needs covers the whole rollout, so that no permission turns out to be missing in the rollback.
+func (d *draft) needs(plan canary.Plan) []kube.Need {
+	need := func(group, resource, name, verbs string) kube.Need {
+		return kube.Need{Group: group, Resource: resource, Name: name, Verbs: strings.Fields(verbs)}
+	}
+	const hpas = "horizontalpodautoscalers"
+	needs := []kube.Need{
+		need("apps", "deployments", "", "get list watch"),
+		need("apps", "replicasets", "", "list watch"),
+		need("", "pods", "", "list watch"),
+		need("coordination.k8s.io", "leases", d.target.LockName(), "get list watch create patch delete"),
+	}
+	if d.writesStable() {
+		needs = append(needs, need("apps", "deployments", d.target.Deployment, "patch"))
+	}
+	for _, config := range plan.Configs {
+		needs = append(needs, need("", "configmaps", "", "get create delete"))
+		if d.writesStable() {
+			needs = append(needs, need("", "configmaps", config.Name, "patch"), need("", "configmaps", d.target.SavedName(config.Name), "patch"))
+		}
+	}
+	if d.request.Undo {
+		return needs
+	}
+	needs = append(needs, need("apps", "deployments", d.target.CanaryName(), "create patch delete"),
+		need("", "services", "", "list"), need("autoscaling", hpas, "", "list"))
+	if plan.HPA != nil {
+		needs = append(needs, need("autoscaling", hpas, d.target.CanaryName(), "get watch create patch delete"))
+	}
+	if plan.HoldsMinReplicas {
+		needs = append(needs, need("autoscaling", hpas, plan.Stable.HPA, "get patch"))
+	}
+	for _, object := range plan.Objects {
+		kind, _ := object.FindKind() // the planner has made it from a known one
+		needs = append(needs, need(kind.Resource.Group, kind.Resource.Resource, object.Name, "get create delete"))
+	}
+	if len(plan.Jobs) > 0 {
+		needs = append(needs, need("batch", "jobs", "", "get list watch create delete"))
+	}
+	return needs
+}
+
+func (d *draft) checkPermissions(ctx context.Context, plan canary.Plan, otherProblems []string) error {
+	needs := map[string][]kube.Need{d.target.Namespace: d.needs(plan)}
+	for _, routed := range plan.Routes {
+		needs[routed.Namespace] = append(needs[routed.Namespace], kube.Need{
+			Group: routed.Resource().Group, Resource: routed.Resource().Resource, Name: routed.Name, Verbs: strings.Fields("get list watch patch"),
+		})
+	}
+	var problems []string
+	for _, namespace := range slices.Sorted(maps.Keys(needs)) {
+		lacking, err := d.client.Lacking(ctx, namespace, needs[namespace])
+		if err != nil {
+			return err
+		}
+		if len(lacking) > 0 {
+			problems = append(problems, fmt.Sprintf("%s lacks these permissions in namespace %s: %s: %s",
+				cmp.Or(d.result.User, "this user"), namespace, strings.Join(slices.Compact(lacking), "; "), kube.PermissionsHint))
+		}
+	}
+	if len(problems) == 0 {
+		return nil
+	}
+	return verdict.Refusal(spec.CauseForbidden, append(problems, otherProblems...)...)
+}

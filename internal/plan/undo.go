@@ -1,0 +1,121 @@
+package plan
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/serin-rollouts/serin/internal/canary"
+	"github.com/serin-rollouts/serin/internal/kube"
+	"github.com/serin-rollouts/serin/internal/protocol"
+	"github.com/serin-rollouts/serin/internal/template"
+	"github.com/serin-rollouts/serin/internal/verdict"
+	"github.com/serin-rollouts/serin/spec"
+)
+
+// planUndo chooses the revision, and what becomes of its configuration.
+func (p reader) planUndo(ctx context.Context) (template.Edited, error) {
+	sets, err := p.replicaSets(ctx)
+	if err != nil {
+		return template.Edited{}, kube.FailedTo("list ReplicaSets", err)
+	}
+	to, err := chooseRevision(p.cluster.Stable, sets, p.request)
+	if err != nil {
+		return template.Edited{}, err
+	}
+	p.result.UndoesTo = to.Number
+	edited := template.Edited{Template: template.Of(to.Set)}
+	used, err := p.readSavedConfigs(ctx, edited.Template.Spec)
+	var checksums *corev1.ConfigMap
+	if err == nil && len(template.Checksums(edited.Template)) > 0 {
+		checksums, err = kube.GetIfThere(ctx, p.client.CoreV1().ConfigMaps(p.target.Namespace), p.target.SavedChecksumsName())
+	}
+	if err != nil && !apierrors.IsForbidden(err) {
+		return edited, kube.FailedTo("read the saved configuration", err)
+	}
+	p.undo = p.target.UndoConfigs(p.cluster.Stable, to, used, canary.SameChecksumsIn(checksums, p.cluster.Stable))
+	if err != nil {
+		p.undo.Risks = append(p.undo.Risks,
+			"without the right to get ConfigMaps, Serin cannot tell whether that revision had other content in them")
+	}
+	for _, risk := range p.undo.Risks {
+		if p.request.Force {
+			p.warnings = append(p.warnings, risk)
+		} else {
+			p.undo.Problems = append(p.undo.Problems, risk+": release that revision's manifests, or restore only its template with --force")
+		}
+	}
+	return edited, nil
+}
+
+// readForUndo reads what the earlier version must still fit.
+func (p reader) readForUndo(ctx context.Context) error {
+	services, err := p.client.CoreV1().Services(p.target.Namespace).List(ctx, metav1.ListOptions{})
+	p.cluster.Services, p.cluster.Restored = services.Items, p.undo.Live
+	switch {
+	case apierrors.IsForbidden(err):
+		p.warnings = append(p.warnings, "without the right to list Services, Serin did not check that they still fit that revision")
+	case err != nil:
+		return kube.FailedTo("list Services", err)
+	}
+	if len(p.cluster.Restored) == 0 {
+		return nil
+	}
+	return p.readUsers(ctx)
+}
+
+func chooseRevision(stable *appsv1.Deployment, sets []appsv1.ReplicaSet, request protocol.Request) (template.Revision, error) {
+	undoes := request.Member.Undoes
+	all := template.Revisions(stable, sets)
+	slices.Reverse(all)
+	latest := func(matches func(template.Revision) bool) (template.Revision, bool) {
+		if i := slices.IndexFunc(all, matches); i >= 0 {
+			return all[i], true
+		}
+		return template.Revision{}, false
+	}
+	chosen, found := template.Previous(stable, sets)
+	missing := stable.Name + " has no earlier ReplicaSet to go back to"
+	switch number := request.ToRevision; {
+	case undoes.To != "" && template.Digest(stable.Spec.Template) != undoes.To:
+		return chosen, verdict.Refusal(spec.CauseStableChanged, "someone has changed "+stable.Name+" since its release promoted it")
+	case undoes.To != "":
+		chosen, found = latest(func(r template.Revision) bool { return template.Digest(template.Of(r.Set)) == undoes.From })
+	case number != 0:
+		chosen, found = latest(func(r template.Revision) bool { return r.Number == number })
+		missing = fmt.Sprintf("%s has no ReplicaSet of revision %d", stable.Name, number)
+	case !found:
+		if _, others := latest(func(r template.Revision) bool { return !template.IsCurrent(stable, r.Set) }); others {
+			missing += " that was not withdrawn"
+		}
+	}
+	if !found {
+		return chosen, verdict.New(spec.Refused, spec.CauseNotFound, "%s: name one of `kubectl -n %s rollout history deployment/%s` "+
+			"with --to-revision, or release the version that you want with `serin rollout`", missing, stable.Namespace, stable.Name)
+	}
+	return chosen, nil
+}
+
+func (p reader) readSavedConfigs(ctx context.Context, pod corev1.PodSpec) (used []canary.UsedConfig, err error) {
+	configs := p.client.CoreV1().ConfigMaps(p.target.Namespace)
+	for _, name := range template.ConfigMaps(&pod) {
+		if slices.ContainsFunc(used, func(config canary.UsedConfig) bool { return config.Name == *name }) {
+			continue
+		}
+		config := canary.UsedConfig{Name: *name}
+		config.Saved, err = kube.GetIfThere(ctx, configs, p.target.SavedName(*name))
+		if err == nil && config.Saved != nil {
+			config.Live, err = kube.GetIfThere(ctx, configs, *name)
+		}
+		if err != nil {
+			return nil, err
+		}
+		used = append(used, config)
+	}
+	return used, nil
+}
