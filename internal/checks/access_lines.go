@@ -21,7 +21,7 @@ func (l logsReader) countRequests(at time.Time, split judge.Split, pods metrics.
 	memory, read := l.memory(), judge.Reading{At: at, Split: split}
 	for _, sample := range pods.Samples() {
 		own := ofPod(batches, sample.Pod)
-		i := slices.IndexFunc(own, func(batch podlogs.Batch) bool { return batch.Cursor.Container == l.runner.plan.Logs.Access })
+		i := slices.IndexFunc(own, func(batch podlogs.Batch) bool { return batch.Cursor.Container == l.plan.Logs.Access })
 		if i < 0 || own[i].Err != nil {
 			continue
 		}
@@ -31,7 +31,7 @@ func (l logsReader) countRequests(at time.Time, split judge.Split, pods metrics.
 	if memory.Sampled {
 		read.Split = judge.Split{}
 	}
-	if c := l.runner.counted(FromLogs); len(read.Samples) > 0 {
+	if c := l.counted(FromLogs); len(read.Samples) > 0 {
 		c.Observe(c.rules, read)
 	}
 }

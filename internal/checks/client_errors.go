@@ -6,12 +6,12 @@ import (
 	"github.com/serin-rollouts/serin/internal/judge"
 )
 
-func (c counted) describeShareOf4xx(sides judge.Sides) string {
+func describeShareOf4xx(c counted, sides judge.Sides) string {
 	return measure{Comparison: &c.ClientErrors.All, counted: c, bad: "client errors"}.describe(sides)
 }
 
-func (c counted) describeClientErrors() string {
-	return c.describeShareOf4xx(c.ClientErrors.Stretch.Sides)
+func describeClientErrors(c counted) string {
+	return describeShareOf4xx(c, c.ClientErrors.Stretch.Sides)
 }
 
 // scannersStatuses are what a scanner gets. Others may come on top too, as when a canary refuses requests and its clients try again.
@@ -23,16 +23,16 @@ func weighClientErrors(c counted, r result) {
 	showTotals(r, found.All.Total)
 	isScanned := len(c.failures) > 0 && slices.Contains(scannersStatuses, c.failures[0].Status)
 	inDoubt := found.Doubtful() || found.OfOneClient() && !found.OfOnePod() && !isScanned
-	switch numbers := c.describeShareOf4xx(found.All.Total); {
+	switch numbers := describeShareOf4xx(c, found.All.Total); {
 	case found.Harmful:
-		r.fail(c.describeClientErrors() + c.describeFailures(true))
+		r.fail(describeClientErrors(c) + c.describeFailures(true))
 	case inDoubt && (c.goal.Last || c.goal.Skipping):
-		r.doubt(c.describeClientErrors() + c.describeFailures(true) + "; that may be the release, or one client")
+		r.doubt(describeClientErrors(c) + c.describeFailures(true) + "; that may be the release, or one client")
 	case inDoubt:
-		r.waive(c.describeClientErrors() + "; that may be the release, or one client")
+		r.waive(describeClientErrors(c) + "; that may be the release, or one client")
 	case found.OfOneClient():
 		r.pass(numbers + "; the canary's extra ones look like one client's")
-		c.warn("the canary had more client errors than stable, which Serin took for one client's: the evidence has their statuses")
+		c.state.warn("the canary had more client errors than stable, which Serin took for one client's: the evidence has their statuses")
 	case found.All.Total.Canary.Requests == 0:
 		r.waive("no canary request yet")
 	default:

@@ -2,7 +2,6 @@ package checks
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -22,54 +21,49 @@ const (
 // counted is the requests that one source has counted, with all that is needed to judge them.
 type counted struct {
 	*judge.Traffic
+	*env
 	rules judge.Rules
-	plan  Plan
-	goal  Goal
 	// name is what counts them, and failures are the canary's commonest.
 	name     string
 	failures []spec.FailedRequests
 	// hasGaps is set while some requests go unseen, so that their number says nothing.
 	hasGaps bool
-	warn    func(string)
 }
 
-func (r *Runner) counted(source Source) counted {
-	c := counted{Traffic: &r.state.Traffic, rules: r.plan.Rules, plan: r.plan, goal: r.goal, warn: r.warn}
+func (e *env) counted(source Source) counted {
+	c := counted{Traffic: &e.state.Traffic, env: e, rules: e.plan.Rules}
 	switch source {
 	case FromLogs:
-		memory := r.state.Memory[r.plan.placeOf(spec.CheckLogs)]
+		memory := e.state.Memory[e.plan.placeOf(spec.CheckLogs)]
 		c.name, c.hasGaps = "its access lines", memory.Logs.Sampled
 		if memory.Traffic != nil {
-			c.Traffic, c.rules = memory.Traffic, r.plan.Logs.accessRules(judge.Rules{Warmup: c.rules.Warmup, Second: true})
+			c.Traffic, c.rules = memory.Traffic, e.plan.Logs.accessRules(judge.Rules{Warmup: c.rules.Warmup, Second: true})
 		}
 	case FromGateway:
-		c.name = r.plan.Gateway.Family.Requests
-		if place := r.plan.placeOf(spec.CheckGateway); place >= 0 {
-			c.Traffic, c.rules = r.state.Memory[place].Traffic, judge.Rules{Warmup: c.rules.Warmup, Second: true}
+		c.name = e.plan.Gateway.Family.Requests
+		if place := e.plan.placeOf(spec.CheckGateway); place >= 0 {
+			c.Traffic, c.rules = e.state.Memory[place].Traffic, judge.Rules{Warmup: c.rules.Warmup, Second: true}
 		}
 	default:
-		c.name = r.plan.Metrics.Family.Requests
+		c.name = e.plan.Metrics.Family.Requests
 	}
-	c.hasGaps, c.failures = c.hasGaps || c.Ledger.SeveralProcesses, r.evidenceOf(spec.Witness(source)).Failures
-	if place := r.plan.placeOf(spec.CheckMissingRequests); place >= 0 && r.plan.Checks[place].source() == source {
-		c.rules.MostMissing = float64(*r.plan.Checks[place].MissingRequests.Max) / 100
+	c.hasGaps, c.failures = c.hasGaps || c.Ledger.SeveralProcesses, e.state.evidenceOf(spec.Witness(source)).Failures
+	if place := e.plan.placeOf(spec.CheckMissingRequests); place >= 0 && e.plan.Checks[place].source() == source {
+		c.rules.MostMissing = float64(*e.plan.Checks[place].MissingRequests.Max) / 100
 	}
 	return c
 }
 
 // weighCounted updates the checks at these places that judge requests.
-func (r *Runner) weighCounted(source Source, places []int) {
-	c := r.counted(source)
+func (e *env) weighCounted(source Source, places []int) {
+	c := e.counted(source)
 	if c.rules.Second {
 		c.Series = judge.Series{} // only the primary source's is shown
 	}
 	for _, place := range places {
-		result := r.result(place)
-		if weigh := kindOf(result.check).weigh; weigh != nil && !result.failed() {
+		result := e.result(place)
+		if weigh := kindOf(result.check.Check).weigh; weigh != nil && !result.failed() {
 			weigh(c, result)
-		}
-		if result.check.MissingRequests != nil {
-			r.showMissing(c)
 		}
 	}
 }
@@ -78,11 +72,11 @@ func (r *Runner) weighCounted(source Source, places []int) {
 func (c counted) describeHarm() string {
 	switch {
 	case c.Errors.Harmful():
-		return c.errors().describeHarm() + c.describeFailures(false)
+		return errorShare(c).describeHarm() + c.describeFailures(false)
 	case c.ClientErrors.Harmful:
-		return c.describeClientErrors() + c.describeFailures(true)
+		return describeClientErrors(c) + c.describeFailures(true)
 	default:
-		return c.describeSlowness()
+		return describeSlowness(c)
 	}
 }
 
@@ -95,7 +89,7 @@ func (c counted) describeFailures(clientErrors bool) string {
 		return is4xx && !clientErrors || is5xx && clientErrors
 	})
 	var answers []string
-	for _, failure := range failures[:min(len(failures), named)] {
+	for _, failure := range firstN(failures, named) {
 		answers = append(answers, failure.Answer())
 	}
 	if len(answers) == 0 {
@@ -106,47 +100,41 @@ func (c counted) describeFailures(clientErrors bool) string {
 
 // A counterReader reads counters of requests: the pods' own, or a gateway's.
 type counterReader struct {
-	runner *Runner
+	*env
 	source Source
 	places []int
 	from   metrics.Source
 	// where names the counters, and interval is how often a store gets new ones. That is 0 for the pods themselves.
 	where    string
 	interval time.Duration
-	// afterwards is called once a reading has been judged.
-	afterwards func()
 
 	canaryPods int
 	prepared   time.Time
 }
 
-func (c *counterReader) pause() time.Duration {
-	return max(c.runner.counted(c.source).Pause(), c.interval)
-}
+func (c *counterReader) pause() time.Duration { return max(c.counted(c.source).Pause(), c.interval) }
 
 func (c *counterReader) prepare(now time.Time, view serving) reading {
-	r := c.runner
 	if len(view.Canary) == 0 && now.Sub(c.prepared) < idlePause {
 		return nil
 	}
 	if len(view.Canary) > c.canaryPods && !c.prepared.IsZero() {
-		r.counted(c.source).TrafficMoves()
+		c.counted(c.source).TrafficMoves()
 	}
 	c.canaryPods, c.prepared = len(view.Canary), now
 	if c.interval > 0 {
-		r.state.Memory[c.places[0]].NextQuery = now.Add(c.interval)
+		c.state.Memory[c.places[0]].NextQuery = now.Add(c.interval)
 	}
 	pods := view.few(podsRead)
 	return func(ctx context.Context) (func() error, error) {
 		read, readErr := c.from.Read(ctx, pods)
 		read.Split = view.split
-		failures := commonest(read.Failures, r.access.Redact)
+		failures := commonest(read.Failures, c.access.Redact)
 		return func() error {
-			counted := r.counted(c.source)
-			err := c.from.Observe(counted.Traffic, counted.rules, read, pods)
-			r.showCounted(spec.Witness(c.source), fmt.Sprintf("%s %s", counted.name, c.where), counted, failures)
-			r.weighCounted(c.source, c.places)
-			c.afterwards()
+			stats := c.counted(c.source)
+			err := c.from.Observe(stats.Traffic, stats.rules, read, pods)
+			c.state.showCounted(spec.Witness(c.source), stats.name+" "+c.where, stats.Traffic, failures)
+			c.weighCounted(c.source, c.places)
 			return err
 		}, readErr
 	}

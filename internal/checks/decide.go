@@ -97,7 +97,7 @@ func (r *Runner) sourceError(place int) *verdict.Verdict {
 }
 
 func (r *Runner) needsProof(check Check) bool {
-	return !check.BestEffort && !r.goal.Skipping && (!r.goal.NoUserTraffic || !check.countsRequests())
+	return !check.BestEffort && !r.goal.Skipping && (!r.goal.NoUserTraffic || !countsRequests(check.Check))
 }
 
 // clear reports whether a check lets the step end. Only a reading that began after the hold can say so.
@@ -135,8 +135,8 @@ func (r *Runner) giveUpOn(place int) *verdict.Verdict {
 	check, status := result.check, result.status
 	var shortfall string
 	var hopeless bool
-	if explain := kindOf(check).shortfall; explain != nil {
-		shortfall, hopeless = explain(r.counted(check.source()), result, r.state.Waited)
+	if explain := kindOf(check.Check).shortfall; explain != nil {
+		shortfall, hopeless = explain(r.counted(check.source()))
 	}
 	isExcused := status.State == spec.CheckNoData && (check.NoData == spec.NoDataPass || result.memory.Waived)
 	switch {

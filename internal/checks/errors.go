@@ -2,14 +2,13 @@ package checks
 
 import (
 	"fmt"
-	"time"
 
 	"github.com/serin-rollouts/serin/spec"
 )
 
 const lookingAgain = "; looking again at a bad second"
 
-func (c counted) errors() measure {
+func errorShare(c counted) measure {
 	m := measure{Comparison: &c.Errors, counted: c, limit: &c.ErrorLimit, bad: "errors", limitRate: c.rules.MaxErrorRate}
 	if m.limitRate > 0 {
 		m.limitText = c.plan.Checks[c.plan.placeOf(spec.CheckErrors)].Errors.Max.String()
@@ -18,7 +17,7 @@ func (c counted) errors() measure {
 }
 
 func weighErrors(c counted, r result) {
-	m := c.errors()
+	m := errorShare(c)
 	r.status.Limit = m.limitText
 	showTotals(r, m.Total)
 	switch numbers := m.describe(m.Total); {
@@ -33,6 +32,4 @@ func weighErrors(c counted, r result) {
 	}
 }
 
-func errorsShortfall(c counted, _ result, waited time.Duration) (why string, hopeless bool) {
-	return c.errors().shortfall(waited)
-}
+func errorsShortfall(c counted) (why string, hopeless bool) { return errorShare(c).shortfall() }

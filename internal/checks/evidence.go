@@ -23,41 +23,41 @@ var witnessOrder = []spec.Witness{
 	spec.WitnessMetrics, spec.WitnessGateway, spec.WitnessLogs, spec.WitnessMissingRequests, spec.WitnessCPU, spec.WitnessMemory,
 }
 
-func (r *Runner) evidenceOf(witness spec.Witness) spec.Evidence {
-	if i := slices.IndexFunc(r.state.Evidence, func(e spec.Evidence) bool { return e.Witness == witness }); i >= 0 {
-		return r.state.Evidence[i]
+func (s *State) evidenceOf(witness spec.Witness) spec.Evidence {
+	if i := slices.IndexFunc(s.Evidence, func(e spec.Evidence) bool { return e.Witness == witness }); i >= 0 {
+		return s.Evidence[i]
 	}
 	return spec.Evidence{}
 }
 
 // show replaces what the witness has said before.
-func (r *Runner) show(evidence spec.Evidence) {
-	all := append(slices.DeleteFunc(r.state.Evidence, func(e spec.Evidence) bool { return e.Witness == evidence.Witness }), evidence)
+func (s *State) show(evidence spec.Evidence) {
+	all := append(slices.DeleteFunc(s.Evidence, func(e spec.Evidence) bool { return e.Witness == evidence.Witness }), evidence)
 	slices.SortFunc(all, func(a, b spec.Evidence) int {
 		return slices.Index(witnessOrder, a.Witness) - slices.Index(witnessOrder, b.Witness)
 	})
-	r.state.Evidence = all
+	s.Evidence = all
 }
 
 // showCounted keeps the failures that it had if there are none now, since their pod may have gone.
-func (r *Runner) showCounted(witness spec.Witness, source string, c counted, failures []spec.FailedRequests) {
+func (s *State) showCounted(witness spec.Witness, source string, traffic *judge.Traffic, failures []spec.FailedRequests) {
 	if len(failures) == 0 {
-		failures = r.evidenceOf(witness).Failures
+		failures = s.evidenceOf(witness).Failures
 	}
-	canary, stable := c.seen()
+	canary, stable := seenIn(traffic)
 	if canary.Requests+stable.Requests == 0 {
 		return
 	}
 	summary := "canary " + describeSeen(canary) + "; stable " + describeSeen(stable)
-	r.show(spec.Evidence{Witness: witness, Source: source, Summary: summary, Canary: canary, Stable: stable, Failures: failures})
+	s.show(spec.Evidence{Witness: witness, Source: source, Summary: summary, Canary: canary, Stable: stable, Failures: failures})
 }
 
-func (c counted) seen() (canary, stable spec.Seen) {
+func seenIn(t *judge.Traffic) (canary, stable spec.Seen) {
 	side := func(errors, clientErrors judge.Tally, timing judge.Timing) spec.Seen {
 		meanMillis := math.Round(timing.Mean()*1e6) / 1e3
 		return spec.Seen{Requests: errors.Requests, Errors: errors.Bad, ClientErrors: clientErrors.Bad, MeanMillis: meanMillis}
 	}
-	errors, clientErrors, timings := c.Errors.Total, c.ClientErrors.All.Total, c.Mean.Total
+	errors, clientErrors, timings := t.Errors.Total, t.ClientErrors.All.Total, t.Mean.Total
 	return side(errors.Canary, clientErrors.Canary, timings.Canary), side(errors.Stable, clientErrors.Stable, timings.Stable)
 }
 
@@ -101,5 +101,5 @@ func largest(failures []spec.FailedRequests, most int) []spec.FailedRequests {
 	slices.SortFunc(failures, func(a, b spec.FailedRequests) int {
 		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Status, b.Status), cmp.Compare(a.Route, b.Route))
 	})
-	return failures[:min(len(failures), most)]
+	return firstN(failures, most)
 }

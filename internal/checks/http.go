@@ -23,7 +23,7 @@ const (
 	longestAnswer = 1 << 20
 )
 
-func (p *Planner) tryHTTP(ctx context.Context, check *Check) {
+func planHTTP(ctx context.Context, p *Planner, check *Check) {
 	if check.HTTP.URL != "" {
 		if _, err := p.address(*check.HTTP, p.Variables); err != nil {
 			p.refuse("check %s: %v", check.Name, err)
@@ -31,10 +31,8 @@ func (p *Planner) tryHTTP(ctx context.Context, check *Check) {
 		return
 	}
 	declared := metrics.DeclaredPorts(&corev1.Pod{Spec: p.Canary.Spec.Template.Spec})
-	check.Endpoint = kube.Endpoint{
-		Path: check.HTTP.Path,
-		Port: cmp.Or(check.HTTP.Port, append(declared, corev1.ContainerPort{})[0].ContainerPort),
-	}
+	firstPort := append(declared, corev1.ContainerPort{})[0].ContainerPort
+	check.Endpoint = kube.Endpoint{Path: check.HTTP.Path, Port: cmp.Or(check.HTTP.Port, firstPort)}
 	if check.Endpoint.Port == 0 {
 		p.refuse("check %s: the pods declare no port: give it one", check.Name)
 	}
@@ -44,64 +42,66 @@ func (p *Planner) tryHTTP(ctx context.Context, check *Check) {
 	caller := p.Client.PodCaller(p.Request.Namespace)
 	defer caller.Close()
 	// Only the way there is tried. Stable need not have the path, or even the port.
-	if err := metrics.Reach(&check.Endpoint, func() error {
+	err := metrics.Reach(&check.Endpoint, func() error {
 		_, err := askPod(ctx, caller, p.Serving[0].Name, *check)
 		return err
-	}); metrics.Blocked(err) {
-		p.refuse(
-			"check %s cannot reach pods (%s): grant get on pods/proxy, or give it a url",
-			check.Name,
-			words.Line(err.Error(), longestMessage),
-		)
+	})
+	if metrics.Blocked(err) {
+		p.refuse("check %s cannot reach pods (%s): grant get on pods/proxy, or give it a url", check.Name, errorLine(err))
 	}
 }
+
+func httpCanScale(check spec.Check) bool { return !strings.Contains(check.HTTP.URL, ".CanaryHost") }
 
 type httpReader struct {
-	runner *Runner
-	place  int
-	ask    asker
+	*env
+	place int
+	check Check
+	// transport is set for a check with a URL.
+	transport http.RoundTripper
 }
 
-func openHTTP(r *Runner, place int) reader {
-	if r.plan.Checks[place].HTTP.URL != "" {
-		return httpReader{r, place, r.urlAsker()}
+func openHTTP(e *env, place int) reader {
+	h := httpReader{env: e, place: place, check: e.plan.Checks[place]}
+	if h.check.HTTP.URL != "" {
+		direct := e.access.Direct()
+		e.closers = append(e.closers, direct.CloseIdleConnections)
+		h.transport = &kube.Dispatcher{Client: e.access.Client, Namespace: e.plan.Variables.Namespace, Direct: direct}
 	}
-	return httpReader{r, place, r.askPods}
+	return h
 }
 
-func (h httpReader) pause() time.Duration {
-	return time.Duration(*h.runner.plan.Checks[h.place].HTTP.Interval)
-}
+func (h httpReader) pause() time.Duration { return time.Duration(*h.check.HTTP.Interval) }
 
 func (h httpReader) prepare(_ time.Time, view serving) reading {
 	if len(view.Canary) == 0 {
 		return nil
 	}
-	check := h.runner.plan.Checks[h.place]
+	ask := h.askPods
+	if h.transport != nil {
+		ask = h.askURL
+	}
 	return func(ctx context.Context) (func() error, error) {
-		wrong, err := h.ask(ctx, check, view.few(podsRead))
+		wrong, err := ask(ctx, view.few(podsRead))
 		if wrong == "" && err != nil {
 			return nil, err
 		}
 		return func() error {
-			if result := h.runner.result(h.place); wrong != "" {
-				result.strike(check.HTTP.Polling, wrong)
+			if result := h.result(h.place); wrong != "" {
+				result.strike(h.check.HTTP.Polling, wrong)
 			} else {
-				result.pass(cmp.Or(check.HTTP.Path, "the URL") + " gives the right answer")
+				result.pass(cmp.Or(h.check.HTTP.Path, "the URL") + " gives the right answer")
 			}
 			return nil
 		}, nil
 	}
 }
 
-// An asker returns what is wrong with the answer, or an error if there was none.
-type asker = func(context.Context, Check, metrics.Pods) (wrong string, _ error)
-
-func (r *Runner) askPods(ctx context.Context, check Check, pods metrics.Pods) (string, error) {
+func (h httpReader) askPods(ctx context.Context, pods metrics.Pods) (string, error) {
 	wrong, failures := make([]string, len(pods.Canary)), make([]error, len(pods.Canary))
 	var asking sync.WaitGroup
 	for i, pod := range pods.Canary {
-		asking.Go(func() { wrong[i], failures[i] = askPod(ctx, r.caller, pod.Name, check) })
+		asking.Go(func() { wrong[i], failures[i] = askPod(ctx, h.caller, pod.Name, h.check) })
 	}
 	asking.Wait()
 	return cmp.Or(wrong...), cmp.Or(failures...)
@@ -113,33 +113,23 @@ func askPod(ctx context.Context, caller *kube.PodCaller, pod string, check Check
 	})
 }
 
-func (r *Runner) urlAsker() asker {
-	direct := r.access.Direct()
-	r.closers = append(r.closers, direct.CloseIdleConnections)
-	transport := &kube.Dispatcher{Client: r.access.Client, Namespace: r.plan.Variables.Namespace, Direct: direct}
-	return func(ctx context.Context, check Check, pods metrics.Pods) (string, error) {
-		address, err := r.access.address(*check.HTTP, r.plan.Variables.with(pods))
-		if err != nil {
-			return "", err
-		}
-		shown, _, _ := strings.Cut(address, "?")
-		return get(ctx, shown, *check.HTTP, func(ctx context.Context) (*http.Response, error) {
-			request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
-			if err != nil {
-				return nil, err
-			}
-			return transport.RoundTrip(request)
-		})
+func (h httpReader) askURL(ctx context.Context, pods metrics.Pods) (string, error) {
+	address, err := h.access.address(*h.check.HTTP, h.plan.Variables.with(pods))
+	if err != nil {
+		return "", err
 	}
+	shown, _, _ := strings.Cut(address, "?")
+	return get(ctx, shown, *h.check.HTTP, func(ctx context.Context) (*http.Response, error) {
+		request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+		if err != nil {
+			return nil, err
+		}
+		return h.transport.RoundTrip(request)
+	})
 }
 
-// get never quotes the body, which might hold anything.
-func get(
-	ctx context.Context,
-	what string,
-	check spec.HTTPCheck,
-	send func(context.Context) (*http.Response, error),
-) (wrong string, _ error) {
+// get returns what is wrong with the answer, or an error if none came. It never quotes the body, which might hold a secret.
+func get(ctx context.Context, what string, check spec.HTTPCheck, send func(context.Context) (*http.Response, error)) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, httpTimeout)
 	defer cancel()
 	response, err := send(ctx)

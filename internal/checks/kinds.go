@@ -2,57 +2,81 @@ package checks
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// A kind is how one kind of check is planned and run. It sets what it needs of these.
+// A kind says how one kind of check is planned and run. It sets only the fields that it needs.
 type kind struct {
-	// try settles a listed check in the plan, on stable's pods.
-	try func(*Planner, context.Context, *Check)
-	// open returns the reader of a check that has its own. A built-in check is fed by its source's.
-	open func(r *Runner, place int) reader
-	// weigh judges the requests that a source has counted.
+	name spec.CheckKind
+	// plan tries a check that the user has listed, before the canary exists. It may fill in defaults, warn or refuse.
+	plan func(context.Context, *Planner, *Check)
+	// planBuiltIn adds a check that is on by default. The checks of counted requests are planned together, by planCounting.
+	planBuiltIn func(context.Context, *builtInPlanner)
+
+	// open returns the reader of a check that does its own I/O. Checks without one share their source's: see openSource.
+	open func(e *env, place int) reader
+	// judgeView is for a check that needs no I/O. It is called at every poll.
+	judgeView func(View, result)
+	// weigh judges the requests that the check's source has counted.
 	weigh func(counted, result)
-	// shortfall says why there is no proof yet, if it can tell. It is hopeless if none can come in the time that is left.
-	shortfall func(_ counted, _ result, waited time.Duration) (why string, hopeless bool)
+	// shortfall says why there is no proof yet, if it can tell, and whether none can come in the time that is left.
+	shortfall func(counted) (why string, hopeless bool)
+
+	// canScale reports whether the check works without a canary, as `serin scale` needs. If it is nil, the check does not.
+	canScale func(spec.Check) bool
+	// isWitness is set if a listed check tells how the canary answers, so that the rollout needs no other witness.
+	isWitness bool
+	// inWorkflow is set if the workflow runs the check, and the Runner does not.
+	inWorkflow bool
 }
 
-func kindOf(check Check) kind {
-	switch check.Kind() {
-	case spec.CheckErrors:
-		return kind{weigh: weighErrors, shortfall: errorsShortfall}
-	case spec.CheckLatency:
-		return kind{weigh: weighLatency, shortfall: latencyShortfall}
-	case spec.CheckClientErrors:
-		return kind{weigh: weighClientErrors}
-	case spec.CheckMissingRequests:
-		return kind{weigh: weighMissing, shortfall: missingShortfall}
-	case spec.CheckPromQL:
-		return kind{try: (*Planner).tryQuery, open: openQuery}
-	case spec.CheckHTTP:
-		return kind{try: (*Planner).tryHTTP, open: openHTTP}
-	case spec.CheckLabels:
-		return kind{try: (*Planner).tryLabels}
-	default:
-		return kind{}
+// kinds has a line for each kind of check. Built-in checks are planned in this order.
+var kinds []kind
+
+// The functions in the table look kinds up, so a plain initializer would be a cycle.
+func init() {
+	always := func(spec.Check) bool { return true }
+	kinds = []kind{
+		{name: spec.CheckErrors, weigh: weighErrors, shortfall: errorsShortfall, canScale: always},
+		{name: spec.CheckLatency, weigh: weighLatency, shortfall: latencyShortfall, canScale: always},
+		{name: spec.CheckClientErrors, weigh: weighClientErrors},
+		{name: spec.CheckMissingRequests, weigh: weighMissing, shortfall: missingShortfall},
+		{name: spec.CheckLogs, planBuiltIn: planLogs},
+		{name: spec.CheckGateway, planBuiltIn: planGateway, weigh: weighGateway},
+		{name: spec.CheckCPU, planBuiltIn: planUsage},
+		{name: spec.CheckMemory}, // planUsage plans both
+		{name: spec.CheckPromQL, plan: planPromQL, open: openPromQL, canScale: promQLCanScale, isWitness: true},
+		{name: spec.CheckHTTP, plan: planHTTP, open: openHTTP, canScale: httpCanScale, isWitness: true},
+		{name: spec.CheckJob, inWorkflow: true, isWitness: true},
+		{name: spec.CheckLabels, plan: planLabels, judgeView: judgeLabels, canScale: labelsCanScale},
 	}
 }
 
-func (c Check) countsRequests() bool { return kindOf(c).weigh != nil }
+func kindOf(check spec.Check) kind {
+	name := check.Kind()
+	if i := slices.IndexFunc(kinds, func(k kind) bool { return k.name == name }); i >= 0 {
+		return kinds[i]
+	}
+	return kind{}
+}
+
+// countsRequests reports whether a check judges the primary source's requests. The gateway check only adds a second opinion.
+func countsRequests(check spec.Check) bool { return kindOf(check).weigh != nil && check.Gateway == nil }
 
 // openSource returns the reader that feeds the checks at these places.
-func openSource(r *Runner, source Source, places []int) reader {
+func openSource(e *env, source Source, places []int) reader {
 	switch source {
 	case FromLogs:
-		return openLogs(r, places)
+		return openLogs(e, places)
 	case FromGateway:
-		return openGateway(r, places)
+		return openGateway(e, places)
 	case FromUsage:
-		return usageReader{r, places}
+		return usageReader{e, places}
 	default:
-		return openMetrics(r, places)
+		return openMetrics(e, places)
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-func (p *Planner) tryLabels(_ context.Context, check *Check) {
+func planLabels(_ context.Context, p *Planner, check *Check) {
 	pod := &corev1.Pod{ObjectMeta: p.Canary.Spec.Template.ObjectMeta}
 	if labelled(*check.Labels, View{Deployment: p.Canary, Canary: []*corev1.Pod{pod}}) != "" {
 		p.refuse("check %s matches the canary as it is made, so it could never pass: "+
@@ -20,17 +20,13 @@ func (p *Planner) tryLabels(_ context.Context, check *Check) {
 	}
 }
 
-// readLabels needs no reader, since the view has the labels.
-func (r *Runner) readLabels(view View) {
-	for place, check := range r.plan.Checks {
-		if check.Labels == nil {
-			continue
-		}
-		if found := labelled(*check.Labels, view); found != "" {
-			r.result(place).fail(found)
-		} else {
-			r.result(place).pass("no such label")
-		}
+func labelsCanScale(check spec.Check) bool { return check.Labels.Pods != "" }
+
+func judgeLabels(view View, r result) {
+	if found := labelled(*r.check.Labels, view); found != "" {
+		r.fail(found)
+	} else {
+		r.pass("no such label")
 	}
 }
 

@@ -3,7 +3,6 @@ package checks
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/serin-rollouts/serin/internal/judge"
 	"github.com/serin-rollouts/serin/internal/metrics"
@@ -12,7 +11,7 @@ import (
 )
 
 // planLatency reports false if the source has no durations. Bounds are its histogram's.
-func (p *Planner) planLatency(check builtIn, family metrics.Family, bounds []float64) bool {
+func planLatency(p *Planner, check builtIn, family metrics.Family, bounds []float64) bool {
 	limit := check.Latency.Max
 	switch {
 	case family.Durations == "" && check.listed, family.MeanOnly && limit != nil:
@@ -23,19 +22,17 @@ func (p *Planner) planLatency(check builtIn, family metrics.Family, bounds []flo
 	case family.MeanOnly:
 		p.note("Latency is judged by its mean alone, as stable has no histogram buckets: %s", family.BucketsAdvice())
 	case limit != nil:
-		p.limitLatency(*check.Latency, bounds)
+		limitLatency(p, *check.Latency, bounds)
 	}
 	return true
 }
 
 // limitLatency rounds the limit up to a bucket bound, so that only requests that were surely too slow count.
-func (p *Planner) limitLatency(check spec.LatencyCheck, bounds []float64) {
+func limitLatency(p *Planner, check spec.LatencyCheck, bounds []float64) {
 	i := slices.IndexFunc(bounds, func(bound float64) bool { return asDuration(bound) >= *check.Max })
 	if i < 0 {
-		p.refuse(
-			"stable's histogram has no bucket at or above %s, so that latency limit could never fail: lower it, or add a bucket",
-			*check.Max,
-		)
+		p.refuse("stable's histogram has no bucket at or above %s, so that latency limit could never fail: lower it, or add a bucket",
+			*check.Max)
 		return
 	}
 	p.plan.Rules.MaxLatency, p.plan.Rules.MaxSlowRate = bounds[i], 1-*check.Quantile
@@ -44,21 +41,16 @@ func (p *Planner) limitLatency(check spec.LatencyCheck, bounds []float64) {
 	}
 }
 
-func (c counted) slowRequests() measure {
-	m := measure{
-		Comparison: &c.Latency,
-		counted:    c,
-		limit:      &c.LatencyLimit,
-		bad:        "slower than " + millis(c.Slow),
-		limitRate:  c.rules.MaxSlowRate,
-	}
+func slowShare(c counted) measure {
+	m := measure{Comparison: &c.Latency, counted: c, limit: &c.LatencyLimit, bad: "slower than " + millis(c.Slow)}
+	m.limitRate = c.rules.MaxSlowRate
 	if c.rules.MaxLatency > 0 {
 		m.limitText = fmt.Sprintf("%s slower than %s", words.Percent(c.rules.MaxSlowRate), asDuration(c.rules.MaxLatency))
 	}
 	return m
 }
 
-func (c counted) describeMeans(timings judge.Timings) string {
+func describeMeans(c counted, timings judge.Timings) string {
 	if timings.Canary.Requests == 0 {
 		return "no request has been timed"
 	}
@@ -68,45 +60,45 @@ func (c counted) describeMeans(timings judge.Timings) string {
 	return fmt.Sprintf("canary takes %s on average, stable %s", millis(timings.Canary.Mean()), millis(timings.Stable.Mean()))
 }
 
-func (c counted) describeSlowness() string {
-	m := c.slowRequests()
+func describeSlowness(c counted) string {
+	m := slowShare(c)
 	switch {
 	case !m.Harmful():
-		return c.describeMeans(c.Mean.Recent)
+		return describeMeans(c, c.Mean.Recent)
 	case m.isRecent():
-		return c.describeMeans(c.Mean.Lately()) + "; " + m.describeHarm()
+		return describeMeans(c, c.Mean.Lately()) + "; " + m.describeHarm()
 	default:
-		return c.describeMeans(c.Mean.Total) + "; " + m.describeHarm()
+		return describeMeans(c, c.Mean.Total) + "; " + m.describeHarm()
 	}
 }
 
 // hasBuckets is false for a summary, of which only the mean is judged.
-func (c counted) hasBuckets() bool {
-	return c.plan.primary() != FromMetrics || !c.plan.Metrics.Family.MeanOnly
+func hasBuckets(plan Plan) bool {
+	return plan.primary() != FromMetrics || !plan.Metrics.Family.MeanOnly
 }
 
 func weighLatency(c counted, r result) {
-	m, numbers := c.slowRequests(), c.describeMeans(c.Mean.Total)
-	if c.hasBuckets() {
+	m, numbers := slowShare(c), describeMeans(c, c.Mean.Total)
+	if hasBuckets(c.plan) {
 		r.status.Limit, numbers = m.limitText, numbers+"; "+m.describe(m.Total)
 		showTotals(r, m.Total)
 	}
 	switch {
 	case m.Harmful(), c.Mean.Harmful:
-		r.fail(c.describeSlowness())
+		r.fail(describeSlowness(c))
 	case m.limit.Exceeded():
 		r.fail(fmt.Sprintf("%s; the canary is above the limit of %s", numbers, m.limitText))
 	case m.Doubtful(), m.limit.Doubtful():
 		r.doubt(numbers + lookingAgain)
 	case c.Mean.Doubtful():
-		r.doubt(c.describeMeans(c.Mean.Lately()) + "; watching whether that lasts")
+		r.doubt(describeMeans(c, c.Mean.Lately()) + "; watching whether that lasts")
 	case !c.Warm && r.check.BestEffort:
 		r.set(spec.CheckNoData, "a pod's latency counts after a warm-up of "+spec.Duration(c.rules.Warmup).String())
 	case !c.Warm:
 		r.set(spec.CheckPending, "a pod's latency counts after a warm-up of "+spec.Duration(c.rules.Warmup).String())
-	case !c.hasBuckets() && c.Mean.Satisfied():
+	case !hasBuckets(c.plan) && c.Mean.Satisfied():
 		r.pass(numbers)
-	case !c.hasBuckets():
+	case !hasBuckets(c.plan):
 		r.set(spec.CheckNoData, numbers+"; too few canary requests in this step yet")
 	case c.Slow == 0:
 		r.set(spec.CheckNoData, "stable has had too few requests to tell what is slow")
@@ -115,9 +107,9 @@ func weighLatency(c counted, r result) {
 	}
 }
 
-func latencyShortfall(c counted, _ result, waited time.Duration) (why string, hopeless bool) {
-	if !c.Warm || !c.hasBuckets() {
+func latencyShortfall(c counted) (why string, hopeless bool) {
+	if !c.Warm || !hasBuckets(c.plan) {
 		return "", false
 	}
-	return c.slowRequests().shortfall(waited)
+	return slowShare(c).shortfall()
 }

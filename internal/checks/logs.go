@@ -38,24 +38,24 @@ type logsMemory struct {
 
 // A logsReader feeds the logs check, and the checks that count requests in access lines.
 type logsReader struct {
-	runner   *Runner
+	*env
 	places   []int
 	place    int
 	follower *podlogs.Follower
 }
 
-func openLogs(r *Runner, places []int) reader {
-	follower := &podlogs.Follower{Open: r.access.logOpener(r.plan.Variables.Namespace), Filter: r.plan.Logs.Filter, Redact: r.access.Redact}
-	r.closers = append(r.closers, follower.Close)
-	return logsReader{runner: r, places: places, place: r.plan.placeOf(spec.CheckLogs), follower: follower}
+func openLogs(e *env, places []int) reader {
+	follower := &podlogs.Follower{Open: e.access.logOpener(e.plan.Variables.Namespace), Filter: e.plan.Logs.Filter, Redact: e.access.Redact}
+	e.closers = append(e.closers, follower.Close)
+	return logsReader{env: e, places: places, place: e.plan.placeOf(spec.CheckLogs), follower: follower}
 }
 
-func (l logsReader) memory() *logsMemory { return l.runner.state.Memory[l.place].Logs }
+func (l logsReader) memory() *logsMemory { return l.state.Memory[l.place].Logs }
 
 // pause is short, since a poll only takes what the streams have brought.
 func (l logsReader) pause() time.Duration {
-	if l.runner.plan.primary() == FromLogs {
-		return min(l.runner.counted(FromLogs).Pause(), logsPause)
+	if l.plan.primary() == FromLogs {
+		return min(l.counted(FromLogs).Pause(), logsPause)
 	}
 	return logsPause
 }
@@ -64,7 +64,7 @@ func (l logsReader) prepare(now time.Time, view serving) reading {
 	pods := view.few(podsFollowed)
 	var cursors []podlogs.Cursor
 	for _, pod := range slices.Concat(pods.Canary, pods.Stable) {
-		for _, container := range followedIn(pod.Spec, *l.runner.plan.Checks[l.place].Logs) {
+		for _, container := range followedIn(pod.Spec, *l.plan.Checks[l.place].Logs) {
 			cursors = append(cursors, l.cursorOf(pod, container, slices.Contains(pods.Canary, pod), now))
 		}
 	}
@@ -89,7 +89,7 @@ func (l logsReader) cursorOf(pod *corev1.Pod, container string, isCanary bool, n
 }
 
 func (l logsReader) record(at time.Time, split judge.Split, pods metrics.Pods, batches []podlogs.Batch) error {
-	r, memory := l.runner, l.memory()
+	memory := l.memory()
 	seconds := min(at.Sub(memory.Polled), longestBacklog).Seconds()
 	if memory.Polled.IsZero() {
 		seconds = logsPause.Seconds()
@@ -98,18 +98,18 @@ func (l logsReader) record(at time.Time, split judge.Split, pods metrics.Pods, b
 	for _, batch := range batches {
 		memory.Cursors = append(memory.Cursors, batch.Cursor)
 		if batch.Sampled {
-			r.warn("a pod logs faster than Serin reads, so only samples of its log were judged")
+			l.state.warn("a pod logs faster than Serin reads, so only samples of its log were judged")
 		}
 	}
-	if r.plan.Logs.Access != "" {
+	if l.plan.Logs.Access != "" {
 		l.countRequests(at, split, pods, batches)
 	}
-	memory.Observe(r.plan.Logs.Rules, l.podLogs(at, pods, batches), split, seconds)
+	memory.Observe(l.plan.Logs.Rules, l.podLogs(at, pods, batches), split, seconds)
 	l.show()
-	if r.plan.Logs.Access != "" {
-		r.weighCounted(FromLogs, l.places)
+	if l.plan.Logs.Access != "" {
+		l.weighCounted(FromLogs, l.places)
 	}
-	l.weigh(r.result(l.place), len(pods.Canary) > 0)
+	l.weigh(l.result(l.place), len(pods.Canary) > 0)
 	return unreadable(pods, batches)
 }
 
@@ -140,7 +140,7 @@ func unreadable(pods metrics.Pods, batches []podlogs.Batch) error {
 
 func (l logsReader) podLogs(at time.Time, pods metrics.Pods, batches []podlogs.Batch) (logs []judge.PodLog) {
 	for _, pod := range pods.Samples() {
-		log := judge.PodLog{Canary: pod.Canary, Age: at.Sub(pod.ReadySince), Load: l.runner.state.Traffic.Load(pod.Pod)}
+		log := judge.PodLog{Canary: pod.Canary, Age: at.Sub(pod.ReadySince), Load: l.state.Traffic.Load(pod.Pod)}
 		for i, batch := range ofPod(batches, pod.Pod) {
 			// Of a pod whose containers were followed for different times, the count is made to err in the canary's favour.
 			if i == 0 || pod.Canary == (batch.Seconds > log.Seconds) {
@@ -165,18 +165,17 @@ func (l logsReader) describeTraces() string {
 }
 
 func (l logsReader) news() []judge.LogKind {
-	news := l.memory().News(l.runner.plan.Logs.Rules)
-	return news[:min(len(news), kindsQuoted)]
+	return firstN(l.memory().News(l.plan.Logs.Rules), kindsQuoted)
 }
 
 func (l logsReader) show() {
-	r, memory := l.runner, l.memory()
-	if r.state.ServingSince.IsZero() {
+	memory := l.memory()
+	if l.state.ServingSince.IsZero() {
 		return
 	}
 	evidence := spec.Evidence{Witness: spec.WitnessLogs, Source: "the pods' logs", Summary: l.describeTraces()}
-	if r.plan.Logs.Access != "" {
-		evidence.Canary, evidence.Stable = r.counted(FromLogs).seen()
+	if l.plan.Logs.Access != "" {
+		evidence.Canary, evidence.Stable = seenIn(l.counted(FromLogs).Traffic)
 		evidence.Failures = slices.Clone(largest(memory.Failures, failuresShown))
 		evidence.Summary += "; in access lines, canary " + describeSeen(evidence.Canary) + "; stable " + describeSeen(evidence.Stable)
 	}
@@ -184,7 +183,7 @@ func (l logsReader) show() {
 	for _, kind := range l.news() {
 		evidence.LogKinds = append(evidence.LogKinds, spec.LogKind{Text: kind.Text, Canary: kind.Canary, Stable: kind.Stable})
 	}
-	r.show(evidence)
+	l.state.show(evidence)
 }
 
 // weigh needs no proof: a log that is silent shows nothing either way.
@@ -192,7 +191,7 @@ func (l logsReader) weigh(r result, canaryServes bool) {
 	memory, numbers := l.memory(), l.describeTraces()
 	var second counted
 	if r.memory.Traffic != nil {
-		second = l.runner.counted(FromLogs)
+		second = l.counted(FromLogs)
 	}
 	news := l.news()
 	switch {
@@ -205,14 +204,14 @@ func (l logsReader) weigh(r result, canaryServes bool) {
 	case memory.Doubtful():
 		r.doubt(numbers + "; watching whether more come")
 	case second.Traffic != nil && second.Doubtful():
-		r.doubt("in access lines, " + second.errors().describe(second.Errors.Total) + lookingAgain)
+		r.doubt("in access lines, " + errorShare(second).describe(second.Errors.Total) + lookingAgain)
 	case !canaryServes:
 		r.waive("no canary pod is ready yet")
 	default:
 		r.pass(numbers)
 	}
-	due := l.runner.goal.Due
+	due := l.goal.Due
 	if endsStep := !due.IsZero() && !due.After(memory.Polled); endsStep && len(news) > 0 && r.status.State == spec.CheckPassing {
-		l.runner.warn("the canary logged kinds of error that stable did not: the evidence quotes them")
+		l.state.warn("the canary logged kinds of error that stable did not: the evidence quotes them")
 	}
 }

@@ -43,12 +43,7 @@ func (m measure) describe(sides judge.Sides) string {
 	case m.counted.plan.Scaling:
 		return fmt.Sprintf("%s, and %s %s before the first step", text, words.Percent(m.Remembered.Rate()), ofAll(m.Remembered))
 	case m.Alone():
-		return fmt.Sprintf(
-			"canary %s, stable %s %s when it last had traffic",
-			text,
-			words.Percent(m.Remembered.Rate()),
-			ofAll(m.Remembered),
-		)
+		return fmt.Sprintf("canary %s, stable %s %s when it last had traffic", text, words.Percent(m.Remembered.Rate()), ofAll(m.Remembered))
 	default:
 		return fmt.Sprintf("canary %s, stable %s %s", text, words.Percent(sides.Stable.Rate()), ofAll(sides.Stable))
 	}
@@ -89,13 +84,13 @@ func (m measure) weighProof(r result, numbers string) {
 }
 
 // shortfall says what the proof lacks at the present request rate.
-func (m measure) shortfall(waited time.Duration) (why string, hopeless bool) {
+func (m measure) shortfall() (why string, hopeless bool) {
 	c := m.counted
 	if c.StepSeconds == 0 || m.Satisfied(c.goal.Last) {
 		return "", false
 	}
 	canary, stable, timeout := c.Step.Canary.Requests, c.Step.Stable.Requests, time.Duration(c.plan.EvidenceTimeout)
-	came, more, left := canary, m.Lacks(), timeout-waited
+	came, more, left := canary, m.Lacks(), timeout-c.state.Waited
 	if !c.goal.Last { // at best, the last step gets all of the service's requests
 		came, left = canary+stable, timeout+time.Duration(c.goal.LastHold)
 	}
@@ -104,11 +99,7 @@ func (m measure) shortfall(waited time.Duration) (why string, hopeless bool) {
 	watched := rounded(time.Duration(c.StepSeconds * float64(time.Second)))
 	switch mixed := c.MixedPod(); {
 	case mixed != "":
-		return fmt.Sprintf(
-			"the counters of pod %s fall and rise, as when several processes answer in turn: %s",
-			mixed,
-			joinProcesses,
-		), hopeless
+		return "the counters of pod " + mixed + " fall and rise, as when several processes answer in turn: " + joinProcesses, hopeless
 	case canary+stable == 0:
 		return fmt.Sprintf("no request came to either side in %s, and the proof needs about %s", watched, words.Number(more)), hopeless
 	case canary == 0:

@@ -3,7 +3,6 @@ package checks
 import (
 	"cmp"
 	"fmt"
-	"time"
 
 	"github.com/serin-rollouts/serin/internal/judge"
 	"github.com/serin-rollouts/serin/internal/words"
@@ -11,14 +10,14 @@ import (
 )
 
 // planMissing returns why requests cannot be missed, if they cannot.
-func (p *Planner) planMissing(check *builtIn, found witnesses) *absence {
+func planMissing(p *builtInPlanner, check *builtIn) *absence {
 	check.MissingRequests = &spec.MissingRequestsCheck{Max: cmp.Or(check.MissingRequests.Max, new(spec.Rate(100*judge.MostMissing)))}
 	switch {
 	case !p.plan.ByPods && len(p.plan.Weights) == 0:
 		return &absence{why: "the canary has no set share of the requests", fix: "give it one with --traffic pods or --traffic route"}
-	case check.Source != FromMetrics || !found.metrics.SeveralProcesses:
+	case check.Source != FromMetrics || !p.metrics.SeveralProcesses:
 		return nil
-	case found.hasAccessLines():
+	case p.hasAccessLines():
 		check.Source = FromLogs
 		return nil
 	default:
@@ -34,9 +33,9 @@ func describeShare(stretch judge.Stretch) string {
 	return fmt.Sprintf("%s, where its share is %s", finished, words.Number(stretch.Expected()))
 }
 
-func (c counted) describeShortfall() string {
-	text := describeShare(c.Missing.Recent)
-	if now, before := c.Missing.Rates(); before > 0 {
+func describeShortfall(missing *judge.Missing) string {
+	text := describeShare(missing.Recent)
+	if now, before := missing.Rates(); before > 0 {
 		text += fmt.Sprintf(", and both sides together went from %.0f to %.0f a second", before, now)
 	}
 	return text
@@ -45,16 +44,17 @@ func (c counted) describeShortfall() string {
 func weighMissing(c counted, r result) {
 	const notSettled = "the canary has not had its share for long enough"
 	found := &c.Missing
+	showMissing(c)
 	r.status.Limit = r.check.MissingRequests.Max.String()
 	switch numbers := describeShare(found.Total); {
 	case found.Lost && found.StuckSeconds > 0:
-		r.fail(c.describeShortfall() + "; the rest are still in flight")
+		r.fail(describeShortfall(found) + "; the rest are still in flight")
 	case found.Lost:
-		r.fail(c.describeShortfall() + "; so the rest seem to hang or to be dropped")
+		r.fail(describeShortfall(found) + "; so the rest seem to hang or to be dropped")
 	case c.hasGaps:
 		r.waive("not all requests are seen, so none can be missed")
 	case found.Doubtful(), found.Short() && !found.Elsewhere && c.goal.Last && !r.check.BestEffort && !c.goal.Skipping:
-		r.doubt(c.describeShortfall() + "; the rest may hang, or go to stable, or traffic may have fallen")
+		r.doubt(describeShortfall(found) + "; the rest may hang, or go to stable, or traffic may have fallen")
 	case found.Elsewhere:
 		r.pass(numbers + "; stable answered the rest")
 	case found.Proven():
@@ -72,16 +72,14 @@ func weighMissing(c counted, r result) {
 	}
 }
 
-func missingShortfall(c counted, _ result, _ time.Duration) (why string, hopeless bool) {
-	return "", c.Missing.Unexplained()
-}
+func missingShortfall(c counted) (why string, hopeless bool) { return "", c.Missing.Unexplained() }
 
-func (r *Runner) showMissing(c counted) {
+func showMissing(c counted) {
 	total := c.Missing.Total
 	if total.Seconds == 0 || c.hasGaps {
 		return
 	}
-	r.show(spec.Evidence{
+	c.state.show(spec.Evidence{
 		Witness: spec.WitnessMissingRequests, Source: c.name, Summary: describeShare(total),
 		Canary: spec.Seen{Requests: int64(total.Canary.Requests), Expected: total.Expected()},
 		Stable: spec.Seen{Requests: int64(total.Stable.Requests)},

@@ -13,6 +13,7 @@ import (
 	"github.com/serin-rollouts/serin/internal/judge"
 	"github.com/serin-rollouts/serin/internal/kube"
 	"github.com/serin-rollouts/serin/internal/metrics"
+	"github.com/serin-rollouts/serin/internal/words"
 	"github.com/serin-rollouts/serin/spec"
 )
 
@@ -114,6 +115,11 @@ func (a Access) address(check spec.HTTPCheck, variables Variables) (string, erro
 	}
 	return address, a.Permit(address)
 }
+
+// errorLine makes an error from another system safe to store and print.
+func errorLine(err error) string { return words.Line(err.Error(), longestMessage) }
+
+func firstN[S ~[]E, E any](all S, n int) S { return all[:min(len(all), n)] }
 
 func asDuration(seconds float64) spec.Duration {
 	return spec.Duration(time.Duration(seconds * float64(time.Second)).Round(time.Microsecond))

@@ -18,19 +18,34 @@ type primarySource struct {
 	idle bool
 }
 
-// planCounting plans the checks that judge counted requests.
-func (p *Planner) planCounting(found witnesses) {
-	source, harmOnly := found.primary(), false
-	if p.Request.Traffic.Mode == spec.TrafficNone && !p.asksForRequests() {
-		source = ""
+// choosePrimary prefers what the pods themselves report, which can be read soonest. It returns "" if no source can give proof.
+func (p *builtInPlanner) choosePrimary() Source {
+	switch {
+	case p.Request.Traffic.Mode == spec.TrafficNone && !p.asksForRequests():
+		return ""
+	case p.noMetrics == nil:
+		return FromMetrics
+	case !p.Request.Metrics.IsZero(): // the user has named metrics, so nothing may stand in for them
+		return ""
+	case p.hasAccessLines():
+		return FromLogs
+	case p.plan.Gateway != nil && p.gatewayCheck.decides():
+		return FromGateway
+	default:
+		return ""
 	}
-	if source == "" || source != FromMetrics && !p.Request.Metrics.IsZero() {
-		if !p.goesOnWithoutProof(found) || found.metrics == nil {
+}
+
+// planCounting plans the checks that judge counted requests.
+func (p *builtInPlanner) planCounting() {
+	source, harmOnly := p.choosePrimary(), false
+	if source == "" {
+		if !p.goesOnWithoutProof() || p.metrics == nil {
 			return
 		}
 		source, harmOnly = FromMetrics, true
 	}
-	primary := p.usePrimary(source, found)
+	primary := p.usePrimary(source)
 	errors := p.builtIn(spec.Check{Errors: &spec.ErrorsCheck{}}, source)
 	servesOnlyProbes := primary.idle && len(p.Services) == 0 && !p.asksForRequests()
 	bestEffort := errors.BestEffort || harmOnly || servesOnlyProbes
@@ -39,7 +54,8 @@ func (p *Planner) planCounting(found witnesses) {
 	}
 	var judged []string
 	add := func(check builtIn, subject, name string, absent *absence) {
-		if check.BestEffort = check.BestEffort || bestEffort; p.add(check, subject, absent) {
+		check.BestEffort = check.BestEffort || bestEffort
+		if p.add(check, subject, absent) {
 			judged = append(judged, name)
 		}
 	}
@@ -51,7 +67,7 @@ func (p *Planner) planCounting(found witnesses) {
 	needsProof := errors.decides() && errors.NoData != spec.NoDataPass
 	latency := p.builtIn(spec.Check{Latency: &spec.LatencyCheck{}}, source)
 	latency.BestEffort = latency.BestEffort || !latency.listed && !needsProof && primary.family.MeanOnly
-	if latency.Disabled || p.planLatency(latency, primary.family, primary.bounds) {
+	if latency.Disabled || planLatency(p.Planner, latency, primary.family, primary.bounds) {
 		add(latency, "Latency is", "latency", nil)
 	}
 	if !p.plan.Scaling {
@@ -61,7 +77,7 @@ func (p *Planner) planCounting(found witnesses) {
 		}
 		missing := p.builtIn(spec.Check{MissingRequests: &spec.MissingRequestsCheck{}}, source)
 		missing.BestEffort = missing.BestEffort || !missing.listed && !needsProof
-		absent := p.planMissing(&missing, found)
+		absent := planMissing(p, &missing)
 		add(missing, "Missing requests are", "missing requests", absent)
 	}
 	if len(judged) > 0 {
@@ -72,51 +88,45 @@ func (p *Planner) planCounting(found witnesses) {
 	}
 }
 
-func (p *Planner) usePrimary(source Source, found witnesses) primarySource {
+func (p *builtInPlanner) usePrimary(source Source) primarySource {
 	if source != FromMetrics {
 		p.plan.Primary = source
-		if found.noMetrics.unseen {
-			p.warn("%s: %s", found.noMetrics.why, found.noMetrics.fix)
+		if p.noMetrics.unseen {
+			p.warn("%s: %s", p.noMetrics.why, p.noMetrics.fix)
 		} else {
-			p.note("Request metrics are not judged, as %s: %s", found.noMetrics.why, found.noMetrics.fix)
+			p.note("Request metrics are not judged, as %s: %s", p.noMetrics.why, p.noMetrics.fix)
 		}
 	}
 	switch source {
 	case FromLogs:
-		p.plan.Rules = found.logs.accessRules(p.plan.Rules)
+		p.plan.Rules = p.plan.Logs.accessRules(p.plan.Rules)
 		family := metrics.Family{Meaning: "5xx or 499"}
-		return primarySource{family: family, by: "the access lines of container " + found.logs.Access, idle: !found.logs.hasRequests}
+		return primarySource{family: family, by: "the access lines of container " + p.plan.Logs.Access, idle: !p.plan.Logs.hasRequests}
 	case FromGateway:
-		family := found.gateway.Family
+		family := p.plan.Gateway.Family
 		family.Meaning = "5xx, or a request that was cut off"
-		return primarySource{
-			family: family,
-			bounds: found.gateway.Bounds,
-			by:     family.Requests + " of " + found.gateway.Name + " in Prometheus",
-		}
+		return primarySource{family: family, bounds: p.plan.Gateway.Bounds, by: family.Requests + " of " + p.plan.Gateway.Name + " in Prometheus"}
 	default:
-		p.useMetrics(found.metrics)
-		family, sample := found.metrics.Family, found.metrics.Sample
-		by := family.Requests + " " + found.metrics.Where()
+		useMetrics(p.Planner, p.metrics)
+		family, sample := p.metrics.Family, p.metrics.Sample
+		by := family.Requests + " " + p.metrics.Where()
 		return primarySource{family: family, bounds: sample.Durations.Bounds, by: by, idle: sample.Errors.Requests == 0}
 	}
 }
 
 // goesOnWithoutProof says what it means that no source can prove the canary. Where that is not safe, it refuses.
-func (p *Planner) goesOnWithoutProof(found witnesses) bool {
-	absent, healthAlone := found.noMetrics, p.Request.CheckMode == spec.ChecksHealth
+func (p *builtInPlanner) goesOnWithoutProof() bool {
+	absent, healthAlone := p.noMetrics, p.Request.CheckMode == spec.ChecksHealth
 	switch {
-	case p.asksForRequests() && (found.metrics == nil || !healthAlone):
+	case p.asksForRequests() && (p.metrics == nil || !healthAlone):
 		p.refuse("errors and latency cannot be checked, as %s: %s, or leave those checks out", absent.why, absent.fix)
 	case absent.unseen && !healthAlone:
 		p.refuse("%s: %s, or --checks health to go on without proof", absent.why, absent.fix)
 	case p.needsWitness():
-		p.NoWitness = waysToAWitness(found)
-		p.refuse(
-			"nothing can tell how a canary of %s answers its requests: add a witness, or give --checks health to accept pod health alone",
-			p.Variables.Deployment,
-		)
-	case found.metrics != nil:
+		p.NoWitness = p.waysToAWitness()
+		p.refuse("nothing can tell how a canary of %s answers its requests: add a witness, or give --checks health to accept pod health alone",
+			p.Variables.Deployment)
+	case p.metrics != nil:
 		p.note("The request metrics can prove nothing, as %s: %s", absent.why, absent.fix)
 		return true
 	default:
@@ -127,28 +137,26 @@ func (p *Planner) goesOnWithoutProof(found witnesses) bool {
 }
 
 // needsWitness reports that users' requests will reach a canary, and that nothing else will judge its answers.
-func (p *Planner) needsWitness() bool {
-	judgesAnswers := func(check spec.Check) bool {
-		return !check.Advisory && (check.PromQL != nil || check.HTTP != nil || check.Job != nil)
-	}
+func (p *builtInPlanner) needsWitness() bool {
+	judgesAnswers := func(check spec.Check) bool { return !check.Advisory && kindOf(check).isWitness }
 	return p.Request.CheckMode != spec.ChecksHealth && !p.plan.Scaling && len(p.Services) > 0 && len(p.Serving) > 0 &&
 		p.Request.Traffic.Mode != spec.TrafficNone && !slices.ContainsFunc(p.Request.Checks, judgesAnswers)
 }
 
-func waysToAWitness(found witnesses) []string {
+func (p *builtInPlanner) waysToAWitness() []string {
 	logs := absence{why: "stable logs no access lines", fix: addAccessLines}
 	switch {
-	case found.noLogs == turnedOff, found.logs != nil && found.logs.Access != "":
+	case p.noLogs == turnedOff, p.plan.Logs != nil && p.plan.Logs.Access != "":
 		logs = absence{why: "the logs check is disabled or advisory", fix: "let the logs check decide"}
-	case found.noLogs != nil:
-		logs = *found.noLogs
+	case p.noLogs != nil:
+		logs = *p.noLogs
 	}
-	gateway := found.noGateway
+	gateway := p.noGateway
 	if gateway == nil || gateway == turnedOff {
 		gateway = &absence{why: "the gateway check is disabled or advisory", fix: "let the gateway check decide"}
 	}
 	return []string{
-		fmt.Sprintf("request metrics: %s: %s", found.noMetrics.why, found.noMetrics.fix),
+		fmt.Sprintf("request metrics: %s: %s", p.noMetrics.why, p.noMetrics.fix),
 		fmt.Sprintf("access lines: %s: %s", logs.why, logs.fix),
 		fmt.Sprintf("a gateway's or a mesh's series: %s: %s", gateway.why, gateway.fix),
 		"a check of your own: list one, as in `checks: [{http: {path: /}}]`",

@@ -48,7 +48,7 @@ func followedIn(pod corev1.PodSpec, check spec.LogsCheck) (names []string) {
 			names = append(names, container.Name)
 		}
 	}
-	return names[:min(len(names), max(containersFollowed, len(check.Containers)))]
+	return firstN(names, max(containersFollowed, len(check.Containers)))
 }
 
 func (a Access) logOpener(namespace string) podlogs.Open {
@@ -57,8 +57,8 @@ func (a Access) logOpener(namespace string) podlogs.Open {
 	}
 }
 
-func (p *Planner) findLogs(ctx context.Context, check spec.LogsCheck) (*LogsPlan, *absence) {
-	pods := p.Serving[:min(len(p.Serving), podsSurveyed)]
+func findLogs(ctx context.Context, p *Planner, check spec.LogsCheck) (*LogsPlan, *absence) {
+	pods := firstN(p.Serving, podsSurveyed)
 	containers := followedIn(pods[0].Spec, check)
 	for _, name := range check.Containers {
 		if !slices.Contains(containers, name) && !slices.Contains(followedIn(p.Canary.Spec.Template.Spec, check), name) {
@@ -68,7 +68,7 @@ func (p *Planner) findLogs(ctx context.Context, check spec.LogsCheck) (*LogsPlan
 	}
 	probed := slices.Concat(probes.Of(pods[0].Spec), probes.Of(p.Canary.Spec.Template.Spec))
 	plan := &LogsPlan{
-		Filter: podlogs.Filter{Ignore: check.Ignore, ProbePaths: probes.PathPattern(probed, p.pathsOfOthers(pods[0])...)},
+		Filter: podlogs.Filter{Ignore: check.Ignore, ProbePaths: probes.PathPattern(probed, pathsOfOthers(p.Request, pods[0])...)},
 		Rules:  judge.LogRules{Warmup: time.Duration(*p.Request.Warmup)},
 	}
 	surveys := make([]podlogs.Survey, len(pods)*len(containers))
@@ -81,17 +81,31 @@ func (p *Planner) findLogs(ctx context.Context, check spec.LogsCheck) (*LogsPlan
 		})
 	}
 	if err := reading.Wait(); err != nil {
-		why := "Serin could not read stable's logs (" + words.Line(err.Error(), longestMessage) + ")"
-		return nil, &absence{why: why, fix: "grant get on pods/log", unseen: true}
+		return nil, &absence{why: "Serin could not read stable's logs (" + errorLine(err) + ")", fix: "grant get on pods/log", unseen: true}
 	}
 	plan.learn(surveys, containers, pods[0])
 	return plan, nil
 }
 
+func planLogs(_ context.Context, p *builtInPlanner) {
+	p.logsCheck.BestEffort = true // a silent log can never prove anything
+	if !p.add(p.logsCheck, "Logs are", p.noLogs) {
+		return
+	}
+	switch {
+	case p.plan.Logs.Access == "":
+		p.note("Panics and stack traces in the logs are compared. Stable logs no access lines: to add them, %s", addAccessLines)
+	case p.plan.Primary == FromLogs:
+		p.note("Panics and stack traces in the logs are compared")
+	default:
+		p.note("Panics and stack traces in the logs are compared, and so are the access lines of container %s", p.plan.Logs.Access)
+	}
+}
+
 // pathsOfOthers are those that scrapers and Serin's own checks call.
-func (p *Planner) pathsOfOthers(pod *corev1.Pod) []string {
-	paths := []string{p.Request.Metrics.Path, pod.Annotations["prometheus.io/path"]}
-	for _, check := range p.Request.Checks {
+func pathsOfOthers(request spec.Request, pod *corev1.Pod) []string {
+	paths := []string{request.Metrics.Path, pod.Annotations["prometheus.io/path"]}
+	for _, check := range request.Checks {
 		if check.HTTP != nil {
 			paths = append(paths, check.HTTP.Path)
 		}

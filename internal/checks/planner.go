@@ -29,10 +29,7 @@ type Planner struct {
 	// Unscraped is set if the monitors by which Prometheus finds stable do not select the canary.
 	Unscraped bool
 
-	Notes, Warnings, Problems []string
-	// NoWitness is set if that is among the problems. It says for each witness why it is missing, and how to add it.
-	NoWitness []string
-
+	findings
 	plan       Plan
 	prometheus *metrics.Prometheus
 }
@@ -57,16 +54,18 @@ func (p *Planner) Plan(ctx context.Context) Plan {
 		}
 		defer p.prometheus.Close()
 	}
-	p.planBuiltIn(ctx)
+	planBuiltIn(ctx, p)
 	p.planListed(ctx)
 	return p.plan
 }
 
 func (p *Planner) connect(ctx context.Context) (err error) {
-	if p.prometheus, err = p.Access.connect(p.Request.Namespace, *p.Request.Prometheus); err != nil {
+	p.prometheus, err = p.Access.connect(p.Request.Namespace, *p.Request.Prometheus)
+	if err != nil {
 		return err
 	}
-	if err = p.prometheus.Try(ctx); err != nil {
+	err = p.prometheus.Try(ctx)
+	if err != nil {
 		p.prometheus.Close()
 	}
 	p.plan.NoCache = p.prometheus.NoCache
@@ -80,9 +79,11 @@ func (p *Planner) planListed(ctx context.Context) {
 			continue
 		}
 		names = append(names, check.Name)
-		planned := Check{Check: check}
-		if try := kindOf(planned).try; try != nil {
-			try(p, ctx, &planned)
+		planned, kind := Check{Check: check}, kindOf(check)
+		if kind.plan != nil {
+			kind.plan(ctx, p, &planned)
+		}
+		if !kind.inWorkflow {
 			p.plan.Checks = append(p.plan.Checks, planned)
 		}
 	}
@@ -91,14 +92,21 @@ func (p *Planner) planListed(ctx context.Context) {
 	}
 }
 
-func (p *Planner) note(format string, args ...any) {
-	p.Notes = append(p.Notes, fmt.Sprintf(format, args...))
+// findings is what a Planner has to tell the user. Any problem refuses the rollout.
+type findings struct {
+	Notes, Warnings, Problems []string
+	// NoWitness is set if one of the problems is that no witness was found. It says why each is missing, and how to add it.
+	NoWitness []string
 }
 
-func (p *Planner) warn(format string, args ...any) {
-	p.Warnings = append(p.Warnings, fmt.Sprintf(format, args...))
+func (f *findings) note(format string, args ...any) {
+	f.Notes = append(f.Notes, fmt.Sprintf(format, args...))
 }
 
-func (p *Planner) refuse(format string, args ...any) {
-	p.Problems = append(p.Problems, fmt.Sprintf(format, args...))
+func (f *findings) warn(format string, args ...any) {
+	f.Warnings = append(f.Warnings, fmt.Sprintf(format, args...))
+}
+
+func (f *findings) refuse(format string, args ...any) {
+	f.Problems = append(f.Problems, fmt.Sprintf(format, args...))
 }

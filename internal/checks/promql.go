@@ -21,14 +21,14 @@ const (
 	canaryLabel  = "serin.dev/track=canary"
 )
 
-// tryQuery lets stable's pods stand in for the canary's, which do not exist yet.
-func (p *Planner) tryQuery(ctx context.Context, check *Check) {
+// planPromQL lets stable's pods stand in for the canary's, which do not exist yet.
+func planPromQL(ctx context.Context, p *Planner, check *Check) {
 	query, err := p.Variables.with(metrics.Pods{Canary: p.Serving, Stable: p.Serving}).fill(check.PromQL.Query)
 	if err != nil {
 		p.refuse("check %s: %v", check.Name, err)
 		return
 	}
-	p.checkWarmup(*check)
+	checkWarmup(p, *check)
 	named := strings.Contains(check.PromQL.Query, p.Variables.Canary) // it can find nothing until there is one
 	hasVariable := strings.Contains(check.PromQL.Query, ".Canary") || strings.Contains(check.PromQL.Query, ".ID")
 	if !named && !hasVariable && check.PromQL.PodLabel == "" && !strings.Contains(query, "canary") {
@@ -40,14 +40,14 @@ func (p *Planner) tryQuery(ctx context.Context, check *Check) {
 	}
 	switch series, err := p.prometheus.Query(ctx, query); {
 	case err != nil:
-		p.refuse("check %s: %s", check.Name, words.Line(err.Error(), longestMessage))
+		p.refuse("check %s: %s", check.Name, errorLine(err))
 	case len(series) == 0 && !named:
 		p.warn("check %s finds nothing when it is tried on stable's pods: check its metric and label names", check.Name)
 	}
 }
 
 // checkWarmup refuses a query that the first step would give up on before it is asked.
-func (p *Planner) checkWarmup(check Check) {
+func checkWarmup(p *Planner, check Check) {
 	if len(p.Request.Steps) == 0 || check.Advisory {
 		return
 	}
@@ -58,41 +58,44 @@ func (p *Planner) checkWarmup(check Check) {
 	}
 }
 
-type queryReader struct {
-	runner *Runner
-	place  int
-	check  spec.PromQLCheck
+func promQLCanScale(check spec.Check) bool {
+	return !strings.Contains(check.PromQL.Query, ".StablePods")
 }
 
-func openQuery(r *Runner, place int) reader {
-	return queryReader{r, place, *r.plan.Checks[place].PromQL}
+type queryReader struct {
+	*env
+	place int
+	check spec.PromQLCheck
 }
+
+func openPromQL(e *env, place int) reader { return queryReader{e, place, *e.plan.Checks[place].PromQL} }
 
 func (q queryReader) pause() time.Duration { return time.Duration(*q.check.Interval) }
 
 func (q queryReader) prepare(now time.Time, view serving) reading {
-	r, check := q.runner, q.check
-	if since := r.state.ServingSince; since.IsZero() || now.Sub(since) < r.plan.Rules.Warmup {
-		r.result(q.place).set(spec.CheckPending, "it is asked after a warm-up of "+spec.Duration(r.plan.Rules.Warmup).String())
+	check := q.check
+	if since := q.state.ServingSince; since.IsZero() || now.Sub(since) < q.plan.Rules.Warmup {
+		q.result(q.place).set(spec.CheckPending, "it is asked after a warm-up of "+spec.Duration(q.plan.Rules.Warmup).String())
 		return nil
 	}
 	if len(view.Canary) == 0 || len(view.Stable) == 0 && strings.Contains(check.Query, ".StablePods") {
 		return nil // an answer about no pods says nothing of the release
 	}
 	return func(ctx context.Context) (func() error, error) {
-		query, err := r.plan.Variables.with(view.Pods).fill(check.Query)
+		query, err := q.plan.Variables.with(view.Pods).fill(check.Query)
 		if err != nil {
 			return nil, err
 		}
-		series, err := r.prometheus.Query(ctx, query)
+		series, err := q.prometheus.Query(ctx, query)
 		if err != nil {
 			return nil, err
 		}
-		if series = ofPods(series, check.PodLabel, view.Canary); check.Values != nil {
+		series = ofPods(series, check.PodLabel, view.Canary)
+		if check.Values != nil {
 			series = badShares(check, series)
 		}
 		return func() error {
-			weighQuery(r.result(q.place), query, series, view.Canary)
+			weighQuery(q.result(q.place), query, series, view.Canary)
 			return nil
 		}, nil
 	}
@@ -108,7 +111,8 @@ func weighQuery(r result, query string, series model.Vector, pods []*corev1.Pod)
 	summary := "the query finds no series"
 	if decisive != nil {
 		status.Value = number(float64(decisive.Value))
-		if summary = status.Value; check.Values != nil && state != spec.CheckNoData {
+		summary = status.Value
+		if check.Values != nil && state != spec.CheckNoData {
 			summary = describeBadShare(check, float64(decisive.Value))
 		}
 		if len(series) > 1 || check.PodLabel != "" {

@@ -16,15 +16,14 @@ const (
 )
 
 // findMetrics returns the metrics also if they are mixed, since those can still show harm.
-func (p *Planner) findMetrics(ctx context.Context) (*metrics.Found, *absence) {
-	found, lookedAt, err := p.searchMetrics(ctx)
+func findMetrics(ctx context.Context, p *Planner) (*metrics.Found, *absence) {
+	found, lookedAt, err := searchMetrics(ctx, p)
 	if misnamed, isMisnamed := errors.AsType[*metrics.MisnamedError](err); isMisnamed {
 		return nil, &absence{why: misnamed.Error(), fix: "correct `metrics`"}
 	}
 	switch {
 	case err != nil:
-		why := "Serin could not look for request metrics (" + words.Line(err.Error(), longestMessage) + ")"
-		return nil, &absence{why: why, fix: "give --prometheus URL", unseen: true}
+		return nil, &absence{why: "Serin could not look for request metrics (" + errorLine(err) + ")", fix: "give --prometheus URL", unseen: true}
 	case found == nil:
 		why := "stable exposes no request metric"
 		if len(lookedAt) > 0 {
@@ -40,14 +39,14 @@ func (p *Planner) findMetrics(ctx context.Context) (*metrics.Found, *absence) {
 	}
 }
 
-func (p *Planner) searchMetrics(ctx context.Context) (found *metrics.Found, lookedAt []string, err error) {
-	pods := p.Serving[:min(len(p.Serving), podsSearched)]
+func searchMetrics(ctx context.Context, p *Planner) (found *metrics.Found, lookedAt []string, err error) {
+	pods := firstN(p.Serving, podsSearched)
 	asksPrometheus := p.prometheus != nil && !p.Unscraped
 	if p.prometheus != nil && p.Unscraped {
 		p.note("No PodMonitor or ServiceMonitor selects the canary, so request metrics are read from the pods and not from Prometheus")
 	}
 	if asksPrometheus {
-		if found, err = p.prometheus.Find(ctx, pods, p.Request.Metrics); found != nil || err != nil {
+		if found, err := p.prometheus.Find(ctx, pods, p.Request.Metrics); found != nil || err != nil {
 			return found, nil, err
 		}
 	}
@@ -55,7 +54,8 @@ func (p *Planner) searchMetrics(ctx context.Context) (found *metrics.Found, look
 	var idle *metrics.Found
 	for _, pod := range pods {
 		search := &metrics.Search{Client: p.Client, Pod: pod, Services: p.Services, Own: p.Request.Metrics}
-		if found, err = search.Run(ctx); err != nil || found != nil && found.Sample.Errors.Requests > 0 {
+		found, err = search.Run(ctx)
+		if err != nil || found != nil && found.Sample.Errors.Requests > 0 {
 			idle = found
 			break
 		}
@@ -73,7 +73,7 @@ func (p *Planner) searchMetrics(ctx context.Context) (found *metrics.Found, look
 }
 
 // useMetrics makes them the primary source.
-func (p *Planner) useMetrics(found *metrics.Found) {
+func useMetrics(p *Planner, found *metrics.Found) {
 	p.plan.Metrics = found
 	found.Overhead.ApplyTo(&p.plan.Rules)
 	switch {
@@ -84,16 +84,16 @@ func (p *Planner) useMetrics(found *metrics.Found) {
 	}
 }
 
-func openMetrics(r *Runner, places []int) reader {
-	found := r.plan.Metrics
-	reader := &counterReader{runner: r, source: FromMetrics, places: places, where: found.Where(), afterwards: func() {}}
+func openMetrics(e *env, places []int) reader {
+	found := e.plan.Metrics
+	reader := &counterReader{env: e, source: FromMetrics, places: places, where: found.Where()}
 	if found.Endpoint != nil {
-		reader.from = metrics.Scraper{Caller: r.caller, Endpoint: *found.Endpoint, Counter: found.Family.Counter()}
+		reader.from = metrics.Scraper{Caller: e.caller, Endpoint: *found.Endpoint, Counter: found.Family.Counter()}
 		return reader
 	}
 	reader.interval = cmp.Or(found.Interval, unknownInterval)
 	reader.from = metrics.Querier{
-		Prometheus: r.prometheus, Namespace: r.plan.Variables.Namespace, Labels: *found.Labels, Counter: found.Family.Counter(),
+		Prometheus: e.prometheus, Namespace: e.plan.Variables.Namespace, Labels: *found.Labels, Counter: found.Family.Counter(),
 	}
 	return reader
 }

@@ -3,13 +3,11 @@ package checks
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/serin-rollouts/serin/internal/kube"
 	"github.com/serin-rollouts/serin/internal/metrics"
 	"github.com/serin-rollouts/serin/internal/verdict"
-	"github.com/serin-rollouts/serin/internal/words"
 	"github.com/serin-rollouts/serin/spec"
 )
 
@@ -33,46 +31,50 @@ type schedule struct {
 	asked, due time.Time
 }
 
-// Runner runs the checks of a plan. Only Poll changes its state, so that is whole between any two polls.
-type Runner struct {
+// An env is what the readers of one Runner share: what to check, the results so far, and the connections.
+type env struct {
 	plan  Plan
 	goal  Goal
 	state *State
-	// wake asks for another poll.
-	wake func()
 
-	schedules  []*schedule
-	finished   chan func()
-	lastPoll   time.Time
 	access     Access
 	caller     *kube.PodCaller
 	prometheus *metrics.Prometheus
 	closers    []func()
 }
 
+// Runner runs the checks of a plan. Only Poll changes the State, so that can be saved between any two polls.
+type Runner struct {
+	*env
+	// wake asks for another poll.
+	wake      func()
+	schedules []*schedule
+	finished  chan func()
+	lastPoll  time.Time
+}
+
 // Open returns a runner that must be closed. It reads the state only from the first poll on.
 func Open(plan Plan, goal Goal, state *State, access Access, wake func()) (_ *Runner, err error) {
-	r := &Runner{
-		plan: plan, goal: goal, state: state, wake: wake, access: access,
-		finished: make(chan func(), len(plan.Checks)), caller: access.Client.PodCaller(plan.Variables.Namespace),
-	}
-	r.closers = []func(){r.caller.Close}
+	caller := access.Client.PodCaller(plan.Variables.Namespace)
+	e := &env{plan: plan, goal: goal, state: state, access: access, caller: caller, closers: []func(){caller.Close}}
 	if plan.Prometheus != nil {
-		if r.prometheus, err = access.connect(plan.Variables.Namespace, *plan.Prometheus); err != nil {
+		e.prometheus, err = access.connect(plan.Variables.Namespace, *plan.Prometheus)
+		if err != nil {
 			return nil, verdict.New(spec.Inconclusive, spec.CauseSourceError, "Serin can no longer connect to Prometheus: %v", err)
 		}
-		r.prometheus.NoCache, r.closers = plan.NoCache, append(r.closers, r.prometheus.Close)
+		e.prometheus.NoCache, e.closers = plan.NoCache, append(e.closers, e.prometheus.Close)
 	}
+	r := &Runner{env: e, wake: wake, finished: make(chan func(), len(plan.Checks))}
 	fed := map[Source][]int{}
 	for place, check := range plan.Checks {
-		if open := kindOf(check).open; open != nil {
-			r.schedules = append(r.schedules, &schedule{reader: open(r, place), places: []int{place}})
+		if open := kindOf(check.Check).open; open != nil {
+			r.schedules = append(r.schedules, &schedule{reader: open(e, place), places: []int{place}})
 		} else if check.Kind().BuiltIn() {
 			fed[check.source()] = append(fed[check.source()], place)
 		}
 	}
 	for source, places := range fed {
-		r.schedules = append(r.schedules, &schedule{reader: openSource(r, source, places), places: places})
+		r.schedules = append(r.schedules, &schedule{reader: openSource(e, source, places), places: places})
 	}
 	return r, nil
 }
@@ -84,14 +86,15 @@ func (r *Runner) Close() {
 	}
 }
 
-func (r *Runner) result(place int) result {
-	state := r.state
-	return result{check: r.plan.Checks[place], status: &state.Checks[place], failures: &state.Failures[place], memory: &state.Memory[place]}
+func (e *env) result(place int) result {
+	state := e.state
+	return result{check: e.plan.Checks[place], status: &state.Checks[place], failures: &state.Failures[place], memory: &state.Memory[place]}
 }
 
-func (r *Runner) warn(warning string) {
-	if !slices.Contains(r.state.Warnings, warning) {
-		r.state.Warnings = append(r.state.Warnings, warning)
+// Ask makes the runner decide, from its next readings, whether the step may end. Only the first call has an effect.
+func (r *Runner) Ask(now time.Time) {
+	if r.goal.Due.IsZero() {
+		r.goal.Due = now
 	}
 }
 
@@ -110,7 +113,11 @@ func (r *Runner) Poll(ctx context.Context, now time.Time, view View) (done bool,
 	for len(r.finished) > 0 {
 		(<-r.finished)()
 	}
-	r.readLabels(view)
+	for place, check := range r.plan.Checks {
+		if judgeView := kindOf(check.Check).judgeView; judgeView != nil {
+			judgeView(view, r.result(place))
+		}
+	}
 	if r.decide(now, elapsed) {
 		return true, now
 	}
@@ -136,7 +143,8 @@ func (r *Runner) startIfDue(ctx context.Context, s *schedule, now time.Time, pod
 		return s.due
 	}
 	read := s.reader.prepare(now, pods)
-	if s.busy, s.idle = read != nil, read == nil; s.idle {
+	s.busy, s.idle = read != nil, read == nil
+	if s.idle {
 		return now.Add(s.reader.pause())
 	}
 	go func() {
@@ -165,7 +173,7 @@ func (r *Runner) finish(s *schedule, began time.Time, took time.Duration, failur
 		if failure == nil {
 			r.state.FailingFor[place] = 0
 		} else {
-			r.result(place).set(spec.CheckSourceError, words.Line(failure.Error(), longestMessage))
+			r.result(place).set(spec.CheckSourceError, errorLine(failure))
 		}
 	}
 }

@@ -39,7 +39,7 @@ func play(t *testing.T, check Check, goal Goal, answer func(began time.Duration,
 		check.HTTP = &spec.HTTPCheck{}
 		plan, start := Plan{Checks: []Check{check}, EvidenceTimeout: spec.Duration(10 * time.Minute)}, time.Now()
 		state, goal.Due = NewState(plan), start.Add(hold)
-		r := &Runner{plan: plan, goal: goal, state: &state, wake: func() {}, finished: make(chan func(), 1)}
+		r := &Runner{env: &env{plan: plan, goal: goal, state: &state}, wake: func() {}, finished: make(chan func(), 1)}
 		r.schedules = []*schedule{{places: []int{0}, reader: scripted{r, start, answer}}}
 		for done := false; !done; time.Sleep(time.Second) {
 			done, _ = r.Poll(t.Context(), time.Now(), View{})
@@ -174,7 +174,8 @@ func playRarely(t *testing.T, fails int, idleAfter time.Duration) (state State) 
 	synctest.Test(t, func(t *testing.T) {
 		plan, start := Plan{Checks: []Check{{Check: spec.Check{HTTP: &spec.HTTPCheck{}}}}, EvidenceTimeout: spec.Duration(time.Hour)}, time.Now()
 		state = NewState(plan)
-		r := &Runner{plan: plan, goal: Goal{Due: start.Add(4 * hold)}, state: &state, wake: func() {}, finished: make(chan func(), 1)}
+		r := &Runner{env: &env{plan: plan, goal: Goal{Due: start.Add(4 * hold)}, state: &state}}
+		r.wake, r.finished = func() {}, make(chan func(), 1)
 		r.schedules = []*schedule{{places: []int{0}, reader: rarely{r, &fails, start.Add(idleAfter)}}}
 		for done := false; !done; time.Sleep(time.Second) {
 			done, _ = r.Poll(t.Context(), time.Now(), View{})
@@ -200,7 +201,7 @@ func TestQueryWhoseWarmUpOutlastsTheFirstStepIsRefused(t *testing.T) {
 		planner := Planner{Request: spec.Request{}.WithDefaults()}
 		planner.Request.Warmup = new(spec.Duration(warmup))
 
-		planner.checkWarmup(Check{})
+		checkWarmup(&planner, Check{})
 
 		assert.Equal(t, refused, len(planner.Problems) > 0, warmup)
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,10 +15,12 @@ import (
 // too few pods or too many harm them all alike, which a comparison between them would cancel out.
 func (p *Planner) PlanScaling(ctx context.Context) Plan {
 	p.Request.Checks = slices.DeleteFunc(slices.Clone(p.Request.Checks), func(check spec.Check) bool {
-		if needsCanary(check) && !check.Disabled {
+		canScale := kindOf(check).canScale
+		needsCanary := canScale == nil || !canScale(check)
+		if needsCanary && !check.Disabled {
 			p.warn("check %s needs a canary, and is left out", check.Name)
 		}
-		return needsCanary(check)
+		return needsCanary
 	})
 	p.plan.Scaling = true
 	plan := p.Plan(ctx)
@@ -27,19 +28,6 @@ func (p *Planner) PlanScaling(ctx context.Context) Plan {
 		p.warn("errors and latency of %s are not judged, as Serin found no request metrics in a ready pod", p.Variables.Deployment)
 	}
 	return plan
-}
-
-func needsCanary(check spec.Check) bool {
-	switch {
-	case check.PromQL != nil:
-		return strings.Contains(check.PromQL.Query, ".StablePods")
-	case check.HTTP != nil:
-		return strings.Contains(check.HTTP.URL, ".CanaryHost")
-	case check.Labels != nil:
-		return check.Labels.Pods == ""
-	default:
-		return check.Errors == nil && check.Latency == nil
-	}
 }
 
 // Baseline is the state before the first step: it remembers what the pods have done since they started.
@@ -52,18 +40,11 @@ func Baseline(ctx context.Context, plan Plan, access Access, pods []*corev1.Pod)
 	}
 	defer runner.Close()
 	state.advance(plan, Goal{})
-	i := slices.IndexFunc(runner.schedules, func(s *schedule) bool { return plan.Checks[s.places[0]].countsRequests() })
+	i := slices.IndexFunc(runner.schedules, func(s *schedule) bool { return countsRequests(plan.Checks[s.places[0]].Check) })
 	if i < 0 {
 		return state, nil
 	}
 	record, err := runner.schedules[i].reader.prepare(now, View{Stable: pods}.serving(plan, Goal{}))(ctx)
 	err = cmp.Or(err, record())
 	return state, err
-}
-
-// Ask makes the runner say, from its next readings, whether the step may end. It changes nothing once it has been asked.
-func (r *Runner) Ask(now time.Time) {
-	if r.goal.Due.IsZero() {
-		r.goal.Due = now
-	}
 }

@@ -1,6 +1,7 @@
 package checks
 
 import (
+	"slices"
 	"time"
 
 	"github.com/serin-rollouts/serin/internal/judge"
@@ -54,13 +55,7 @@ func NewState(plan Plan) State {
 
 // Pending is the status of a check that has not looked yet.
 func Pending(check spec.Check) spec.CheckStatus {
-	return spec.CheckStatus{
-		Name:     check.Name,
-		Kind:     check.Kind(),
-		Advisory: check.Advisory,
-		State:    spec.CheckPending,
-		Summary:  "not read yet",
-	}
+	return spec.CheckStatus{Name: check.Name, Kind: check.Kind(), Advisory: check.Advisory, State: spec.CheckPending, Summary: "not read yet"}
 }
 
 // advance brings the state to the goal's step.
@@ -85,6 +80,12 @@ func (s *State) advance(plan Plan, goal Goal) {
 	if s.Round != goal.Round {
 		s.Round, s.Waited = goal.Round, 0
 		s.eachTraffic((*judge.Traffic).RestartStep)
+	}
+}
+
+func (s *State) warn(warning string) {
+	if !slices.Contains(s.Warnings, warning) {
+		s.Warnings = append(s.Warnings, warning)
 	}
 }
 

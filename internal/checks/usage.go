@@ -25,47 +25,69 @@ const (
 	leastMillicores, leastBytes = 10, 16 << 20
 )
 
-func (p *Planner) findUsage(ctx context.Context) *absence {
+func findUsage(ctx context.Context, p *Planner) *absence {
 	ctx, cancel := context.WithTimeout(ctx, usageTimeout)
 	defer cancel()
 	if _, err := p.Client.Usage(ctx, p.Variables.Namespace, p.StablePods); err != nil {
-		why := "Serin could not read metrics.k8s.io (" + words.Line(err.Error(), longestMessage) + ")"
+		why := "Serin could not read metrics.k8s.io (" + errorLine(err) + ")"
 		return &absence{why: why, fix: "install metrics-server, and grant list on its pods"}
 	}
 	return nil
 }
 
+// planUsage plans the checks of CPU and memory. Each only warns, unless the user has listed it.
+func planUsage(_ context.Context, p *builtInPlanner) {
+	if !p.cpuCheck.listed && !p.memoryCheck.listed && p.noUsage != nil {
+		p.note("CPU and memory are not judged, as %s: %s", p.noUsage.why, p.noUsage.fix)
+		return
+	}
+	var advisory []string
+	add := func(check builtIn, subject, name string) {
+		check.Advisory = check.Advisory || !check.listed
+		added := p.add(check, subject, p.noUsage)
+		if added && check.Advisory {
+			advisory = append(advisory, name)
+		} else if added {
+			p.note("%s compared, and can fail the release", subject)
+		}
+	}
+	add(p.cpuCheck, "CPU is", "CPU")
+	add(p.memoryCheck, "Memory is", "memory")
+	if len(advisory) > 0 {
+		p.note("More %s than stable uses only warns: to fail on it, list it as in `checks: [{cpu: {}}, {memory: {}}]`", words.List(advisory))
+	}
+}
+
 // A usageReader feeds the checks of CPU and memory.
 type usageReader struct {
-	runner *Runner
+	*env
 	places []int
 }
 
 func (usageReader) pause() time.Duration { return usagePause }
 
 func (u usageReader) prepare(now time.Time, view serving) reading {
-	r := u.runner
-	if len(view.Canary) == 0 || view.deployment == nil || r.goal.Promoting {
+	if len(view.Canary) == 0 || view.deployment == nil || u.goal.Promoting {
 		return nil
 	}
-	if now.Sub(health.ReadySince(view.Canary[0])) < r.plan.Rules.Warmup {
+	if now.Sub(health.ReadySince(view.Canary[0])) < u.plan.Rules.Warmup {
 		for _, place := range u.places {
-			r.result(place).set(spec.CheckPending, "it counts after a warm-up of "+spec.Duration(r.plan.Rules.Warmup).String())
+			u.result(place).set(spec.CheckPending, "it counts after a warm-up of "+spec.Duration(u.plan.Rules.Warmup).String())
 		}
 		return nil
 	}
 	return func(ctx context.Context) (func() error, error) {
 		ctx, cancel := context.WithTimeout(ctx, usageTimeout)
 		defer cancel()
-		namespace := r.plan.Variables.Namespace
-		canary, canaryErr := r.access.Client.Usage(ctx, namespace, metav1.FormatLabelSelector(view.deployment.Spec.Selector))
-		stable, stableErr := r.access.Client.Usage(ctx, namespace, r.plan.StablePods)
+		namespace := u.plan.Variables.Namespace
+		canary, canaryErr := u.access.Client.Usage(ctx, namespace, metav1.FormatLabelSelector(view.deployment.Spec.Selector))
+		stable, stableErr := u.access.Client.Usage(ctx, namespace, u.plan.StablePods)
 		return func() error {
 			if err := cmp.Or(canaryErr, stableErr); err != nil {
 				return fmt.Errorf("metrics.k8s.io: %w", err)
 			}
 			for _, place := range u.places {
-				u.weigh(r.result(place), u.average(canary, view.Canary), u.average(stable, view.Stable), view)
+				u.weigh(u.result(place), u.average(canary, view.Canary), u.average(stable, view.Stable), view)
 			}
 			return nil
 		}, nil
@@ -83,22 +105,23 @@ func (u usageReader) average(measured []metricsv1beta1.PodMetrics, pods []*corev
 	var count float64
 	for _, one := range measured {
 		i := slices.IndexFunc(pods, func(pod *corev1.Pod) bool { return pod.Name == one.Name })
-		if i < 0 || one.Timestamp.Add(-one.Window.Duration).Before(health.ReadySince(pods[i]).Add(u.runner.plan.Rules.Warmup)) {
+		if i < 0 || one.Timestamp.Add(-one.Window.Duration).Before(health.ReadySince(pods[i]).Add(u.plan.Rules.Warmup)) {
 			continue
 		}
 		for _, container := range one.Containers {
 			sum.millicores += 1e3 * container.Usage.Cpu().AsApproximateFloat64()
 			sum.bytes += container.Usage.Memory().AsApproximateFloat64()
 		}
-		if count++; sum.at.IsZero() || one.Timestamp.Time.Before(sum.at) {
+		count++
+		if sum.at.IsZero() || one.Timestamp.Time.Before(sum.at) {
 			sum.at = one.Timestamp.Time
 		}
 	}
-	var loaded float64
-	for _, pod := range pods[:min(len(pods), podsFollowed)] {
-		sum.load, loaded = sum.load+u.runner.state.Traffic.Load(pod.Name), loaded+1
+	followed := firstN(pods, podsFollowed)
+	for _, pod := range followed {
+		sum.load += u.state.Traffic.Load(pod.Name)
 	}
-	return use{sum.millicores / max(count, 1), sum.bytes / max(count, 1), sum.load / max(loaded, 1), sum.at}
+	return use{sum.millicores / max(count, 1), sum.bytes / max(count, 1), sum.load / float64(max(len(followed), 1)), sum.at}
 }
 
 // busier is how many times as many requests a canary pod gets as one of stable's, and 1 at least: a pod's idle cost does not shrink.
@@ -126,18 +149,10 @@ func (u usageReader) weigh(r result, canary, stable use, view serving) {
 		evidence.Summary = fmt.Sprintf("a canary pod uses %.0fm of CPU, one of stable's %.0fm", gauge.Canary, gauge.Stable)
 	} else {
 		gauge.Observe(canary.at, canary.bytes, stable.bytes, times*stable.bytes+leastBytes)
-		evidence.Witness, evidence.Canary.MemoryBytes, evidence.Stable.MemoryBytes = spec.WitnessMemory, int64(
-			gauge.Canary,
-		), int64(
-			gauge.Stable,
-		)
-		evidence.Summary = fmt.Sprintf(
-			"a canary pod uses %.0fMi of memory, one of stable's %.0fMi",
-			gauge.Canary/(1<<20),
-			gauge.Stable/(1<<20),
-		)
+		evidence.Witness, evidence.Canary.MemoryBytes, evidence.Stable.MemoryBytes = spec.WitnessMemory, int64(gauge.Canary), int64(gauge.Stable)
+		evidence.Summary = fmt.Sprintf("a canary pod uses %.0fMi of memory, one of stable's %.0fMi", gauge.Canary/(1<<20), gauge.Stable/(1<<20))
 	}
-	u.runner.show(evidence)
+	u.state.show(evidence)
 	r.status.Limit = tolerance.String() + " more than stable"
 	switch {
 	case gauge.Harmful():

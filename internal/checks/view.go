@@ -52,5 +52,5 @@ func splitOf(plan Plan, goal Goal, canary, stable int) judge.Split {
 
 // few keeps the pods that have been ready longest, which are the warm ones, and the same from one reading to the next.
 func (s serving) few(most int) metrics.Pods {
-	return metrics.Pods{Canary: s.Canary[:min(len(s.Canary), most)], Stable: s.Stable[:min(len(s.Stable), most)]}
+	return metrics.Pods{Canary: firstN(s.Canary, most), Stable: firstN(s.Stable, most)}
 }

@@ -6,7 +6,6 @@ import (
 	"sync"
 
 	"github.com/serin-rollouts/serin/internal/metrics"
-	"github.com/serin-rollouts/serin/internal/words"
 	"github.com/serin-rollouts/serin/spec"
 )
 
@@ -16,7 +15,7 @@ type builtIn struct {
 	listed bool
 }
 
-func (p *Planner) builtIn(implied spec.Check, source Source) builtIn {
+func (p *builtInPlanner) builtIn(implied spec.Check, source Source) builtIn {
 	implied.Name, implied.NoData = string(implied.Kind()), spec.NoDataInconclusive
 	i := slices.IndexFunc(p.Request.Checks, func(check spec.Check) bool { return check.Kind() == implied.Kind() })
 	if i >= 0 {
@@ -38,96 +37,70 @@ type absence struct {
 
 var turnedOff = &absence{why: "its check is disabled", fix: "remove `disabled`"}
 
-// witnesses is what the plan has found: each source, or its absence.
-type witnesses struct {
+// A builtInPlanner looks for the witnesses that a service has, and plans the checks that they allow.
+type builtInPlanner struct {
+	*Planner
+	// metrics enter the plan only if they are used. The logs and the gateway go there at once.
 	metrics *metrics.Found
-	gateway *metrics.Gateway
-	logs    *LogsPlan
-
+	// These are nil for a witness that was found.
 	noMetrics, noGateway, noLogs, noUsage *absence
-	gatewayCheck, logsCheck               builtIn
+
+	gatewayCheck, logsCheck, cpuCheck, memoryCheck builtIn
 }
 
-func (w witnesses) hasAccessLines() bool {
-	return w.logs != nil && w.logs.Access != "" && w.logsCheck.decides()
-}
-
-// primary prefers what the pods themselves say, which is read soonest. It is empty if no source can give proof.
-func (w witnesses) primary() Source {
-	switch {
-	case w.noMetrics == nil:
-		return FromMetrics
-	case w.hasAccessLines():
-		return FromLogs
-	case w.gateway != nil && w.gatewayCheck.decides():
-		return FromGateway
-	default:
-		return ""
+func planBuiltIn(ctx context.Context, planner *Planner) {
+	p := &builtInPlanner{Planner: planner, noGateway: turnedOff, noLogs: turnedOff, noUsage: turnedOff}
+	p.gatewayCheck = p.builtIn(spec.Check{Gateway: &spec.GatewayCheck{}}, FromGateway)
+	p.logsCheck = p.builtIn(spec.Check{Logs: &spec.LogsCheck{}}, FromLogs)
+	p.cpuCheck = p.builtIn(spec.Check{CPU: &spec.UsageCheck{}}, FromUsage)
+	p.memoryCheck = p.builtIn(spec.Check{Memory: &spec.UsageCheck{}}, FromUsage)
+	p.findWitnesses(ctx)
+	p.planCounting()
+	for _, kind := range kinds {
+		if kind.planBuiltIn != nil && !p.plan.Scaling {
+			kind.planBuiltIn(ctx, p)
+		}
 	}
 }
 
-// findWitnesses looks for all of them side by side.
-func (p *Planner) findWitnesses(ctx context.Context, wantsUsage bool) (w witnesses) {
-	w.gatewayCheck = p.builtIn(spec.Check{Gateway: &spec.GatewayCheck{}}, FromGateway)
-	w.logsCheck = p.builtIn(spec.Check{Logs: &spec.LogsCheck{}}, FromLogs)
-	w.noGateway, w.noLogs, w.noUsage = turnedOff, turnedOff, turnedOff
+// findWitnesses looks for all of them at the same time, since each search may be slow.
+func (p *builtInPlanner) findWitnesses(ctx context.Context) {
 	if len(p.Serving) == 0 {
 		noPod := &absence{why: "stable has no ready pod to compare with", fix: "wait for one"}
-		w.noMetrics, w.noGateway, w.noLogs, w.noUsage = noPod, noPod, noPod, noPod
-		return w
-	}
-	var looking sync.WaitGroup
-	if !w.logsCheck.Disabled && !p.plan.Scaling {
-		looking.Go(func() { w.logs, w.noLogs = p.findLogs(ctx, *w.logsCheck.Logs) })
-	}
-	if wantsUsage && !p.plan.Scaling {
-		looking.Go(func() { w.noUsage = p.findUsage(ctx) })
-	}
-	if p.Request.Traffic.Mode == spec.TrafficNone && !p.asksForRequests() {
-		w.noMetrics = &absence{why: "the canary gets no traffic", fix: "give --traffic pods or --traffic route"}
-		w.noGateway = w.noMetrics
-	} else {
-		if !w.gatewayCheck.Disabled && !p.plan.Scaling {
-			looking.Go(func() { w.gateway, w.noGateway = p.findGateway(ctx, *w.gatewayCheck.Gateway) })
-		}
-		w.metrics, w.noMetrics = p.findMetrics(ctx)
-	}
-	looking.Wait()
-	return w
-}
-
-func (p *Planner) asksForRequests() bool {
-	return !p.Request.Metrics.IsZero() ||
-		slices.ContainsFunc(
-			p.Request.Checks,
-			func(check spec.Check) bool { return !check.Disabled && Check{Check: check}.countsRequests() },
-		)
-}
-
-func (p *Planner) planBuiltIn(ctx context.Context) {
-	usage := []builtIn{
-		p.builtIn(spec.Check{CPU: &spec.UsageCheck{}}, FromUsage),
-		p.builtIn(spec.Check{Memory: &spec.UsageCheck{}}, FromUsage),
-	}
-	found := p.findWitnesses(ctx, !usage[0].Disabled || !usage[1].Disabled)
-	p.plan.Logs, p.plan.Gateway = found.logs, found.gateway
-	p.planCounting(found)
-	if p.plan.Scaling {
+		p.noMetrics, p.noGateway, p.noLogs, p.noUsage = noPod, noPod, noPod, noPod
 		return
 	}
-	// These two never wait for proof.
-	found.logsCheck.BestEffort, found.gatewayCheck.BestEffort = true, true
-	if p.add(found.logsCheck, "Logs are", found.noLogs) {
-		p.noteLogs(found)
+	var searches sync.WaitGroup
+	defer searches.Wait()
+	if !p.logsCheck.Disabled && !p.plan.Scaling {
+		searches.Go(func() { p.plan.Logs, p.noLogs = findLogs(ctx, p.Planner, *p.logsCheck.Logs) })
 	}
-	if p.plan.Primary != FromGateway && p.add(found.gatewayCheck, "A gateway's or a mesh's series are", found.noGateway) {
-		p.note("What users get is compared too, by %s of %s in Prometheus", found.gateway.Family.Requests, found.gateway.Name)
+	if (!p.cpuCheck.Disabled || !p.memoryCheck.Disabled) && !p.plan.Scaling {
+		searches.Go(func() { p.noUsage = findUsage(ctx, p.Planner) })
 	}
-	p.planUsage(usage, found.noUsage)
+	if p.Request.Traffic.Mode == spec.TrafficNone && !p.asksForRequests() {
+		p.noMetrics = &absence{why: "the canary gets no traffic", fix: "give --traffic pods or --traffic route"}
+		p.noGateway = p.noMetrics
+		return
+	}
+	if !p.gatewayCheck.Disabled && !p.plan.Scaling {
+		searches.Go(func() { p.plan.Gateway, p.noGateway = findGateway(ctx, p.Planner, *p.gatewayCheck.Gateway) })
+	}
+	p.metrics, p.noMetrics = findMetrics(ctx, p.Planner)
+}
+
+// asksForRequests reports whether the user has named metrics, or listed a check that counts requests.
+func (p *builtInPlanner) asksForRequests() bool {
+	isOn := func(check spec.Check) bool { return !check.Disabled && countsRequests(check) }
+	return !p.Request.Metrics.IsZero() || slices.ContainsFunc(p.Request.Checks, isOn)
+}
+
+func (p *builtInPlanner) hasAccessLines() bool {
+	return p.plan.Logs != nil && p.plan.Logs.Access != "" && p.logsCheck.decides()
 }
 
 // add puts a check into the plan, or says why it is not there. One that the user has listed must be.
-func (p *Planner) add(check builtIn, subject string, absent *absence) (added bool) {
+func (p *builtInPlanner) add(check builtIn, subject string, absent *absence) (added bool) {
 	switch {
 	case check.Disabled:
 		p.note("%s not judged, as that check is disabled", subject)
@@ -142,36 +115,4 @@ func (p *Planner) add(check builtIn, subject string, absent *absence) (added boo
 		p.note("%s not judged, as %s: %s", subject, absent.why, absent.fix)
 	}
 	return false
-}
-
-func (p *Planner) noteLogs(found witnesses) {
-	switch {
-	case found.logs.Access == "":
-		p.note("Panics and stack traces in the logs are compared. Stable logs no access lines: to add them, %s", addAccessLines)
-	case p.plan.Primary == FromLogs:
-		p.note("Panics and stack traces in the logs are compared")
-	default:
-		p.note("Panics and stack traces in the logs are compared, and so are the access lines of container %s", found.logs.Access)
-	}
-}
-
-func (p *Planner) planUsage(checks []builtIn, absent *absence) {
-	names, subjects := []string{"CPU", "memory"}, []string{"CPU is", "Memory is"}
-	if !checks[0].listed && !checks[1].listed && absent != nil {
-		p.note("CPU and memory are not judged, as %s: %s", absent.why, absent.fix)
-		return
-	}
-	var warning []string
-	for i, check := range checks {
-		check.Advisory = check.Advisory || !check.listed
-		switch added := p.add(check, subjects[i], absent); {
-		case added && check.Advisory:
-			warning = append(warning, names[i])
-		case added:
-			p.note("%s compared, and can fail the release", subjects[i])
-		}
-	}
-	if len(warning) > 0 {
-		p.note("More %s than stable uses only warns: to fail on it, list it as in `checks: [{cpu: {}}, {memory: {}}]`", words.List(warning))
-	}
 }

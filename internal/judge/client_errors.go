@@ -153,11 +153,18 @@ func (c *ClientErrors) OfOneClient() bool {
 // Doubtful reports an excess whose cause is not known yet.
 func (c *ClientErrors) Doubtful() bool { return c.hasExcess() && !c.OfOneClient() }
 
-// surplus is how many of a stable pod's 4xx are beyond the canary's share of them, as when a scanner sticks to that pod.
-func (c *ClientErrors) surplus(stable rise) int64 {
-	total := c.All.Total
-	if total.Stable.Rate()-total.Canary.Rate() < leastExcess {
-		return 0
+// withoutScanners takes stable's extra 4xx out of its durations. A scanner's 404s are quick, and would make the canary look slow.
+func (c *ClientErrors) withoutScanners(rises []rise) []rise {
+	rises = slices.Clone(rises)
+	canary, stable := c.All.Total.Canary.Rate(), c.All.Total.Stable.Rate()
+	var extraShare float64
+	if stable-canary >= leastExcess {
+		extraShare = 1 - canary/stable
 	}
-	return int64(math.Round(float64(stable.ClientErrors) * (1 - total.Canary.Rate()/total.Stable.Rate())))
+	for i, r := range rises {
+		if !r.Canary {
+			rises[i].Durations = r.Durations.withoutQuick(int64(math.Round(float64(r.ClientErrors) * extraShare)))
+		}
+	}
+	return rises
 }

@@ -8,11 +8,6 @@ import (
 )
 
 const (
-	// A request is slow beyond the bucket bound next above this quantile of stable's.
-	slowQuantile, fewestForQuantile = 0.95, 20
-	// No request is slow within leastSlow seconds: a cold cache or a busy node adds as much, and no user notices.
-	leastSlow = 0.01
-
 	// Pods are read often for a while after traffic moves, when a bad release shows, and most often when a verdict may be near.
 	hurriedPause, quickPause, usualPause = 100 * time.Millisecond, 250 * time.Millisecond, time.Second
 	quickFor                             = 10 * time.Second
@@ -38,32 +33,29 @@ type Rules struct {
 	MaxSlowRate float64 `json:"maxSlowRate,omitempty"`
 }
 
-// Traffic judges the requests that one witness counts. Its state can be stored as JSON.
+// Traffic judges the requests that one witness counts. It is stored as JSON, in which the embedded structs' keys stay flat.
 type Traffic struct {
 	Errors       Comparison   `json:"errors"`
-	Latency      Comparison   `json:"latency"`
 	ErrorLimit   Limit        `json:"errorLimit,omitzero"`
-	LatencyLimit Limit        `json:"latencyLimit,omitzero"`
-	Mean         Mean         `json:"mean,omitzero"`
 	ClientErrors ClientErrors `json:"clientErrors,omitzero"`
 	Missing      Missing      `json:"missing,omitzero"`
-	// Slow is the bound, in seconds, beyond which a request counts as slow. It is 0 until stable has shown its own.
-	Slow float64 `json:"slow,omitempty"`
-	// Warm is set once a canary pod's latency counts.
-	Warm bool `json:"warm,omitempty"`
-	// Step has the requests of the present step, and StepSeconds how long they took to come.
-	Step        Sides   `json:"step"`
-	StepSeconds float64 `json:"stepSeconds"`
+	latencyTests
+	stepProgress
 
 	Series Series `json:"series,omitzero"`
 	Ledger ledger `json:"ledger"`
-	// StableDurations sets Slow for the next step.
-	StableDurations Histogram `json:"stableDurations,omitzero"`
-	// These are on the source's clock. StepBegan and Moved are zero until the next reading sets them.
+	// These are on the source's clock: when traffic last moved, the last reading with new samples, and the last reading of all.
+	Moved  time.Time `json:"moved,omitzero"`
+	Polled time.Time `json:"polled,omitzero"`
+	Read   time.Time `json:"read,omitzero"`
+}
+
+// stepProgress has the requests of the present step, and how long they took to come.
+type stepProgress struct {
+	Step        Sides   `json:"step"`
+	StepSeconds float64 `json:"stepSeconds"`
+	// StepBegan is on the source's clock, so it is zero until the step's first reading.
 	StepBegan time.Time `json:"stepBegan,omitzero"`
-	Moved     time.Time `json:"moved,omitzero"`
-	Polled    time.Time `json:"polled,omitzero"`
-	Read      time.Time `json:"read,omitzero"`
 }
 
 // NextStep must also be called before the first.
@@ -82,9 +74,8 @@ func (t *Traffic) RestartStep() {
 	t.Errors.restartStep()
 	t.Latency.restartStep()
 	t.Missing.restartStep()
-	t.Mean.StepRequests = 0
-	t.Step, t.StepSeconds, t.ErrorLimit.Step, t.LatencyLimit.Step = Sides{}, 0, Tally{}, Tally{}
-	t.StepBegan, t.Moved = time.Time{}, time.Time{}
+	t.Mean.StepRequests, t.ErrorLimit.Step, t.LatencyLimit.Step = 0, Tally{}, Tally{}
+	t.stepProgress, t.Moved = stepProgress{}, time.Time{}
 }
 
 // Harmful reports that the canary's errors, 4xx or latency are worse than tolerated. It is final.
@@ -193,17 +184,6 @@ func (t *Traffic) learnStable(reading Reading) {
 	t.chooseSlow()
 }
 
-func (t *Traffic) chooseSlow() {
-	stable := t.StableDurations
-	if stable.Count < fewestForQuantile || len(stable.Bounds) == 0 {
-		return
-	}
-	if slow := stable.boundFrom(max(stable.boundAbove(slowQuantile), leastSlow)); slow != t.Slow {
-		t.Slow, t.Latency.Total, t.Latency.Remembered = slow, Sides{}, stable.slowerThan(slow)
-	}
-	t.StableDurations = Histogram{}
-}
-
 func (t *Traffic) addPoll(rules Rules, rises []rise, reading Reading, seconds float64) {
 	inStep := !slices.ContainsFunc(rises, func(r rise) bool { return r.Canary && r.from.Before(t.StepBegan) })
 	errors := pollOf(rises, func(r rise) Tally { return r.Errors })
@@ -215,7 +195,7 @@ func (t *Traffic) addPoll(rules Rules, rises []rise, reading Reading, seconds fl
 		t.ErrorLimit.add(errors.forHarm.Canary, rules.MaxErrorRate, seconds)
 	}
 	t.ClientErrors.add(rules.scale(clientErrorsTest), rises, reading.Split, seconds)
-	t.addLatency(rules, rises, seconds, inStep)
+	t.addLatency(rules, t.ClientErrors.withoutScanners(rises), seconds, inStep, t.Errors.Alone())
 	if rules.MostMissing > 0 && reading.Split.known() && !t.Ledger.SeveralProcesses {
 		settled := inStep &&
 			!slices.ContainsFunc(rises, func(r rise) bool { return r.Canary && r.from.Before(r.ReadySince.Add(settleTime)) })
@@ -223,41 +203,12 @@ func (t *Traffic) addPoll(rules Rules, rises []rise, reading Reading, seconds fl
 	}
 }
 
-func (t *Traffic) addLatency(rules Rules, rises []rise, seconds float64, inStep bool) {
-	rises = slices.DeleteFunc(slices.Clone(rises), func(r rise) bool { return r.from.Before(r.ReadySince.Add(rules.Warmup)) })
-	var timings Timings
-	for i, r := range rises {
-		if r.Canary {
-			timings.Canary = timings.Canary.plus(r.Durations.timing())
-			continue
-		}
-		// A scanner's 404s are quick, and would make the side that has no scanner look slow.
-		rises[i].Durations = r.Durations.withoutQuick(t.ClientErrors.surplus(r))
-		timings.Stable = timings.Stable.plus(rises[i].Durations.withoutQuick(r.unsure).timing())
-		t.StableDurations = t.StableDurations.plus(1, rises[i].Durations)
-	}
-	if slices.ContainsFunc(rises, func(r rise) bool { return r.Canary }) {
-		slowerThan := func(bound float64) poll {
-			return pollOf(rises, func(r rise) Tally { return r.Durations.slowerThan(bound) })
-		}
-		t.Warm = true
-		t.Latency.add(rules.scale(slowTest), slowerThan(t.Slow), seconds, inStep)
-		t.Mean.add(rules.scale(meanTest), timings, seconds, t.Errors.Alone())
-		if rules.MaxLatency > 0 {
-			t.LatencyLimit.add(slowerThan(rules.MaxLatency).forHarm.Canary, rules.MaxSlowRate, seconds)
-		}
-	}
-	if t.Slow == 0 {
-		t.chooseSlow()
-	}
-}
-
 // Forecast says how long it would take for so many more requests to come, at the rate at which these did in this step.
 // Soonest allows for a rate that is low only by chance. Likely is 0 if none came.
-func (t *Traffic) Forecast(came, more int64) (soonest, likely time.Duration) {
+func (s *stepProgress) Forecast(came, more int64) (soonest, likely time.Duration) {
 	const longest = 365 * 24 * 3600
 	after := func(requests float64) time.Duration {
-		return time.Duration(min(float64(more)*t.StepSeconds/requests, longest) * float64(time.Second))
+		return time.Duration(min(float64(more)*s.StepSeconds/requests, longest) * float64(time.Second))
 	}
 	if came > 0 {
 		likely = after(float64(came))
