@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"reflect"
 	"slices"
 	"strings"
 
@@ -41,19 +42,19 @@ type Check struct {
 	Disabled bool   `json:"disabled,omitempty"`
 	NoData   NoData `json:"noData,omitempty"`
 
-	Errors          *ErrorsCheck          `json:"errors,omitempty" manifest:"bare"`
-	Latency         *LatencyCheck         `json:"latency,omitempty" manifest:"bare"`
-	ClientErrors    *ClientErrorsCheck    `json:"clientErrors,omitempty" manifest:"bare"`
-	MissingRequests *MissingRequestsCheck `json:"missingRequests,omitempty" manifest:"bare"`
-	Logs            *LogsCheck            `json:"logs,omitempty" manifest:"bare"`
-	Gateway         *GatewayCheck         `json:"gateway,omitempty" manifest:"bare"`
-	CPU             *UsageCheck           `json:"cpu,omitempty" manifest:"bare"`
-	Memory          *UsageCheck           `json:"memory,omitempty" manifest:"bare"`
+	Errors          *ErrorsCheck          `json:"errors,omitempty" manifest:"bare" check:"errors,builtin"`
+	Latency         *LatencyCheck         `json:"latency,omitempty" manifest:"bare" check:"latency,builtin"`
+	ClientErrors    *ClientErrorsCheck    `json:"clientErrors,omitempty" manifest:"bare" check:"client-errors,builtin"`
+	MissingRequests *MissingRequestsCheck `json:"missingRequests,omitempty" manifest:"bare" check:"missing-requests,builtin"`
+	Logs            *LogsCheck            `json:"logs,omitempty" manifest:"bare" check:"logs,builtin"`
+	Gateway         *GatewayCheck         `json:"gateway,omitempty" manifest:"bare" check:"gateway,builtin"`
+	CPU             *UsageCheck           `json:"cpu,omitempty" manifest:"bare" check:"cpu,builtin"`
+	Memory          *UsageCheck           `json:"memory,omitempty" manifest:"bare" check:"memory,builtin"`
 
-	PromQL *PromQLCheck `json:"promql,omitempty"`
-	HTTP   *HTTPCheck   `json:"http,omitempty"`
-	Job    *JobCheck    `json:"job,omitempty"`
-	Labels *LabelsCheck `json:"labels,omitempty"`
+	PromQL *PromQLCheck `json:"promql,omitempty" check:"promql"`
+	HTTP   *HTTPCheck   `json:"http,omitempty" check:"http"`
+	Job    *JobCheck    `json:"job,omitempty" check:"job"`
+	Labels *LabelsCheck `json:"labels,omitempty" check:"labels"`
 }
 
 // NoData says what it means when a check's source works, and has too little to judge by.
@@ -258,28 +259,47 @@ const (
 	CheckLabels CheckKind = "labels"
 )
 
+// A kindField is a field of Check with a tag such as `check:"http"` or `check:"logs,builtin"`. That tag is all that declares a kind.
+type kindField struct {
+	kind    CheckKind
+	builtIn bool
+	key     string // in a Rollout file
+	index   int
+}
+
+var kindFields = func() (fields []kindField) {
+	for field := range reflect.TypeFor[Check]().Fields() {
+		kind, builtIn := strings.CutSuffix(field.Tag.Get("check"), ",builtin")
+		key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		if kind != "" {
+			fields = append(fields, kindField{CheckKind(kind), builtIn, key, field.Index[0]})
+		}
+	}
+	return fields
+}()
+
 // BuiltIn reports whether checks of the kind are on without being listed.
 func (k CheckKind) BuiltIn() bool {
-	return !slices.Contains([]CheckKind{CheckPromQL, CheckHTTP, CheckJob, CheckLabels}, k)
+	return !slices.ContainsFunc(kindFields, func(field kindField) bool { return field.kind == k && !field.builtIn })
 }
 
 // Kind is empty unless exactly one is set.
-func (c Check) Kind() (kind CheckKind) {
-	for _, field := range []struct {
-		kind CheckKind
-		set  bool
-	}{
-		{CheckErrors, c.Errors != nil}, {CheckLatency, c.Latency != nil}, {CheckClientErrors, c.ClientErrors != nil},
-		{CheckMissingRequests, c.MissingRequests != nil}, {CheckLogs, c.Logs != nil}, {CheckGateway, c.Gateway != nil},
-		{CheckCPU, c.CPU != nil}, {CheckMemory, c.Memory != nil},
-		{CheckPromQL, c.PromQL != nil}, {CheckHTTP, c.HTTP != nil}, {CheckJob, c.Job != nil}, {CheckLabels, c.Labels != nil},
-	} {
-		switch {
-		case field.set && kind != "":
-			return ""
-		case field.set:
-			kind = field.kind
+func (c Check) Kind() CheckKind {
+	kind, _ := c.settings() //workflowcheck:ignore reflection only reads the fields
+	return kind
+}
+
+// settings returns the one field that is set, with its kind.
+func (c Check) settings() (kind CheckKind, settings any) {
+	check := reflect.ValueOf(c)
+	for _, field := range kindFields {
+		switch value := check.Field(field.index); {
+		case value.IsNil():
+		case kind != "":
+			return "", nil
+		default:
+			kind, settings = field.kind, value.Interface()
 		}
 	}
-	return kind
+	return kind, settings
 }

@@ -1,7 +1,6 @@
 package spec
 
 import (
-	"cmp"
 	"fmt"
 	"net/url"
 	"regexp"
@@ -38,10 +37,10 @@ func (r Judging) checkJudging(found *problems) {
 	}
 	for i, check := range r.Checks {
 		kind := check.Kind()
-		switch found.at("spec.checks.%d", i); {
+		found.at("spec.checks.%d", i)
+		switch {
 		case kind == "":
-			found.add("check %d needs exactly one of errors, latency, clientErrors, missingRequests, logs, gateway, cpu, memory, "+
-				"promql, http, job and labels, as in `- errors: {}`", i+1)
+			found.add("check %d needs exactly one of %s, as in `- errors: {}`", i+1, kindKeys())
 			continue
 		case slices.ContainsFunc(r.Checks[:i], func(other Check) bool { return other.Name == check.Name }):
 			found.add("two checks are named %s: give each its own name", check.Name)
@@ -60,60 +59,89 @@ func (r Judging) checkJudging(found *problems) {
 	}
 }
 
+func kindKeys() string {
+	var keys []string
+	for _, field := range kindFields {
+		keys = append(keys, field.key)
+	}
+	return strings.Join(keys[:len(keys)-1], ", ") + " and " + keys[len(keys)-1]
+}
+
+// problems includes those of the kind's settings, if their type has a validate method.
 func (c Check) problems() *problems {
 	found := &problems{}
 	found.unless(validCheckName.MatchString(c.Name), "a name has up to 40 lower-case letters, digits and '-'")
-	found.unless(slices.Contains([]NoData{NoDataInconclusive, NoDataPass, NoDataFail}, c.NoData), "noData is one of inconclusive, pass and fail")
-	found.unless(!c.Disabled || c.Kind().BuiltIn(), "only a built-in check can be disabled: leave this one out")
-	switch c.Kind() {
-	case CheckClientErrors:
-	case CheckMissingRequests:
-		limit := c.MissingRequests.Max
-		found.unless(limit == nil || *limit >= 1 && *limit < 100, "max must be from 1 % and below 100 %, such as 10%")
-	case CheckLogs:
-		for _, pattern := range c.Logs.Ignore {
-			found.unless(pattern != "" && isPattern(pattern), fmt.Sprintf("ignore: %q is not a regular expression: write one such as BrokenPipe", pattern))
-		}
-	case CheckGateway:
-		c.Gateway.check(found)
-	case CheckCPU, CheckMemory:
-		tolerance := cmp.Or(c.CPU, c.Memory).Tolerance
-		found.unless(tolerance == nil || *tolerance > 0, "the tolerance must be above 0 %, such as 50%")
-	case CheckErrors:
-		found.unless(c.Errors.Max == nil || *c.Errors.Max > 0 && *c.Errors.Max < 100, "the most errors must be above 0 % and below 100 %, such as 1%")
-	case CheckLatency:
-		found.unless(c.Latency.Max == nil || *c.Latency.Max > 0, "max must be above 0s, such as 500ms")
-		found.unless(c.Latency.Max != nil || c.Latency.Quantile == nil, "a quantile needs a max, such as 500ms")
-		found.unless(c.Latency.Quantile == nil || *c.Latency.Quantile > 0 && *c.Latency.Quantile < 1, "the quantile must be between 0 and 1, such as 0.99")
-	case CheckPromQL:
-		found.unless(strings.TrimSpace(c.PromQL.Query) != "", "it needs a query")
-		found.unless(c.PromQL.Min != nil || c.PromQL.Max != nil, "it needs a min, a max or both, or it could never fail")
-		found.unless(c.PromQL.Min == nil || c.PromQL.Max == nil || *c.PromQL.Min <= *c.PromQL.Max, "min is above max, so it could never pass")
-		if values := c.PromQL.Values; values != nil {
-			found.unless(values.Label != "" && len(values.Good)+len(values.Bad) > 0, "values needs a label, and its good or its bad values")
-		}
-		c.PromQL.check(found)
-	case CheckHTTP:
-		found.unless((c.HTTP.URL == "") != (c.HTTP.Path == ""), "give either a url, or a path on the canary's pods")
-		found.unless(c.HTTP.Path == "" || strings.HasPrefix(c.HTTP.Path, "/"), "the path must start with /")
-		found.unless(c.HTTP.URL == "" || urlProblem(variable.ReplaceAllString(c.HTTP.URL, "x")) == "", "the url must start with http:// or https://, and hold no password")
-		found.unless(isPort(c.HTTP.Port) && (c.HTTP.Port == 0 || c.HTTP.URL == ""), "port is from 1 to 65535, and only for a path")
-		found.unless(c.HTTP.Status == 0 || c.HTTP.Status >= 100 && c.HTTP.Status < 600, "status must be an HTTP status, such as 200")
-		c.HTTP.check(found)
-	case CheckJob:
-		found.unless((c.Job.Image == "" && len(c.Job.Command) == 0) == (c.Job.Pod != nil), "give either an image and its command, or a whole pod")
-		found.unless(*c.Job.Timeout > 0, "the timeout must be above 0s, such as 5m")
-	case CheckLabels:
-		found.unless(strings.TrimSpace(c.Labels.Pods+c.Labels.Deployment) != "", "give a selector for pods, deployment or both, such as alert=firing")
-		for _, selector := range []string{c.Labels.Pods, c.Labels.Deployment} {
-			_, err := labels.Parse(selector) //workflowcheck:ignore it only parses
-			found.unless(err == nil, fmt.Sprintf("%q is not a label selector: write it as for kubectl -l", selector))
-		}
+	found.unless(c.NoData == NoDataInconclusive || c.NoData == NoDataPass || c.NoData == NoDataFail,
+		"noData is one of inconclusive, pass and fail")
+	kind, settings := c.settings() //workflowcheck:ignore reflection only reads the fields
+	found.unless(!c.Disabled || kind.BuiltIn(), "only a built-in check can be disabled: leave this one out")
+	if settings, ok := settings.(interface{ validate(*problems) }); ok {
+		settings.validate(found)
 	}
 	return found
 }
 
+func (e ErrorsCheck) validate(found *problems) {
+	found.unless(e.Max == nil || *e.Max > 0 && *e.Max < 100, "the most errors must be above 0 % and below 100 %, such as 1%")
+}
+
+func (l LatencyCheck) validate(found *problems) {
+	found.unless(l.Max == nil || *l.Max > 0, "max must be above 0s, such as 500ms")
+	found.unless(l.Max != nil || l.Quantile == nil, "a quantile needs a max, such as 500ms")
+	found.unless(l.Quantile == nil || *l.Quantile > 0 && *l.Quantile < 1, "the quantile must be between 0 and 1, such as 0.99")
+}
+
+func (m MissingRequestsCheck) validate(found *problems) {
+	found.unless(m.Max == nil || *m.Max >= 1 && *m.Max < 100, "max must be from 1 % and below 100 %, such as 10%")
+}
+
+func (l LogsCheck) validate(found *problems) {
+	for _, text := range l.Ignore {
+		found.unless(text != "" && isPattern(text), fmt.Sprintf("ignore: %q is not a regular expression: write one such as BrokenPipe", text))
+	}
+}
+
+func (u UsageCheck) validate(found *problems) {
+	found.unless(u.Tolerance == nil || *u.Tolerance > 0, "the tolerance must be above 0 %, such as 50%")
+}
+
+func (p PromQLCheck) validate(found *problems) {
+	found.unless(strings.TrimSpace(p.Query) != "", "it needs a query")
+	found.unless(p.Min != nil || p.Max != nil, "it needs a min, a max or both, or it could never fail")
+	found.unless(p.Min == nil || p.Max == nil || *p.Min <= *p.Max, "min is above max, so it could never pass")
+	if values := p.Values; values != nil {
+		found.unless(values.Label != "" && len(values.Good)+len(values.Bad) > 0, "values needs a label, and its good or its bad values")
+	}
+	p.check(found)
+}
+
+func (h HTTPCheck) validate(found *problems) {
+	found.unless((h.URL == "") != (h.Path == ""), "give either a url, or a path on the canary's pods")
+	found.unless(h.Path == "" || strings.HasPrefix(h.Path, "/"), "the path must start with /")
+	found.unless(h.URL == "" || urlProblem(variable.ReplaceAllString(h.URL, "x")) == "",
+		"the url must start with http:// or https://, and hold no password")
+	found.unless(isPort(h.Port) && (h.Port == 0 || h.URL == ""), "port is from 1 to 65535, and only for a path")
+	found.unless(h.Status == 0 || h.Status >= 100 && h.Status < 600, "status must be an HTTP status, such as 200")
+	h.check(found)
+}
+
+func (j JobCheck) validate(found *problems) {
+	found.unless((j.Image == "" && len(j.Command) == 0) == (j.Pod != nil), "give either an image and its command, or a whole pod")
+	found.unless(*j.Timeout > 0, "the timeout must be above 0s, such as 5m")
+}
+
+func (l LabelsCheck) validate(found *problems) {
+	found.unless(strings.TrimSpace(l.Pods+l.Deployment) != "", "give a selector for pods, deployment or both, such as alert=firing")
+	for _, selector := range []string{l.Pods, l.Deployment} {
+		_, err := labels.Parse(selector) //workflowcheck:ignore it only parses
+		found.unless(err == nil, fmt.Sprintf("%q is not a label selector: write it as for kubectl -l", selector))
+	}
+}
+
 var variable = regexp.MustCompile(`{{.*?}}`)
+
+// isName accepts an empty name, since each is optional.
+func isName(name string) bool { return name == "" || validMetricName.MatchString(name) }
 
 func isPort(port int32) bool { return port >= 0 && port <= 65535 }
 
@@ -127,20 +155,21 @@ func isPattern(text string) bool {
 	return err == nil
 }
 
-func (g GatewayCheck) check(found *problems) {
+func (g GatewayCheck) validate(found *problems) {
 	if g == (GatewayCheck{}) {
 		return
 	}
-	found.unless(g.Requests != "" && g.Label != "" && g.Canary != "" && g.Stable != "", "give all of requests, label, canary and stable, or none")
+	found.unless(g.Requests != "" && g.Label != "" && g.Canary != "" && g.Stable != "",
+		"give all of requests, label, canary and stable, or none")
 	for _, name := range []string{g.Requests, g.Durations, g.Label} {
-		found.unless(name == "" || validMetricName.MatchString(name), fmt.Sprintf("%q is not a name: give it without labels or braces", name))
+		found.unless(isName(name), fmt.Sprintf("%q is not a name: give it without labels or braces", name))
 	}
 	found.unless(isPattern(g.Canary) && isPattern(g.Stable), "canary and stable must be regular expressions, such as shop-canary and shop")
 }
 
 func (m Metrics) check(found *problems) {
 	for _, name := range []string{m.Requests, m.ErrorLabel, m.Durations} {
-		found.unless(name == "" || validMetricName.MatchString(name), fmt.Sprintf("metrics: %q is not a name: give it without labels or braces", name))
+		found.unless(isName(name), fmt.Sprintf("metrics: %q is not a name: give it without labels or braces", name))
 	}
 	for _, label := range sortedKeys(m.Labels) {
 		found.unless(validMetricName.MatchString(label), fmt.Sprintf("metrics.labels: %q is not a label's name", label))
@@ -148,7 +177,8 @@ func (m Metrics) check(found *problems) {
 	}
 	found.unless(m.Unit == "" || m.Unit.PerSecond() > 0, "metrics.unit is one of seconds, milliseconds, microseconds and nanoseconds")
 	found.unless(isPattern(m.ErrorValues), "metrics.errorValues is not a regular expression: write one such as 5..|timeout")
-	found.unless(m.Requests != "" || m.ErrorLabel+m.ErrorValues == "", "metrics.requests must name the request counter, if errorLabel or errorValues is given")
+	found.unless(m.Requests != "" || m.ErrorLabel+m.ErrorValues == "",
+		"metrics.requests must name the request counter, if errorLabel or errorValues is given")
 	found.unless(isPort(m.Port), "metrics.port must be from 1 to 65535")
 	found.unless(m.Path == "" || strings.HasPrefix(m.Path, "/"), "metrics.path must start with /")
 }
@@ -171,10 +201,11 @@ func (p *Prometheus) check(found *problems) {
 	}
 	found.unless(p.BearerToken == nil || p.BasicAuth == nil, "prometheus has both bearerToken and basicAuth: keep one")
 	for _, secret := range p.Secrets() {
-		found.unless((secret.File == "") != (secret.Env == ""), "a secret under prometheus needs either a file or an env, as in `bearerToken: {env: TOKEN}`")
+		found.unless((secret.File == "") != (secret.Env == ""),
+			"a secret under prometheus needs either a file or an env, as in `bearerToken: {env: TOKEN}`")
 	}
 	for _, label := range []string{p.PodLabel, p.NamespaceLabel} {
-		found.unless(label == "" || validMetricName.MatchString(label), fmt.Sprintf("prometheus: %q is not a label's name", label))
+		found.unless(isName(label), fmt.Sprintf("prometheus: %q is not a label's name", label))
 	}
 }
 

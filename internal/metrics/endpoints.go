@@ -19,22 +19,6 @@ import (
 	"github.com/serin-rollouts/serin/internal/template"
 )
 
-// The pages of the common libraries, on the application's ports.
-var (
-	usualPaths = []string{"/metrics", "/actuator/prometheus"}
-	rarerPaths = []string{"/q/metrics", "/stats/prometheus", "/prometheus"}
-)
-
-// libraryEndpoints are on ports of their own, which pods seldom declare.
-var libraryEndpoints = []kube.Endpoint{
-	{Port: 9464, Path: "/metrics"},           // OpenTelemetry
-	{Port: 9394, Path: "/metrics"},           // yabeda
-	{Port: 9000, Path: "/q/metrics"},         // Quarkus's management interface
-	{Port: 2019, Path: "/metrics"},           // Caddy
-	{Port: 9901, Path: "/stats/prometheus"},  // Envoy
-	{Port: 15020, Path: "/stats/prometheus"}, // Istio
-}
-
 // DeclaredPorts are the pod's TCP ports.
 func DeclaredPorts(pod *corev1.Pod) (ports []corev1.ContainerPort) {
 	for _, container := range template.Containers(&pod.Spec) {

@@ -290,14 +290,9 @@ func (r recogniser) durationsOf(counter string) (best string) {
 
 // addCompanions adds the metrics that show what the counter misses.
 func (r recogniser) addCompanions(family *Family) {
-	switch family.Requests {
-	case "http_server_requests_total": // Rack's, which has no series of it until one is raised
-		family.Exceptions = "http_server_exceptions_total"
-	case "grpc_server_handled_total":
-		family.Started = "grpc_server_started_total"
-	case "response_total":
-		family.Started = "request_total"
-	case "caddy_http_request_duration_seconds_count":
+	known := libraryOf(family.Requests) // these have no series until their first event, so the page may not show them
+	family.Exceptions, family.Started = known.exceptions, known.started
+	if known.perHandler {
 		family.Only = append(family.Only, r.outermostHandler(family.Requests)...)
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.metrics)) {

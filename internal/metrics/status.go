@@ -183,9 +183,7 @@ func (s status) addSecondOpinions(family *Family, labels map[model.LabelName][]s
 			family.ClientErrors = append(family.ClientErrors, Match{label, grpcStatuses.clientErrors})
 		}
 	}
-	if family.Requests == "response_total" { // Linkerd's, for a stream that broke after its status was sent
-		family.Errors = append(family.Errors, Match{"error", ".+"})
-	}
+	family.Errors = append(family.Errors, libraryOf(family.Requests).errors...)
 	if len(labels["classification"]) > 0 && len(labels["grpc_status"]) == 0 {
 		family.Errors = append(family.Errors, Match{"classification", "failure"})
 	}
