@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -17,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/api"
 	promv1 "github.com/prometheus/client_golang/api/prometheus/v1"
 	"github.com/prometheus/common/model"
+	"k8s.io/client-go/util/cert"
 
 	"github.com/serin-rollouts/serin/internal/kube"
 	"github.com/serin-rollouts/serin/spec"
@@ -51,16 +51,15 @@ func Connect(client *kube.Client, direct *http.Transport, namespace string, conf
 		if err != nil {
 			return nil, err
 		}
-		p.direct.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
-		if !p.direct.TLSClientConfig.RootCAs.AppendCertsFromPEM([]byte(certificates)) {
-			return nil, errors.New("prometheus.ca has no certificate: give one in PEM")
+		pool, err := cert.NewPoolFromBytes([]byte(certificates))
+		if err != nil {
+			return nil, fmt.Errorf("prometheus.ca has no certificate: give one in PEM (%w)", err)
 		}
+		p.direct.TLSClientConfig = &tls.Config{RootCAs: pool}
 	}
 	// A redirect would take the secrets to another address.
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	apiClient, err := api.NewClient(
-		api.Config{Address: config.URL, Client: &http.Client{Transport: roundTripper(p.send), CheckRedirect: stay}},
-	)
+	apiClient, err := api.NewClient(api.Config{Address: config.URL, Client: &http.Client{Transport: roundTripper(p.send), CheckRedirect: stay}})
 	p.api = promv1.NewAPI(storeClient{apiClient, p})
 	return p, err
 }

@@ -22,6 +22,8 @@ const shortestBackOff, longestBackOff = time.Second, time.Minute
 var (
 	errThrottled = errors.New("it answered 429 Too Many Requests, so Serin asks less often")
 	errPartial   = errors.New("its answer is partial")
+	// errNotImplemented is the API client's own error for a 501, which only its text would tell from other server errors.
+	errNotImplemented = &promv1.Error{Type: promv1.ErrServer, Msg: "server error: 501"}
 )
 
 // storeClient handles what stores other than Prometheus itself need, and the API's client does not pass on.
@@ -48,6 +50,9 @@ func (c storeClient) Do(ctx context.Context, request *http.Request) (*http.Respo
 	if c.store.throttle.note(response) {
 		return response, body, errThrottled
 	}
+	if response.StatusCode == http.StatusNotImplemented {
+		return response, body, errNotImplemented
+	}
 	var answer struct {
 		IsPartial bool `json:"isPartial"` // a cluster of VictoriaMetrics
 	}
@@ -70,7 +75,7 @@ func incomplete(warnings promv1.Warnings) error {
 // isRefusal tells a store that does not do what it was asked from one that is failing.
 func isRefusal(err error) bool {
 	answer, answered := errors.AsType[*promv1.Error](err)
-	return answered && (answer.Type != promv1.ErrServer || strings.HasSuffix(answer.Msg, strconv.Itoa(http.StatusNotImplemented)))
+	return answered && (answer.Type != promv1.ErrServer || errors.Is(err, errNotImplemented))
 }
 
 // A throttle holds back all checks that share a store.
