@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"net/http"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/prometheus/client_golang/api"
 	promv1 "github.com/prometheus/client_golang/api/prometheus/v1"
+	promconfig "github.com/prometheus/common/config"
 	"github.com/prometheus/common/model"
 	"k8s.io/client-go/util/cert"
 
@@ -57,9 +57,16 @@ func Connect(client *kube.Client, direct *http.Transport, namespace string, conf
 		}
 		p.direct.TLSClientConfig = &tls.Config{RootCAs: pool}
 	}
+	var transport http.RoundTripper = roundTripper(p.send)
+	if token := config.BearerToken; token != nil {
+		transport = promconfig.NewAuthorizationCredentialsRoundTripper("Bearer", secretReader{secrets, *token}, transport)
+	} else if basic := config.BasicAuth; basic != nil {
+		username := promconfig.NewInlineSecret(basic.Username)
+		transport = promconfig.NewBasicAuthRoundTripper(username, secretReader{secrets, basic.Password}, transport)
+	}
 	// A redirect would take the secrets to another address.
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	apiClient, err := api.NewClient(api.Config{Address: config.URL, Client: &http.Client{Transport: roundTripper(p.send), CheckRedirect: stay}})
+	apiClient, err := api.NewClient(api.Config{Address: config.URL, Client: &http.Client{Transport: transport, CheckRedirect: stay}})
 	p.api = promv1.NewAPI(storeClient{apiClient, p})
 	return p, err
 }
@@ -71,12 +78,19 @@ type roundTripper func(*http.Request) (*http.Response, error)
 
 func (r roundTripper) RoundTrip(request *http.Request) (*http.Response, error) { return r(request) }
 
-func (p *Prometheus) send(request *http.Request) (response *http.Response, err error) {
+// send sets the headers itself, since the library would read their files without asking Secrets.
+func (p *Prometheus) send(request *http.Request) (*http.Response, error) {
 	request = request.Clone(request.Context())
-	if err := p.authorize(request.Header); err != nil {
-		return nil, err
+	for name, secret := range p.config.Headers {
+		value, err := secretReader{p.secrets, secret}.Fetch(request.Context())
+		if err != nil {
+			return nil, err
+		}
+		if !strings.EqualFold(name, "Authorization") || request.Header.Get(name) == "" { // a token or a password comes first
+			request.Header.Set(name, value)
+		}
 	}
-	response, err = p.transport.RoundTrip(request)
+	response, err := p.transport.RoundTrip(request)
 	if throttled, isThrottled := errors.AsType[*kube.ThrottledError](err); isThrottled { // whoever said so, Serin asks less often
 		return throttled.Response, nil
 	}
@@ -86,24 +100,25 @@ func (p *Prometheus) send(request *http.Request) (response *http.Response, err e
 	return response, err
 }
 
-// authorize reads the secrets for each request, since tokens in files are rotated.
-func (p *Prometheus) authorize(header http.Header) (failure error) {
-	read := func(secret spec.Secret) string {
-		value, err := p.secrets(secret)
-		failure = errors.Join(failure, err)
-		return strings.TrimSpace(value)
-	}
-	for name, secret := range p.config.Headers {
-		header.Set(name, read(secret))
-	}
-	if token := p.config.BearerToken; token != nil {
-		header.Set("Authorization", "Bearer "+read(*token))
-	}
-	if basic := p.config.BasicAuth; basic != nil {
-		header.Set("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(basic.Username+":"+read(basic.Password))))
-	}
-	return failure
+// A secretReader asks Secrets at each request, since tokens in files are rotated and a shared worker allows only some.
+type secretReader struct {
+	secrets Secrets
+	secret  spec.Secret
 }
+
+func (s secretReader) Description() string { return s.secret.File + s.secret.Env }
+func (secretReader) Immutable() bool       { return false }
+
+func (s secretReader) Fetch(context.Context) (string, error) {
+	value, err := s.secrets(s.secret)
+	if err != nil {
+		return "", secretError{err}
+	}
+	return strings.TrimSpace(value), nil
+}
+
+// A secretError already names the secret, so it is shown without the words that the library puts before it.
+type secretError struct{ error }
 
 // Try sends a first query, and waits a little for a store that is throttling.
 func (p *Prometheus) Try(ctx context.Context) (err error) {
@@ -158,6 +173,9 @@ func (p *Prometheus) ask(ctx context.Context, query string) (model.Value, error)
 func (p *Prometheus) explain(err error) error {
 	if sent, ok := errors.AsType[*url.Error](err); ok {
 		err = sent.Err // without the URL, which is named below
+	}
+	if unread, ok := errors.AsType[secretError](err); ok {
+		err = unread.error
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = fmt.Errorf("no answer within %s", queryTimeout)
