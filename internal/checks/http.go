@@ -26,7 +26,7 @@ const (
 func planHTTP(ctx context.Context, p *Planner, check *Check) {
 	if check.HTTP.URL != "" {
 		if _, err := p.address(*check.HTTP, p.Variables); err != nil {
-			p.refuse("check %s: %v", check.Name, err)
+			p.refuseInvalid("check %s: %v", check.Name, err)
 		}
 		return
 	}
@@ -34,7 +34,7 @@ func planHTTP(ctx context.Context, p *Planner, check *Check) {
 	firstPort := append(declared, corev1.ContainerPort{})[0].ContainerPort
 	check.Endpoint = kube.Endpoint{Path: check.HTTP.Path, Port: cmp.Or(check.HTTP.Port, firstPort)}
 	if check.Endpoint.Port == 0 {
-		p.refuse("check %s: the pods declare no port: give it one", check.Name)
+		p.refuseInvalid("check %s: the pods declare no port: give it one", check.Name)
 	}
 	if check.Endpoint.Port == 0 || len(p.Serving) == 0 {
 		return

@@ -29,6 +29,8 @@ type kind struct {
 	canScale func(spec.Check) bool
 	// isWitness is set if a listed check tells how the canary answers, so that the rollout needs no other witness.
 	isWitness bool
+	// alwaysHasData is set if the check cannot have too little data, so that its noData has no effect.
+	alwaysHasData bool
 	// inWorkflow is set if the workflow runs the check, and the Runner does not.
 	inWorkflow bool
 }
@@ -50,8 +52,8 @@ func init() {
 		{name: spec.CheckMemory}, // planUsage plans both
 		{name: spec.CheckPromQL, plan: planPromQL, open: openPromQL, canScale: promQLCanScale, isWitness: true},
 		{name: spec.CheckHTTP, plan: planHTTP, open: openHTTP, canScale: httpCanScale, isWitness: true},
-		{name: spec.CheckJob, inWorkflow: true, isWitness: true},
-		{name: spec.CheckLabels, plan: planLabels, judgeView: judgeLabels, canScale: labelsCanScale},
+		{name: spec.CheckJob, inWorkflow: true, isWitness: true, alwaysHasData: true},
+		{name: spec.CheckLabels, plan: planLabels, judgeView: judgeLabels, canScale: labelsCanScale, alwaysHasData: true},
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 func planLabels(_ context.Context, p *Planner, check *Check) {
 	pod := &corev1.Pod{ObjectMeta: p.Canary.Spec.Template.ObjectMeta}
 	if labelled(*check.Labels, View{Deployment: p.Canary, Canary: []*corev1.Pod{pod}}) != "" {
-		p.refuse("check %s matches the canary as it is made, so it could never pass: "+
+		p.refuseInvalid("check %s matches the canary as it is made, so it could never pass: "+
 			"select a label that is added when something is wrong", check.Name)
 	}
 }

@@ -31,7 +31,7 @@ func planLatency(p *Planner, check builtIn, family metrics.Family, bounds []floa
 func limitLatency(p *Planner, check spec.LatencyCheck, bounds []float64) {
 	i := slices.IndexFunc(bounds, func(bound float64) bool { return asDuration(bound) >= *check.Max })
 	if i < 0 {
-		p.refuse("stable's histogram has no bucket at or above %s, so that latency limit could never fail: lower it, or add a bucket",
+		p.refuseInvalid("stable's histogram has no bucket at or above %s, so that latency limit could never fail: lower it, or add a bucket",
 			*check.Max)
 		return
 	}

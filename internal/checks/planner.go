@@ -80,6 +80,9 @@ func (p *Planner) planListed(ctx context.Context) {
 		}
 		names = append(names, check.Name)
 		planned, kind := Check{Check: check}, kindOf(check)
+		if kind.alwaysHasData && check.NoData != spec.NoDataInconclusive {
+			p.warn("check %s: noData has no effect on a %s check, which never has too little data: leave it out", check.Name, kind.name)
+		}
 		if kind.plan != nil {
 			kind.plan(ctx, p, &planned)
 		}
@@ -97,6 +100,20 @@ type findings struct {
 	Notes, Warnings, Problems []string
 	// NoWitness is set if one of the problems is that no witness was found. It says why each is missing, and how to add it.
 	NoWitness []string
+	// invalid counts the problems that are mistakes in a check itself.
+	invalid int
+}
+
+// Cause is that of the refusal, if there are Problems.
+func (f *findings) Cause() spec.Cause {
+	switch {
+	case f.NoWitness != nil:
+		return spec.CauseNoWitness
+	case f.invalid == len(f.Problems):
+		return spec.CauseInvalid
+	default:
+		return spec.CauseSourceError
+	}
 }
 
 func (f *findings) note(format string, args ...any) {
@@ -107,6 +124,13 @@ func (f *findings) warn(format string, args ...any) {
 	f.Warnings = append(f.Warnings, fmt.Sprintf(format, args...))
 }
 
+// refuse is for a source that is missing or fails.
 func (f *findings) refuse(format string, args ...any) {
 	f.Problems = append(f.Problems, fmt.Sprintf(format, args...))
+}
+
+// refuseInvalid is for a check that cannot work as it is written, however well its source does.
+func (f *findings) refuseInvalid(format string, args ...any) {
+	f.invalid++
+	f.refuse(format, args...)
 }

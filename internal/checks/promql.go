@@ -25,7 +25,7 @@ const (
 func planPromQL(ctx context.Context, p *Planner, check *Check) {
 	query, err := p.Variables.with(metrics.Pods{Canary: p.Serving, Stable: p.Serving}).fill(check.PromQL.Query)
 	if err != nil {
-		p.refuse("check %s: %v", check.Name, err)
+		p.refuseInvalid("check %s: %v", check.Name, err)
 		return
 	}
 	checkWarmup(p, *check)
@@ -53,7 +53,7 @@ func checkWarmup(p *Planner, check Check) {
 	}
 	warmup, hold, timeout := *p.Request.Warmup, *p.Request.Steps[0].Hold, *p.Request.EvidenceTimeout
 	if warmup >= hold+timeout {
-		p.refuse("check %s is first asked after --warmup %s, and step 1 gives up after its hold of %s and --evidence-timeout %s: "+
+		p.refuseInvalid("check %s is first asked after --warmup %s, and step 1 gives up after its hold of %s and --evidence-timeout %s: "+
 			"shorten the warm-up, or lengthen one of those", check.Name, warmup, hold, timeout)
 	}
 }

@@ -1,0 +1,55 @@
+package checks
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	appsv1 "k8s.io/api/apps/v1"
+
+	"github.com/serin-rollouts/serin/internal/fixture"
+	"github.com/serin-rollouts/serin/spec"
+)
+
+// planned plans for a Deployment with no ready pod, so that no source is asked.
+func planned(t *testing.T, checks string) *Planner {
+	t.Helper()
+	planner := &Planner{
+		Request: fixture.Parse[spec.Request](t, "{checks: "+checks+"}").WithDefaults(),
+		Canary:  fixture.Parse[*appsv1.Deployment](t, "{spec: {template: {metadata: {labels: {app: shop}}}}}"),
+	}
+	planner.Plan(t.Context())
+	return planner
+}
+
+func TestPlanWarnsOfNoDataWhereItHasNoEffect(t *testing.T) {
+	for checks, warnings := range map[string]int{
+		"[{job: {image: tests}, noData: pass}]":          1,
+		"[{labels: {pods: alert=firing}, noData: fail}]": 1,
+		"[{job: {image: tests}}, {labels: {pods: a=b}}]": 0,
+		"[{http: {path: /, port: 80}, noData: fail}]":    0,
+	} {
+		planner := planned(t, checks)
+
+		assert.Empty(t, planner.Problems, checks)
+		assert.Len(t, planner.Warnings, warnings, checks)
+		for _, warning := range planner.Warnings {
+			assert.Contains(t, warning, "noData has no effect")
+		}
+	}
+}
+
+func TestMistakeInACheckIsNoErrorOfItsSource(t *testing.T) {
+	for checks, cause := range map[string]spec.Cause{
+		"[{labels: {pods: app=shop}}]":                 spec.CauseInvalid,
+		"[{http: {path: /}}]":                          spec.CauseInvalid,
+		"[{http: {url: 'http://{{.Typo}}'}}]":          spec.CauseInvalid,
+		"[{promql: {query: 'up{{.Typo}}', max: 1}}]":   spec.CauseInvalid,
+		"[{errors: {}}]":                               spec.CauseSourceError,
+		"[{errors: {}}, {labels: {pods: 'app=shop'}}]": spec.CauseSourceError,
+	} {
+		planner := planned(t, checks)
+
+		assert.NotEmpty(t, planner.Problems, checks)
+		assert.Equal(t, cause, planner.Cause(), checks)
+	}
+}
