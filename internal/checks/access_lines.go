@@ -11,17 +11,17 @@ import (
 )
 
 const (
-	// samplesKept is longer than the judge remembers a pod, so that one that comes back never seems to have counted down.
+	// samplesKept is longer than the judge remembers a pod, so that the counters of a pod that comes back never seem to fall.
 	samplesKept  = 5 * time.Minute
 	failuresKept = 20
 )
 
-// countRequests gives the judge the access lines as if they were the pods' counters.
+// countRequests adds up each pod's access lines, and gives the totals to the judge as if they were the pod's counters.
 func (l logsReader) countRequests(at time.Time, split judge.Split, pods metrics.Pods, batches []podlogs.Batch) {
 	memory, read := l.memory(), judge.Reading{At: at, Split: split}
 	for _, sample := range pods.Samples() {
 		own := ofPod(batches, sample.Pod)
-		i := slices.IndexFunc(own, func(batch podlogs.Batch) bool { return batch.Cursor.Container == l.plan.Logs.Access })
+		i := slices.IndexFunc(own, func(batch podlogs.Batch) bool { return batch.Cursor.Container == l.plan.Logs.AccessContainer })
 		if i < 0 || own[i].Err != nil {
 			continue
 		}
@@ -31,7 +31,7 @@ func (l logsReader) countRequests(at time.Time, split judge.Split, pods metrics.
 	if memory.Sampled {
 		read.Split = judge.Split{}
 	}
-	if c := l.counted(FromLogs); len(read.Samples) > 0 {
+	if c := l.statsOf(FromLogs); len(read.Samples) > 0 {
 		c.Observe(c.rules, read)
 	}
 }
@@ -48,7 +48,7 @@ func (m *logsMemory) add(sample judge.Sample, batch podlogs.Batch, at time.Time)
 	m.Samples[i] = sample
 	if sample.Canary {
 		for _, failure := range batch.Failures {
-			failure.Route = words.Line(failure.Route, longestRoute)
+			failure.Route = words.Line(failure.Route, maxRoute)
 			m.Failures = podlogs.AddFailure(m.Failures, failure)
 		}
 		m.Failures = largest(m.Failures, failuresKept)

@@ -6,24 +6,25 @@ import (
 	"github.com/serin-rollouts/serin/internal/judge"
 )
 
-func describeShareOf4xx(c counted, sides judge.Sides) string {
-	return measure{Comparison: &c.ClientErrors.All, counted: c, bad: "client errors"}.describe(sides)
+func describeShareOf4xx(c requestStats, sides judge.Sides) string {
+	return badShare{Comparison: &c.ClientErrors.All, stats: c, bad: "client errors"}.describe(sides)
 }
 
-func describeClientErrors(c counted) string {
+func describeClientErrors(c requestStats) string {
 	return describeShareOf4xx(c, c.ClientErrors.Stretch.Sides)
 }
 
-// scannersStatuses are what a scanner gets. Others may come on top too, as when a canary refuses requests and its clients try again.
-var scannersStatuses = []string{"404", "400", "405", "4xx", "4XX", "4"}
+// scannerStatuses are what a vulnerability scanner gets. Other 4xx, such as a 401, may be the canary's fault however they add up.
+var scannerStatuses = []string{"404", "400", "405", "4xx", "4XX", "4"}
 
-// weighClientErrors needs no proof. Its doubt holds back only the promotion, since more pods and requests are what settles it.
-func weighClientErrors(c counted, r result) {
+// judgeClientErrors needs no proof. A doubt holds back only the promotion, since later steps bring the requests that can settle it.
+func judgeClientErrors(c requestStats, r result) {
 	found := &c.ClientErrors
 	showTotals(r, found.All.Total)
-	isScanned := len(c.failures) > 0 && slices.Contains(scannersStatuses, c.failures[0].Status)
+	isScanned := len(c.failures) > 0 && slices.Contains(scannerStatuses, c.failures[0].Status)
 	inDoubt := found.Doubtful() || found.OfOneClient() && !found.OfOnePod() && !isScanned
-	switch numbers := describeShareOf4xx(c, found.All.Total); {
+	numbers := describeShareOf4xx(c, found.All.Total)
+	switch {
 	case found.Harmful:
 		r.fail(describeClientErrors(c) + c.describeFailures(true))
 	case inDoubt && (c.goal.Last || c.goal.Skipping):

@@ -25,7 +25,7 @@ func TestOnlyAScannersStatusesAreExcusedOnASinglePod(t *testing.T) {
 	for status, excused := range map[string]bool{"404": true, "401": false} {
 		r, state := result{status: &spec.CheckStatus{}, failures: new(int32), memory: &Memory{}}, &State{}
 		failures := []spec.FailedRequests{{Status: status}}
-		weighClientErrors(counted{Traffic: traffic, env: &env{goal: Goal{Last: true}, state: state}, failures: failures}, r)
+		judgeClientErrors(requestStats{Traffic: traffic, env: &env{goal: Goal{Last: true}, state: state}, failures: failures}, r)
 		assert.Equal(t, excused, r.status.State == spec.CheckPassing, status)
 		assert.Equal(t, excused, len(state.Warnings) > 0, status)
 		assert.Equal(t, !excused, r.memory.InDoubt, status)

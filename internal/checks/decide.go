@@ -10,8 +10,8 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// longestBlind is how long a source may fail without a break, unless the evidence timeout is shorter.
-const longestBlind = 2 * time.Minute
+// maxOutage is how long a source may keep failing, unless the evidence timeout is shorter.
+const maxOutage = 2 * time.Minute
 
 // Goal is what the workflow wants of the checks now.
 type Goal struct {
@@ -20,37 +20,35 @@ type Goal struct {
 	// Last is set for the step that must prove the canary, and LastHold is that step's hold.
 	Last     bool          `json:"last,omitempty"`
 	LastHold spec.Duration `json:"lastHold,omitempty"`
-	// Due is when to report that the step may end. If it is zero, the checks only watch.
+	// Due is when the step's hold ends. From then on the runner may report that the step is done. If it is zero, the checks only watch.
 	Due time.Time `json:"due,omitzero"`
 	// NoUserTraffic is set for a step that sends the canary no user's request, so that the checks which count requests wait for none.
 	NoUserTraffic bool `json:"dark,omitempty"`
-	// Round goes up when the weights have been wrong. What the step has measured is then dropped.
+	// Round goes up when the route has had the wrong weights. What the step has measured is then dropped.
 	Round int `json:"round,omitempty"`
-	// Skipping is set when someone has promoted by hand. No proof is needed then, and a doubt still holds.
+	// Skipping is set when someone has promoted by hand. No proof is needed then, but a doubt still holds the promotion back.
 	Skipping bool `json:"skipping,omitempty"`
-	// Promoting needs no more evidence, so a failing source is no reason to turn back.
+	// Promoting is set once stable is being updated. No more evidence is needed then, so a failing source ends nothing.
 	Promoting bool `json:"promoting,omitempty"`
 }
 
-// decide reports whether the runner's work is over, for better or worse.
+// decide reports whether the runner is done: it has a verdict, or every check lets the step end.
 func (r *Runner) decide(now time.Time, elapsed time.Duration) bool {
-	if r.state.Verdict = cmp.Or(r.failure(), r.blindness(elapsed)); r.state.Verdict != nil {
+	r.state.Verdict = cmp.Or(r.failure(), r.sourceOutage(elapsed))
+	if r.state.Verdict != nil {
 		return true
 	}
 	if r.goal.Due.IsZero() || now.Before(r.goal.Due) {
 		return false
 	}
 	r.state.Waited += min(elapsed, now.Sub(r.goal.Due))
-	met := true
-	for place := range r.plan.Checks {
-		if r.clear(place) {
-			continue
-		}
-		if met, r.state.Verdict = false, r.giveUpOn(place); r.state.Verdict != nil {
-			return true
+	done := true
+	for index := range r.plan.Checks {
+		if !r.letsStepEnd(index) {
+			done, r.state.Verdict = false, cmp.Or(r.state.Verdict, r.giveUpOn(index))
 		}
 	}
-	return met
+	return done || r.state.Verdict != nil
 }
 
 func (r *Runner) failure() *verdict.Verdict {
@@ -69,92 +67,89 @@ func verdictOf(status spec.CheckStatus) *verdict.Verdict {
 		failure.Reason = "check " + status.Name + ": " + failure.Reason
 	}
 	if status.Query != "" {
-		failure.Details = []string{words.Line(status.Query, longestMessage)}
+		failure.Details = []string{words.Line(status.Query, maxMessage)}
 	}
 	return failure
 }
 
-func (r *Runner) blindness(elapsed time.Duration) *verdict.Verdict {
-	for place, check := range r.plan.Checks {
-		if r.state.Checks[place].State != spec.CheckSourceError {
+func (r *Runner) sourceOutage(elapsed time.Duration) *verdict.Verdict {
+	for index, check := range r.plan.Checks {
+		if r.state.Checks[index].State != spec.CheckSourceError {
 			continue
 		}
-		r.state.FailingFor[place] += elapsed
-		tooLong := r.state.FailingFor[place] > min(longestBlind, time.Duration(r.plan.EvidenceTimeout))
-		if tooLong && !check.Advisory && !r.goal.Promoting && !r.scalesRegardless(check) {
-			return r.sourceError(place)
+		r.state.FailingFor[index] += elapsed
+		tooLong := r.state.FailingFor[index] > min(maxOutage, time.Duration(r.plan.EvidenceTimeout))
+		if tooLong && !check.Advisory && !r.goal.Promoting && !r.stopsOnlyOnHarm(check) {
+			return r.sourceError(index)
 		}
 	}
 	return nil
 }
 
-// scalesRegardless reports a check that only harm may stop. Pods that are needed must not be taken away for a source that is down.
-func (r *Runner) scalesRegardless(check Check) bool { return r.plan.Scaling && check.BestEffort }
+// stopsOnlyOnHarm reports whether only harm may make the check stop a scaling. A failing source must not take needed pods away.
+func (r *Runner) stopsOnlyOnHarm(check Check) bool { return r.plan.Scaling && check.BestEffort }
 
-func (r *Runner) sourceError(place int) *verdict.Verdict {
+func (r *Runner) sourceError(index int) *verdict.Verdict {
 	return verdict.New(spec.Inconclusive, spec.CauseSourceError, "check %s could not be read for %s: %s",
-		r.plan.Checks[place].Name, rounded(r.state.FailingFor[place]), r.state.Checks[place].Summary)
+		r.plan.Checks[index].Name, rounded(r.state.FailingFor[index]), r.state.Checks[index].Summary)
 }
 
 func (r *Runner) needsProof(check Check) bool {
 	return !check.BestEffort && !r.goal.Skipping && (!r.goal.NoUserTraffic || !countsRequests(check.Check))
 }
 
-// clear reports whether a check lets the step end. Only a reading that began after the hold can say so.
-func (r *Runner) clear(place int) bool {
-	result := r.result(place)
-	check, state, needsProof := result.check, result.status.State, r.needsProof(result.check)
+// letsStepEnd reports whether a check lets the step end. That takes a reading that began after the hold.
+func (r *Runner) letsStepEnd(index int) bool {
+	result := r.result(index)
+	check, state := result.check, result.status.State
 	stale := slices.ContainsFunc(r.schedules, func(s *schedule) bool {
 		nothingToWaitFor := s.idle && r.goal.Skipping
-		return slices.Contains(s.places, place) && s.asked.Before(r.goal.Due) && !nothingToWaitFor
+		return slices.Contains(s.indexes, index) && s.asked.Before(r.goal.Due) && !nothingToWaitFor
 	})
 	switch {
 	case check.Advisory:
 		return true
-	case r.scalesRegardless(check):
+	case r.stopsOnlyOnHarm(check):
 		return !stale && !result.memory.InDoubt || r.timedOut()
 	case stale, state == spec.CheckSourceError, result.memory.InDoubt:
 		return false
 	default:
-		return !needsProof || state == spec.CheckPassing ||
-			state == spec.CheckNoData && (check.NoData == spec.NoDataPass || result.memory.Waived)
+		return !r.needsProof(check) || state == spec.CheckPassing || result.mayLackData()
 	}
 }
 
-// hasNothingToRead reports a check that has spoken before, and of which no further reading is on its way.
-func (r *Runner) hasNothingToRead(place int) bool {
-	return r.state.Checks[place].State != spec.CheckPending &&
-		slices.ContainsFunc(r.schedules, func(s *schedule) bool { return s.idle && slices.Contains(s.places, place) })
+// hasNothingToRead reports whether a check has had a result, and now has no pods to read.
+func (r *Runner) hasNothingToRead(index int) bool {
+	return r.state.Checks[index].State != spec.CheckPending &&
+		slices.ContainsFunc(r.schedules, func(s *schedule) bool { return s.idle && slices.Contains(s.indexes, index) })
 }
 
 func (r *Runner) timedOut() bool { return r.state.Waited > time.Duration(r.plan.EvidenceTimeout) }
 
-// giveUpOn returns nil while the check may yet clear in time.
-func (r *Runner) giveUpOn(place int) *verdict.Verdict {
-	result := r.result(place)
+// giveUpOn returns the verdict on a check that holds the step back, or nil while there is still time for it.
+func (r *Runner) giveUpOn(index int) *verdict.Verdict {
+	result := r.result(index)
 	check, status := result.check, result.status
-	var shortfall string
+	var whyNoProof string
 	var hopeless bool
-	if explain := kindOf(check.Check).shortfall; explain != nil {
-		shortfall, hopeless = explain(r.counted(check.source()))
+	if explain := kindOf(check.Check).whyNoProof; explain != nil {
+		whyNoProof, hopeless = explain(r.statsOf(check.source()))
 	}
-	isExcused := status.State == spec.CheckNoData && (check.NoData == spec.NoDataPass || result.memory.Waived)
 	switch {
-	case r.scalesRegardless(check):
+	case r.stopsOnlyOnHarm(check):
 		return nil
+	case status.State == spec.CheckSourceError && r.timedOut():
+		return r.sourceError(index)
 	case status.State == spec.CheckSourceError:
-		if r.timedOut() {
-			return r.sourceError(place)
-		}
 		return nil
+	case result.memory.InDoubt && (r.timedOut() || hopeless && check.MissingRequests != nil):
+		return verdict.New(spec.Inconclusive, spec.CauseInDoubt, "check %s is still in doubt: %s", check.Name, status.Summary)
 	case result.memory.InDoubt:
-		if r.timedOut() || hopeless && check.MissingRequests != nil {
-			return verdict.New(spec.Inconclusive, spec.CauseInDoubt, "check %s is still in doubt: %s", check.Name, status.Summary)
-		}
 		return nil
-	case r.timedOut() && r.hasNothingToRead(place):
-		return verdict.New(spec.Inconclusive, spec.CauseNoData, "check %s had no ready pods to ask about for %s", check.Name, rounded(r.state.Waited))
-	case !r.needsProof(check), isExcused, status.State == spec.CheckPassing: // its last reading is on its way
+	case r.timedOut() && r.hasNothingToRead(index):
+		return verdict.New(spec.Inconclusive, spec.CauseNoData, "check %s had no ready pods to ask about for %s",
+			check.Name, rounded(r.state.Waited))
+	case !r.needsProof(check), result.mayLackData(), status.State == spec.CheckPassing: // its last reading is on its way
 		return nil
 	case !r.timedOut() && (!hopeless || status.State != spec.CheckNoData):
 		return nil
@@ -164,9 +159,9 @@ func (r *Runner) giveUpOn(place int) *verdict.Verdict {
 		outcome = spec.Failed
 	}
 	if status.State != spec.CheckNoData {
-		shortfall = ""
+		whyNoProof = ""
 	}
-	return verdict.New(outcome, spec.CauseNoData, "check %s has too little to judge by: %s", check.Name, cmp.Or(shortfall, status.Summary))
+	return verdict.New(outcome, spec.CauseNoData, "check %s has too little to judge by: %s", check.Name, cmp.Or(whyNoProof, status.Summary))
 }
 
 func rounded(duration time.Duration) spec.Duration {

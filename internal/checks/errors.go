@@ -8,15 +8,15 @@ import (
 
 const lookingAgain = "; looking again at a bad second"
 
-func errorShare(c counted) measure {
-	m := measure{Comparison: &c.Errors, counted: c, limit: &c.ErrorLimit, bad: "errors", limitRate: c.rules.MaxErrorRate}
+func errorShare(c requestStats) badShare {
+	m := badShare{Comparison: &c.Errors, stats: c, limit: &c.ErrorLimit, bad: "errors", limitRate: c.rules.MaxErrorRate}
 	if m.limitRate > 0 {
-		m.limitText = c.plan.Checks[c.plan.placeOf(spec.CheckErrors)].Errors.Max.String()
+		m.limitText = c.plan.Checks[c.plan.indexOf(spec.CheckErrors)].Errors.Max.String()
 	}
 	return m
 }
 
-func weighErrors(c counted, r result) {
+func judgeErrors(c requestStats, r result) {
 	m := errorShare(c)
 	r.status.Limit = m.limitText
 	showTotals(r, m.Total)
@@ -28,8 +28,8 @@ func weighErrors(c counted, r result) {
 	case m.Doubtful(), m.limit.Doubtful():
 		r.doubt(numbers + lookingAgain)
 	default:
-		m.weighProof(r, numbers)
+		m.judgeProof(r, numbers)
 	}
 }
 
-func errorsShortfall(c counted) (why string, hopeless bool) { return errorShare(c).shortfall() }
+func whyNoErrorsProof(c requestStats) (why string, hopeless bool) { return errorShare(c).whyNoProof() }

@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	failuresShown, longestRoute = 5, 100
-	// mostRoutes are told apart. A library that has more puts each raw path into a label, and masking them all would be slow.
-	mostRoutes = 200
+	failuresShown, maxRoute = 5, 100
+	// With more than maxRoutes, routes are not told apart: the library puts each raw path into a label, and masking all would be slow.
+	maxRoutes = 200
 )
 
 var witnessOrder = []spec.Witness{
@@ -30,8 +30,8 @@ func (s *State) evidenceOf(witness spec.Witness) spec.Evidence {
 	return spec.Evidence{}
 }
 
-// show replaces what the witness has said before.
-func (s *State) show(evidence spec.Evidence) {
+// setEvidence replaces the witness's earlier evidence.
+func (s *State) setEvidence(evidence spec.Evidence) {
 	all := append(slices.DeleteFunc(s.Evidence, func(e spec.Evidence) bool { return e.Witness == evidence.Witness }), evidence)
 	slices.SortFunc(all, func(a, b spec.Evidence) int {
 		return slices.Index(witnessOrder, a.Witness) - slices.Index(witnessOrder, b.Witness)
@@ -39,8 +39,8 @@ func (s *State) show(evidence spec.Evidence) {
 	s.Evidence = all
 }
 
-// showCounted keeps the failures that it had if there are none now, since their pod may have gone.
-func (s *State) showCounted(witness spec.Witness, source string, traffic *judge.Traffic, failures []spec.FailedRequests) {
+// setCountedEvidence keeps the earlier failures if there are none now, since the pod that counted them may have gone.
+func (s *State) setCountedEvidence(witness spec.Witness, source string, traffic *judge.Traffic, failures []spec.FailedRequests) {
 	if len(failures) == 0 {
 		failures = s.evidenceOf(witness).Failures
 	}
@@ -49,7 +49,7 @@ func (s *State) showCounted(witness spec.Witness, source string, traffic *judge.
 		return
 	}
 	summary := "canary " + describeSeen(canary) + "; stable " + describeSeen(stable)
-	s.show(spec.Evidence{Witness: witness, Source: source, Summary: summary, Canary: canary, Stable: stable, Failures: failures})
+	s.setEvidence(spec.Evidence{Witness: witness, Source: source, Summary: summary, Canary: canary, Stable: stable, Failures: failures})
 }
 
 func seenIn(t *judge.Traffic) (canary, stable spec.Seen) {
@@ -80,18 +80,18 @@ func millis(seconds float64) string {
 	return words.Number(int64(math.Round(seconds*1e3))) + " ms"
 }
 
-// commonest masks the failures that a pod has labelled as it liked, and keeps a few.
+// commonest returns the few most frequent failures. It masks them, since a pod can put anything into a label.
 func commonest(raw []spec.FailedRequests, redact func(string) string) (failures []spec.FailedRequests) {
 	for _, failure := range raw {
-		if len(raw) > mostRoutes {
+		if len(raw) > maxRoutes {
 			failure.Route = ""
 		}
 		failures = podlogs.AddFailure(failures, failure)
 	}
-	raw, failures = largest(failures, mostRoutes), nil
+	raw, failures = largest(failures, maxRoutes), nil
 	for _, failure := range raw {
-		failure.Status = words.Line(mask.Secrets(redact(failure.Status)), longestRoute)
-		failure.Route = words.Line(mask.Path(redact(failure.Route)), longestRoute)
+		failure.Status = words.Line(mask.Secrets(redact(failure.Status)), maxRoute)
+		failure.Route = words.Line(mask.Path(redact(failure.Route)), maxRoute)
 		failures = podlogs.AddFailure(failures, failure)
 	}
 	return largest(failures, failuresShown)

@@ -16,7 +16,7 @@ func findGateway(ctx context.Context, p *Planner, check spec.GatewayCheck) (*met
 	found, err := p.prometheus.FindGateway(ctx, sides, check)
 	switch {
 	case err != nil:
-		return nil, &absence{why: "Serin could not look for a gateway's series (" + errorLine(err) + ")", fix: "check the Prometheus", unseen: true}
+		return nil, &absence{why: "Serin could not look for a gateway's series (" + errorLine(err) + ")", fix: "check the Prometheus", searchFailed: true}
 	case found != nil:
 		return found, nil
 	case check.Requests != "":
@@ -37,16 +37,16 @@ func planGateway(_ context.Context, p *builtInPlanner) {
 	}
 }
 
-func openGateway(e *env, places []int) reader {
+func openGateway(e *env, indexes []int) reader {
 	gateway := e.plan.Gateway
 	return &counterReader{
-		env: e, source: FromGateway, places: places, where: "of " + gateway.Name + " in Prometheus",
+		env: e, source: FromGateway, indexes: indexes, where: "of " + gateway.Name + " in Prometheus",
 		from:     metrics.GatewayQuerier{Prometheus: e.prometheus, Gateway: *gateway, Counter: gateway.Family.Counter()},
 		interval: cmp.Or(gateway.Interval, unknownInterval),
 	}
 }
 
-func weighGateway(c counted, r result) {
+func judgeGateway(c requestStats, r result) {
 	showTotals(r, c.Errors.Total)
 	at := "at " + c.plan.Gateway.Name + ", "
 	switch numbers := at + errorShare(c).describe(c.Errors.Total); {

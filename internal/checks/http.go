@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	httpTimeout   = 5 * time.Second
-	longestAnswer = 1 << 20
+	httpTimeout = 5 * time.Second
+	maxBody     = 1 << 20
 )
 
 func planHTTP(ctx context.Context, p *Planner, check *Check) {
@@ -41,12 +41,12 @@ func planHTTP(ctx context.Context, p *Planner, check *Check) {
 	}
 	caller := p.Client.PodCaller(p.Request.Namespace)
 	defer caller.Close()
-	// Only the way there is tried. Stable need not have the path, or even the port.
-	err := metrics.Reach(&check.Endpoint, func() error {
+	// This only tests that pods can be reached. Stable need not have the path, or even the port.
+	err := metrics.CallPod(&check.Endpoint, func() error {
 		_, err := askPod(ctx, caller, p.Serving[0].Name, *check)
 		return err
 	})
-	if metrics.Blocked(err) {
+	if metrics.Unreachable(err) {
 		p.refuse("check %s cannot reach pods (%s): grant get on pods/proxy, or give it a url", check.Name, errorLine(err))
 	}
 }
@@ -55,14 +55,14 @@ func httpCanScale(check spec.Check) bool { return !strings.Contains(check.HTTP.U
 
 type httpReader struct {
 	*env
-	place int
+	index int
 	check Check
 	// transport is set for a check with a URL.
 	transport http.RoundTripper
 }
 
-func openHTTP(e *env, place int) reader {
-	h := httpReader{env: e, place: place, check: e.plan.Checks[place]}
+func openHTTP(e *env, index int) reader {
+	h := httpReader{env: e, index: index, check: e.plan.Checks[index]}
 	if h.check.HTTP.URL != "" {
 		direct := e.access.Direct()
 		e.closers = append(e.closers, direct.CloseIdleConnections)
@@ -73,7 +73,7 @@ func openHTTP(e *env, place int) reader {
 
 func (h httpReader) pause() time.Duration { return time.Duration(*h.check.HTTP.Interval) }
 
-func (h httpReader) prepare(_ time.Time, view serving) reading {
+func (h httpReader) prepare(_ time.Time, view readyPods) readFunc {
 	if len(view.Canary) == 0 {
 		return nil
 	}
@@ -82,13 +82,13 @@ func (h httpReader) prepare(_ time.Time, view serving) reading {
 		ask = h.askURL
 	}
 	return func(ctx context.Context) (func() error, error) {
-		wrong, err := ask(ctx, view.few(podsRead))
+		wrong, err := ask(ctx, view.oldest(podsRead))
 		if wrong == "" && err != nil {
 			return nil, err
 		}
 		return func() error {
-			if result := h.result(h.place); wrong != "" {
-				result.strike(h.check.HTTP.Polling, wrong)
+			if result := h.result(h.index); wrong != "" {
+				result.badAnswer(h.check.HTTP.Polling, wrong)
 			} else {
 				result.pass(cmp.Or(h.check.HTTP.Path, "the URL") + " gives the right answer")
 			}
@@ -137,7 +137,7 @@ func get(ctx context.Context, what string, check spec.HTTPCheck, send func(conte
 		return "", fmt.Errorf("%s gives no answer: %w", what, err)
 	}
 	defer func() { _ = response.Body.Close() }() // it is only read
-	body, err := io.ReadAll(io.LimitReader(response.Body, longestAnswer))
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxBody))
 	switch code := response.StatusCode; {
 	case check.Status == 0 && code/100 != 2:
 		return fmt.Sprintf("%s answers %d", what, code), nil
@@ -146,7 +146,7 @@ func get(ctx context.Context, what string, check spec.HTTPCheck, send func(conte
 	case err != nil:
 		return "", fmt.Errorf("%s breaks off its answer: %w", what, err)
 	case !strings.Contains(string(body), check.Contains):
-		return fmt.Sprintf("%s answers without %q", what, words.Line(check.Contains, longestMessage)), nil
+		return fmt.Sprintf("%s answers without %q", what, words.Line(check.Contains, maxMessage)), nil
 	default:
 		return "", nil
 	}

@@ -13,17 +13,17 @@ type kind struct {
 	name spec.CheckKind
 	// plan tries a check that the user has listed, before the canary exists. It may fill in defaults, warn or refuse.
 	plan func(context.Context, *Planner, *Check)
-	// planBuiltIn adds a check that is on by default. The checks of counted requests are planned together, by planCounting.
+	// planBuiltIn adds a check that is on by default. The checks of counted requests are planned together, by planRequestChecks.
 	planBuiltIn func(context.Context, *builtInPlanner)
 
 	// open returns the reader of a check that does its own I/O. Checks without one share their source's: see openSource.
-	open func(e *env, place int) reader
+	open func(e *env, index int) reader
 	// judgeView is for a check that needs no I/O. It is called at every poll.
 	judgeView func(View, result)
-	// weigh judges the requests that the check's source has counted.
-	weigh func(counted, result)
-	// shortfall says why there is no proof yet, if it can tell, and whether none can come in the time that is left.
-	shortfall func(counted) (why string, hopeless bool)
+	// judgeRequests is for a check of the requests that the check's source has counted.
+	judgeRequests func(requestStats, result)
+	// whyNoProof says why there is no proof yet, if it can tell, and whether none can come in the time that is left.
+	whyNoProof func(requestStats) (why string, hopeless bool)
 
 	// canScale reports whether the check works without a canary, as `serin scale` needs. If it is nil, the check does not.
 	canScale func(spec.Check) bool
@@ -42,12 +42,12 @@ var kinds []kind
 func init() {
 	always := func(spec.Check) bool { return true }
 	kinds = []kind{
-		{name: spec.CheckErrors, weigh: weighErrors, shortfall: errorsShortfall, canScale: always},
-		{name: spec.CheckLatency, weigh: weighLatency, shortfall: latencyShortfall, canScale: always},
-		{name: spec.CheckClientErrors, weigh: weighClientErrors},
-		{name: spec.CheckMissingRequests, weigh: weighMissing, shortfall: missingShortfall},
+		{name: spec.CheckErrors, judgeRequests: judgeErrors, whyNoProof: whyNoErrorsProof, canScale: always},
+		{name: spec.CheckLatency, judgeRequests: judgeLatency, whyNoProof: whyNoLatencyProof, canScale: always},
+		{name: spec.CheckClientErrors, judgeRequests: judgeClientErrors},
+		{name: spec.CheckMissingRequests, judgeRequests: judgeMissing, whyNoProof: whyNoMissingProof},
 		{name: spec.CheckLogs, planBuiltIn: planLogs},
-		{name: spec.CheckGateway, planBuiltIn: planGateway, weigh: weighGateway},
+		{name: spec.CheckGateway, planBuiltIn: planGateway, judgeRequests: judgeGateway},
 		{name: spec.CheckCPU, planBuiltIn: planUsage},
 		{name: spec.CheckMemory}, // planUsage plans both
 		{name: spec.CheckPromQL, plan: planPromQL, open: openPromQL, canScale: promQLCanScale, isWitness: true},
@@ -66,30 +66,32 @@ func kindOf(check spec.Check) kind {
 }
 
 // countsRequests reports whether a check judges the primary source's requests. The gateway check only adds a second opinion.
-func countsRequests(check spec.Check) bool { return kindOf(check).weigh != nil && check.Gateway == nil }
+func countsRequests(check spec.Check) bool {
+	return kindOf(check).judgeRequests != nil && check.Gateway == nil
+}
 
-// openSource returns the reader that feeds the checks at these places.
-func openSource(e *env, source Source, places []int) reader {
+// openSource returns the reader that the checks with these indexes share.
+func openSource(e *env, source Source, indexes []int) reader {
 	switch source {
 	case FromLogs:
-		return openLogs(e, places)
+		return openLogs(e, indexes)
 	case FromGateway:
-		return openGateway(e, places)
+		return openGateway(e, indexes)
 	case FromUsage:
-		return usageReader{e, places}
+		return usageReader{e, indexes}
 	default:
-		return openMetrics(e, places)
+		return openMetrics(e, indexes)
 	}
 }
 
-// A reader gets what some checks judge by. Each is read on its own, so that a slow one delays no other.
+// A reader gets the data for one check, or for all that share a source. Each runs on its own, so that a slow one delays no other.
 type reader interface {
 	// prepare returns the reading to make, or nil if there is nothing to read yet.
-	prepare(now time.Time, view serving) reading
+	prepare(now time.Time, view readyPods) readFunc
 	// pause is the time from the start of one reading to the next.
 	pause() time.Duration
 }
 
-// A reading does I/O and touches no state. What it returns, which may be nil, puts its result into the state.
-// Either of the two may find that the source has failed.
-type reading func(context.Context) (record func() error, _ error)
+// A readFunc runs in its own goroutine, so it does I/O and must not touch the State. The next poll calls record, if that is not nil, to
+// store the result. An error from either means that the source has failed.
+type readFunc func(context.Context) (record func() error, _ error)

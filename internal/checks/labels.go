@@ -14,7 +14,7 @@ import (
 
 func planLabels(_ context.Context, p *Planner, check *Check) {
 	pod := &corev1.Pod{ObjectMeta: p.Canary.Spec.Template.ObjectMeta}
-	if labelled(*check.Labels, View{Deployment: p.Canary, Canary: []*corev1.Pod{pod}}) != "" {
+	if matchLabels(*check.Labels, View{Deployment: p.Canary, Canary: []*corev1.Pod{pod}}) != "" {
 		p.refuseInvalid("check %s matches the canary as it is made, so it could never pass: "+
 			"select a label that is added when something is wrong", check.Name)
 	}
@@ -23,15 +23,15 @@ func planLabels(_ context.Context, p *Planner, check *Check) {
 func labelsCanScale(check spec.Check) bool { return check.Labels.Pods != "" }
 
 func judgeLabels(view View, r result) {
-	if found := labelled(*r.check.Labels, view); found != "" {
+	if found := matchLabels(*r.check.Labels, view); found != "" {
 		r.fail(found)
 	} else {
 		r.pass("no such label")
 	}
 }
 
-// labelled says what the check's selectors match, if anything.
-func labelled(check spec.LabelsCheck, view View) string {
+// matchLabels says what the check's selectors match, if anything.
+func matchLabels(check spec.LabelsCheck, view View) string {
 	matches := func(selector string, object metav1.Object) bool {
 		parsed, err := labels.Parse(selector)
 		return strings.TrimSpace(selector) != "" && err == nil && parsed.Matches(labels.Set(object.GetLabels()))

@@ -10,7 +10,7 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// planLatency reports false if the source has no durations. Bounds are its histogram's.
+// planLatency reports false if the source has no durations. The bounds are those of its histogram's buckets.
 func planLatency(p *Planner, check builtIn, family metrics.Family, bounds []float64) bool {
 	limit := check.Latency.Max
 	switch {
@@ -41,8 +41,8 @@ func limitLatency(p *Planner, check spec.LatencyCheck, bounds []float64) {
 	}
 }
 
-func slowShare(c counted) measure {
-	m := measure{Comparison: &c.Latency, counted: c, limit: &c.LatencyLimit, bad: "slower than " + millis(c.Slow)}
+func slowShare(c requestStats) badShare {
+	m := badShare{Comparison: &c.Latency, stats: c, limit: &c.LatencyLimit, bad: "slower than " + millis(c.Slow)}
 	m.limitRate = c.rules.MaxSlowRate
 	if c.rules.MaxLatency > 0 {
 		m.limitText = fmt.Sprintf("%s slower than %s", words.Percent(c.rules.MaxSlowRate), asDuration(c.rules.MaxLatency))
@@ -50,7 +50,7 @@ func slowShare(c counted) measure {
 	return m
 }
 
-func describeMeans(c counted, timings judge.Timings) string {
+func describeMeans(c requestStats, timings judge.Timings) string {
 	if timings.Canary.Requests == 0 {
 		return "no request has been timed"
 	}
@@ -60,7 +60,7 @@ func describeMeans(c counted, timings judge.Timings) string {
 	return fmt.Sprintf("canary takes %s on average, stable %s", millis(timings.Canary.Mean()), millis(timings.Stable.Mean()))
 }
 
-func describeSlowness(c counted) string {
+func describeSlowness(c requestStats) string {
 	m := slowShare(c)
 	switch {
 	case !m.Harmful():
@@ -72,12 +72,12 @@ func describeSlowness(c counted) string {
 	}
 }
 
-// hasBuckets is false for a summary, of which only the mean is judged.
+// hasBuckets is false for a Prometheus summary, of which only the mean is judged.
 func hasBuckets(plan Plan) bool {
 	return plan.primary() != FromMetrics || !plan.Metrics.Family.MeanOnly
 }
 
-func weighLatency(c counted, r result) {
+func judgeLatency(c requestStats, r result) {
 	m, numbers := slowShare(c), describeMeans(c, c.Mean.Total)
 	if hasBuckets(c.plan) {
 		r.status.Limit, numbers = m.limitText, numbers+"; "+m.describe(m.Total)
@@ -93,9 +93,9 @@ func weighLatency(c counted, r result) {
 	case c.Mean.Doubtful():
 		r.doubt(describeMeans(c, c.Mean.Lately()) + "; watching whether that lasts")
 	case !c.Warm && r.check.BestEffort:
-		r.set(spec.CheckNoData, "a pod's latency counts after a warm-up of "+spec.Duration(c.rules.Warmup).String())
+		r.set(spec.CheckNoData, "a pod's latency counts "+c.plan.afterWarmup())
 	case !c.Warm:
-		r.set(spec.CheckPending, "a pod's latency counts after a warm-up of "+spec.Duration(c.rules.Warmup).String())
+		r.set(spec.CheckPending, "a pod's latency counts "+c.plan.afterWarmup())
 	case !hasBuckets(c.plan) && c.Mean.Satisfied():
 		r.pass(numbers)
 	case !hasBuckets(c.plan):
@@ -103,13 +103,13 @@ func weighLatency(c counted, r result) {
 	case c.Slow == 0:
 		r.set(spec.CheckNoData, "stable has had too few requests to tell what is slow")
 	default:
-		m.weighProof(r, numbers)
+		m.judgeProof(r, numbers)
 	}
 }
 
-func latencyShortfall(c counted) (why string, hopeless bool) {
+func whyNoLatencyProof(c requestStats) (why string, hopeless bool) {
 	if !c.Warm || !hasBuckets(c.plan) {
 		return "", false
 	}
-	return slowShare(c).shortfall()
+	return slowShare(c).whyNoProof()
 }

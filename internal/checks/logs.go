@@ -17,12 +17,12 @@ import (
 )
 
 const (
-	// podsFollowed of each side stand for all: each container costs a connection to its kubelet.
+	// Only podsFollowed pods of each side are followed, since each container costs a connection to its kubelet.
 	podsFollowed = 4
-	// longestBacklog is how far back a log is read, for a new pod or after a break.
-	longestBacklog = 30 * time.Second
-	logsPause      = 250 * time.Millisecond
-	kindsQuoted    = 3
+	// maxBacklog is how far back a log is read, for a new pod or after a break.
+	maxBacklog  = 30 * time.Second
+	logsPause   = 250 * time.Millisecond
+	kindsQuoted = 3
 )
 
 type logsMemory struct {
@@ -39,32 +39,32 @@ type logsMemory struct {
 // A logsReader feeds the logs check, and the checks that count requests in access lines.
 type logsReader struct {
 	*env
-	places   []int
-	place    int
+	indexes  []int
+	index    int
 	follower *podlogs.Follower
 }
 
-func openLogs(e *env, places []int) reader {
+func openLogs(e *env, indexes []int) reader {
 	follower := &podlogs.Follower{Open: e.access.logOpener(e.plan.Variables.Namespace), Filter: e.plan.Logs.Filter, Redact: e.access.Redact}
 	e.closers = append(e.closers, follower.Close)
-	return logsReader{env: e, places: places, place: e.plan.placeOf(spec.CheckLogs), follower: follower}
+	return logsReader{env: e, indexes: indexes, index: e.plan.indexOf(spec.CheckLogs), follower: follower}
 }
 
-func (l logsReader) memory() *logsMemory { return l.state.Memory[l.place].Logs }
+func (l logsReader) memory() *logsMemory { return l.state.Memory[l.index].Logs }
 
 // pause is short, since a poll only takes what the streams have brought.
 func (l logsReader) pause() time.Duration {
 	if l.plan.primary() == FromLogs {
-		return min(l.counted(FromLogs).Pause(), logsPause)
+		return min(l.statsOf(FromLogs).Pause(), logsPause)
 	}
 	return logsPause
 }
 
-func (l logsReader) prepare(now time.Time, view serving) reading {
-	pods := view.few(podsFollowed)
+func (l logsReader) prepare(now time.Time, view readyPods) readFunc {
+	pods := view.oldest(podsFollowed)
 	var cursors []podlogs.Cursor
 	for _, pod := range slices.Concat(pods.Canary, pods.Stable) {
-		for _, container := range followedIn(pod.Spec, *l.plan.Checks[l.place].Logs) {
+		for _, container := range followedIn(pod.Spec, *l.plan.Checks[l.index].Logs) {
 			cursors = append(cursors, l.cursorOf(pod, container, slices.Contains(pods.Canary, pod), now))
 		}
 	}
@@ -74,23 +74,23 @@ func (l logsReader) prepare(now time.Time, view serving) reading {
 	}
 }
 
-// cursorOf starts a new canary pod from when it became ready. What it printed before that served nobody.
+// cursorOf starts a new canary pod's log from when it became ready, since it served no user before that.
 func (l logsReader) cursorOf(pod *corev1.Pod, container string, isCanary bool, now time.Time) podlogs.Cursor {
 	cursors := l.memory().Cursors
 	i := slices.IndexFunc(cursors, func(c podlogs.Cursor) bool { return c.Pod == pod.Name && c.Container == container })
 	cursor, ready := podlogs.Cursor{Pod: pod.Name, Container: container, Polled: now}, health.ReadySince(pod)
 	switch {
-	case i >= 0 && now.Sub(cursors[i].Polled) < longestBacklog:
+	case i >= 0 && now.Sub(cursors[i].Polled) < maxBacklog:
 		return cursors[i]
-	case i < 0 && isCanary && now.Sub(ready) < longestBacklog:
-		cursor.Stamp, cursor.Polled = ready, ready
+	case i < 0 && isCanary && now.Sub(ready) < maxBacklog:
+		cursor.Timestamp, cursor.Polled = ready, ready
 	}
 	return cursor
 }
 
 func (l logsReader) record(at time.Time, split judge.Split, pods metrics.Pods, batches []podlogs.Batch) error {
 	memory := l.memory()
-	seconds := min(at.Sub(memory.Polled), longestBacklog).Seconds()
+	seconds := min(at.Sub(memory.Polled), maxBacklog).Seconds()
 	if memory.Polled.IsZero() {
 		seconds = logsPause.Seconds()
 	}
@@ -101,15 +101,13 @@ func (l logsReader) record(at time.Time, split judge.Split, pods metrics.Pods, b
 			l.state.warn("a pod logs faster than Serin reads, so only samples of its log were judged")
 		}
 	}
-	if l.plan.Logs.Access != "" {
+	if l.plan.Logs.AccessContainer != "" {
 		l.countRequests(at, split, pods, batches)
 	}
 	memory.Observe(l.plan.Logs.Rules, l.podLogs(at, pods, batches), split, seconds)
-	l.show()
-	if l.plan.Logs.Access != "" {
-		l.weighCounted(FromLogs, l.places)
-	}
-	l.weigh(l.result(l.place), len(pods.Canary) > 0)
+	l.setLogEvidence()
+	l.judgeCounted(FromLogs, l.indexes)
+	l.judgeLogs(l.result(l.index), len(pods.Canary) > 0)
 	return unreadable(pods, batches)
 }
 
@@ -117,7 +115,7 @@ func ofPod(batches []podlogs.Batch, pod string) []podlogs.Batch {
 	return slices.DeleteFunc(slices.Clone(batches), func(batch podlogs.Batch) bool { return batch.Cursor.Pod != pod })
 }
 
-// unreadable fails if the log of any canary pod cannot be read, or that of none of stable's.
+// unreadable returns an error if any canary pod's log cannot be read, or if no stable pod's can.
 func unreadable(pods metrics.Pods, batches []podlogs.Batch) error {
 	failureOf := func(pod *corev1.Pod) error {
 		for _, batch := range ofPod(batches, pod.Name) {
@@ -142,7 +140,7 @@ func (l logsReader) podLogs(at time.Time, pods metrics.Pods, batches []podlogs.B
 	for _, pod := range pods.Samples() {
 		log := judge.PodLog{Canary: pod.Canary, Age: at.Sub(pod.ReadySince), Load: l.state.Traffic.Load(pod.Pod)}
 		for i, batch := range ofPod(batches, pod.Pod) {
-			// Of a pod whose containers were followed for different times, the count is made to err in the canary's favour.
+			// If a pod's containers were followed for different times, take the time that favours the canary.
 			if i == 0 || pod.Canary == (batch.Seconds > log.Seconds) {
 				log.Seconds = batch.Seconds
 			}
@@ -164,39 +162,39 @@ func (l logsReader) describeTraces() string {
 	return fmt.Sprintf("canary logged %s, stable %s", count(canary, "stack trace"), words.Number(stable))
 }
 
-func (l logsReader) news() []judge.LogKind {
+func (l logsReader) notableKinds() []judge.LogKind {
 	return firstN(l.memory().News(l.plan.Logs.Rules), kindsQuoted)
 }
 
-func (l logsReader) show() {
+func (l logsReader) setLogEvidence() {
 	memory := l.memory()
 	if l.state.ServingSince.IsZero() {
 		return
 	}
 	evidence := spec.Evidence{Witness: spec.WitnessLogs, Source: "the pods' logs", Summary: l.describeTraces()}
-	if l.plan.Logs.Access != "" {
-		evidence.Canary, evidence.Stable = seenIn(l.counted(FromLogs).Traffic)
+	if l.plan.Logs.AccessContainer != "" {
+		evidence.Canary, evidence.Stable = seenIn(l.statsOf(FromLogs).Traffic)
 		evidence.Failures = slices.Clone(largest(memory.Failures, failuresShown))
 		evidence.Summary += "; in access lines, canary " + describeSeen(evidence.Canary) + "; stable " + describeSeen(evidence.Stable)
 	}
 	evidence.Canary.Traces, evidence.Stable.Traces = memory.Traces()
-	for _, kind := range l.news() {
+	for _, kind := range l.notableKinds() {
 		evidence.LogKinds = append(evidence.LogKinds, spec.LogKind{Text: kind.Text, Canary: kind.Canary, Stable: kind.Stable})
 	}
-	l.state.show(evidence)
+	l.state.setEvidence(evidence)
 }
 
-// weigh needs no proof: a log that is silent shows nothing either way.
-func (l logsReader) weigh(r result, canaryServes bool) {
+// judgeLogs needs no proof, since a silent log shows nothing either way.
+func (l logsReader) judgeLogs(r result, canaryServes bool) {
 	memory, numbers := l.memory(), l.describeTraces()
-	var second counted
+	var second requestStats
 	if r.memory.Traffic != nil {
-		second = l.counted(FromLogs)
+		second = l.statsOf(FromLogs)
 	}
-	news := l.news()
+	notableKinds := l.notableKinds()
 	switch {
-	case memory.Harmful() && len(news) > 0:
-		r.fail(numbers + ": " + news[0].Text)
+	case memory.Harmful() && len(notableKinds) > 0:
+		r.fail(numbers + ": " + notableKinds[0].Text)
 	case memory.Harmful():
 		r.fail(numbers)
 	case second.Traffic != nil && second.Harmful():
@@ -210,8 +208,8 @@ func (l logsReader) weigh(r result, canaryServes bool) {
 	default:
 		r.pass(numbers)
 	}
-	due := l.goal.Due
-	if endsStep := !due.IsZero() && !due.After(memory.Polled); endsStep && len(news) > 0 && r.status.State == spec.CheckPassing {
+	endsStep := !l.goal.Due.IsZero() && !l.goal.Due.After(memory.Polled)
+	if endsStep && len(notableKinds) > 0 && r.status.State == spec.CheckPassing {
 		l.state.warn("the canary logged kinds of error that stable did not: the evidence quotes them")
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// planMissing returns why requests cannot be missed, if they cannot.
+// planMissing returns why missing requests cannot be detected, or nil if they can.
 func planMissing(p *builtInPlanner, check *builtIn) *absence {
 	check.MissingRequests = &spec.MissingRequestsCheck{Max: cmp.Or(check.MissingRequests.Max, new(spec.Rate(100*judge.MostMissing)))}
 	switch {
@@ -41,10 +41,10 @@ func describeShortfall(missing *judge.Missing) string {
 	return text
 }
 
-func weighMissing(c counted, r result) {
+func judgeMissing(c requestStats, r result) {
 	const notSettled = "the canary has not had its share for long enough"
 	found := &c.Missing
-	showMissing(c)
+	setMissingEvidence(c)
 	r.status.Limit = r.check.MissingRequests.Max.String()
 	switch numbers := describeShare(found.Total); {
 	case found.Lost && found.StuckSeconds > 0:
@@ -72,14 +72,16 @@ func weighMissing(c counted, r result) {
 	}
 }
 
-func missingShortfall(c counted) (why string, hopeless bool) { return "", c.Missing.Unexplained() }
+func whyNoMissingProof(c requestStats) (why string, hopeless bool) {
+	return "", c.Missing.Unexplained()
+}
 
-func showMissing(c counted) {
+func setMissingEvidence(c requestStats) {
 	total := c.Missing.Total
 	if total.Seconds == 0 || c.hasGaps {
 		return
 	}
-	c.state.show(spec.Evidence{
+	c.state.setEvidence(spec.Evidence{
 		Witness: spec.WitnessMissingRequests, Source: c.name, Summary: describeShare(total),
 		Canary: spec.Seen{Requests: int64(total.Canary.Requests), Expected: total.Expected()},
 		Stable: spec.Seen{Requests: int64(total.Stable.Requests)},

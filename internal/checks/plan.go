@@ -1,6 +1,6 @@
 // Package checks plans and runs the checks that judge a canary beyond the health of its pods.
 //
-// Each kind of check has one file, and so has each source that several checks share. kinds.go lists them.
+// Each kind of check has a file, and a line in kinds.go. Each source that several checks share has a file too.
 package checks
 
 import (
@@ -17,12 +17,12 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-const longestMessage = 500
+const maxMessage = 500
 
 // Plan is the checks that will run beside the steps. Jobs are not among them: the workflow runs those.
 type Plan struct {
 	Checks []Check `json:"checks,omitempty"`
-	// Primary is the source whose counts give the proof, and Rules are for it. Empty means the request metrics.
+	// Primary is the source whose counts must prove the canary, and Rules are for it. Empty means the request metrics.
 	Primary Source           `json:"primary,omitempty"`
 	Rules   judge.Rules      `json:"rules"`
 	Metrics *metrics.Found   `json:"metrics,omitempty"`
@@ -47,12 +47,16 @@ type Plan struct {
 
 func (p Plan) primary() Source { return cmp.Or(p.Primary, FromMetrics) }
 
-// placeOf returns -1 if the plan has no check of that kind.
-func (p Plan) placeOf(kind spec.CheckKind) int {
+func (p Plan) afterWarmup() string {
+	return "after a warm-up of " + spec.Duration(p.Rules.Warmup).String()
+}
+
+// indexOf returns -1 if the plan has no check of that kind.
+func (p Plan) indexOf(kind spec.CheckKind) int {
 	return slices.IndexFunc(p.Checks, func(check Check) bool { return check.Kind() == kind })
 }
 
-// Check is a valid one, with its defaults.
+// Check is a spec.Check that is valid and has its defaults, with what planning has added.
 type Check struct {
 	spec.Check
 	// BestEffort fails on evidence of harm, waits while it is in doubt, and needs no proof.
@@ -76,15 +80,15 @@ const (
 
 func (c Check) source() Source { return cmp.Or(c.Source, FromMetrics) }
 
-// Access is the means to read what the checks need.
+// Access is how checks reach the cluster, secrets and URLs.
 type Access struct {
 	Client *kube.Client
 	Secret func(_ spec.Secret, sentTo string) (string, error)
 	// Permit fails for a URL that may not be called.
 	Permit func(address string) error
-	// Proxy is the caller's, for what is not reached through the cluster.
+	// Proxy is the HTTP proxy of whoever started the rollout, for addresses outside the cluster.
 	Proxy func(*http.Request) (*url.URL, error)
-	// Redact hides the values of the pods' env in what they have said.
+	// Redact hides the values of the pods' environment variables in their logs and labels.
 	Redact func(string) string
 }
 
@@ -117,7 +121,7 @@ func (a Access) address(check spec.HTTPCheck, variables Variables) (string, erro
 }
 
 // errorLine makes an error from another system safe to store and print.
-func errorLine(err error) string { return words.Line(err.Error(), longestMessage) }
+func errorLine(err error) string { return words.Line(err.Error(), maxMessage) }
 
 func firstN[S ~[]E, E any](all S, n int) S { return all[:min(len(all), n)] }
 

@@ -26,12 +26,12 @@ const (
 type LogsPlan struct {
 	Filter podlogs.Filter `json:"filter"`
 	Rules  judge.LogRules `json:"rules"`
-	// Access names the container whose access lines count as requests, if stable has one. Two would count each request twice.
-	Access string `json:"access,omitempty"`
-	// Probes is how many of them in a second are probes that nothing in the line tells from users' requests.
+	// AccessContainer is the one whose access lines count as requests, if stable has any. Two would count each request twice.
+	AccessContainer string `json:"access,omitempty"`
+	// Probes is how many access lines a second are probes that look like users' requests.
 	Probes float64 `json:"probes,omitempty"`
 
-	// hasRequests is set if a user's request was among them.
+	// hasRequests is set if stable's access lines had a user's request.
 	hasRequests bool
 }
 
@@ -68,20 +68,20 @@ func findLogs(ctx context.Context, p *Planner, check spec.LogsCheck) (*LogsPlan,
 	}
 	probed := slices.Concat(probes.Of(pods[0].Spec), probes.Of(p.Canary.Spec.Template.Spec))
 	plan := &LogsPlan{
-		Filter: podlogs.Filter{Ignore: check.Ignore, ProbePaths: probes.PathPattern(probed, pathsOfOthers(p.Request, pods[0])...)},
+		Filter: podlogs.Filter{Ignore: check.Ignore, ProbePaths: probes.PathPattern(probed, nonUserPaths(p.Request, pods[0])...)},
 		Rules:  judge.LogRules{Warmup: time.Duration(*p.Request.Warmup)},
 	}
 	surveys := make([]podlogs.Survey, len(pods)*len(containers))
-	var reading errgroup.Group
+	var readFunc errgroup.Group
 	for i := range surveys {
-		reading.Go(func() (err error) {
+		readFunc.Go(func() (err error) {
 			pod, container := pods[i/len(containers)], containers[i%len(containers)]
 			surveys[i], err = podlogs.SurveyOf(ctx, p.logOpener(p.Variables.Namespace), pod, container, plan.Filter, p.Redact)
 			return err
 		})
 	}
-	if err := reading.Wait(); err != nil {
-		return nil, &absence{why: "Serin could not read stable's logs (" + errorLine(err) + ")", fix: "grant get on pods/log", unseen: true}
+	if err := readFunc.Wait(); err != nil {
+		return nil, &absence{why: "Serin could not read stable's logs (" + errorLine(err) + ")", fix: "grant get on pods/log", searchFailed: true}
 	}
 	plan.learn(surveys, containers, pods[0])
 	return plan, nil
@@ -93,17 +93,17 @@ func planLogs(_ context.Context, p *builtInPlanner) {
 		return
 	}
 	switch {
-	case p.plan.Logs.Access == "":
+	case p.plan.Logs.AccessContainer == "":
 		p.note("Panics and stack traces in the logs are compared. Stable logs no access lines: to add them, %s", addAccessLines)
 	case p.plan.Primary == FromLogs:
 		p.note("Panics and stack traces in the logs are compared")
 	default:
-		p.note("Panics and stack traces in the logs are compared, and so are the access lines of container %s", p.plan.Logs.Access)
+		p.note("Panics and stack traces in the logs are compared, and so are the access lines of container %s", p.plan.Logs.AccessContainer)
 	}
 }
 
-// pathsOfOthers are those that scrapers and Serin's own checks call.
-func pathsOfOthers(request spec.Request, pod *corev1.Pod) []string {
+// nonUserPaths are those that scrapers and Serin's own checks call, and so are no evidence.
+func nonUserPaths(request spec.Request, pod *corev1.Pod) []string {
 	paths := []string{request.Metrics.Path, pod.Annotations["prometheus.io/path"]}
 	for _, check := range request.Checks {
 		if check.HTTP != nil {
@@ -113,7 +113,7 @@ func pathsOfOthers(request spec.Request, pod *corev1.Pod) []string {
 	return paths
 }
 
-// learn takes the surveys of each pod's containers in turn.
+// learn needs the surveys in order: all containers of the first pod, then of the next.
 func (l *LogsPlan) learn(surveys []podlogs.Survey, containers []string, pod *corev1.Pod) {
 	remember := func(ids []string, kinds []podlogs.Kind) []string {
 		for _, kind := range kinds {
@@ -123,13 +123,13 @@ func (l *LogsPlan) learn(surveys []podlogs.Survey, containers []string, pod *cor
 		}
 		return ids
 	}
-	var best podlogs.Printed
+	var best podlogs.Counts
 	for i, survey := range surveys {
 		l.Rules.Usual, l.Rules.AtStart = remember(l.Rules.Usual, survey.Lately.Kinds), remember(l.Rules.AtStart, survey.AtStart.Kinds)
 		l.Rules.StartIsKnown = l.Rules.StartIsKnown || survey.StartIsKnown
 		lately := survey.Lately
 		if lately.Requests.Requests > best.Requests.Requests || best.Requests.Requests == 0 && lately.AccessLines > best.AccessLines {
-			best, l.Access = lately, containers[i%len(containers)]
+			best, l.AccessContainer = lately, containers[i%len(containers)]
 		}
 	}
 	unlabelled := slices.DeleteFunc(probes.Unlabelled(probes.Of(pod.Spec)), func(probe probes.Probe) bool {

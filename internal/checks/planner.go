@@ -20,13 +20,13 @@ type Planner struct {
 	Request   spec.Request
 	Variables Variables
 	Canary    *appsv1.Deployment
-	// StablePods selects them, Serving has some that are ready, and Services are those that send to them.
+	// StablePods is a selector for stable's pods, Serving has some that are ready, and Services are those that select them.
 	StablePods string
 	Serving    []*corev1.Pod
 	Services   []corev1.Service
 	// Routed has the canary's Service for each of stable's, if a route divides the requests.
 	Routed map[string]string
-	// Unscraped is set if the monitors by which Prometheus finds stable do not select the canary.
+	// Unscraped is set if the PodMonitors and ServiceMonitors that select stable do not select the canary.
 	Unscraped bool
 
 	findings
@@ -34,7 +34,7 @@ type Planner struct {
 	prometheus *metrics.Prometheus
 }
 
-// Plan leaves what it has to say in Notes, Warnings and Problems.
+// Plan also fills in Notes, Warnings and Problems.
 func (p *Planner) Plan(ctx context.Context) Plan {
 	request := p.Request
 	p.plan = Plan{

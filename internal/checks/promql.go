@@ -3,7 +3,9 @@ package checks
 import (
 	"context"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -17,8 +19,8 @@ import (
 )
 
 const (
-	longestQuery = 2000
-	canaryLabel  = "serin.dev/track=canary"
+	maxQuery    = 2000
+	canaryLabel = "serin.dev/track=canary"
 )
 
 // planPromQL lets stable's pods stand in for the canary's, which do not exist yet.
@@ -29,7 +31,7 @@ func planPromQL(ctx context.Context, p *Planner, check *Check) {
 		return
 	}
 	checkWarmup(p, *check)
-	named := strings.Contains(check.PromQL.Query, p.Variables.Canary) // it can find nothing until there is one
+	named := strings.Contains(check.PromQL.Query, p.Variables.Canary) // such a query finds nothing until the canary exists
 	hasVariable := strings.Contains(check.PromQL.Query, ".Canary") || strings.Contains(check.PromQL.Query, ".ID")
 	if !named && !hasVariable && check.PromQL.PodLabel == "" && !strings.Contains(query, "canary") {
 		p.warn(`check %s does not single out the canary, whose faults may vanish in the whole service's numbers: `+
@@ -64,18 +66,18 @@ func promQLCanScale(check spec.Check) bool {
 
 type queryReader struct {
 	*env
-	place int
+	index int
 	check spec.PromQLCheck
 }
 
-func openPromQL(e *env, place int) reader { return queryReader{e, place, *e.plan.Checks[place].PromQL} }
+func openPromQL(e *env, index int) reader { return queryReader{e, index, *e.plan.Checks[index].PromQL} }
 
 func (q queryReader) pause() time.Duration { return time.Duration(*q.check.Interval) }
 
-func (q queryReader) prepare(now time.Time, view serving) reading {
+func (q queryReader) prepare(now time.Time, view readyPods) readFunc {
 	check := q.check
 	if since := q.state.ServingSince; since.IsZero() || now.Sub(since) < q.plan.Rules.Warmup {
-		q.result(q.place).set(spec.CheckPending, "it is asked after a warm-up of "+spec.Duration(q.plan.Rules.Warmup).String())
+		q.result(q.index).set(spec.CheckPending, "it is asked "+q.plan.afterWarmup())
 		return nil
 	}
 	if len(view.Canary) == 0 || len(view.Stable) == 0 && strings.Contains(check.Query, ".StablePods") {
@@ -92,31 +94,31 @@ func (q queryReader) prepare(now time.Time, view serving) reading {
 		}
 		series = ofPods(series, check.PodLabel, view.Canary)
 		if check.Values != nil {
-			series = badShares(check, series)
+			series = badValueShares(check, series)
 		}
 		return func() error {
-			weighQuery(q.result(q.place), query, series, view.Canary)
+			judgeQuery(q.result(q.index), query, series, view.Canary)
 			return nil
 		}, nil
 	}
 }
 
-func weighQuery(r result, query string, series model.Vector, pods []*corev1.Pod) {
+func judgeQuery(r result, query string, series model.Vector, pods []*corev1.Pod) {
 	check, status := *r.check.PromQL, r.status
 	if r.failed() {
 		return
 	}
 	state, decisive := inRange(check, series)
-	status.Query, status.Limit, status.Value = words.Line(query, longestQuery), rangeOf(check), ""
+	status.Query, status.Limit, status.Value = words.Line(query, maxQuery), rangeOf(check), ""
 	summary := "the query finds no series"
 	if decisive != nil {
 		status.Value = number(float64(decisive.Value))
 		summary = status.Value
 		if check.Values != nil && state != spec.CheckNoData {
-			summary = describeBadShare(check, float64(decisive.Value))
+			summary = words.Percent(float64(decisive.Value)/100) + " with a bad " + check.Values.Label
 		}
 		if len(series) > 1 || check.PodLabel != "" {
-			summary += " for " + words.Line(decisive.Metric.String(), longestMessage)
+			summary += " for " + words.Line(decisive.Metric.String(), maxMessage)
 		}
 		summary += ", and it must be " + status.Limit
 	}
@@ -126,7 +128,7 @@ func weighQuery(r result, query string, series model.Vector, pods []*corev1.Pod)
 	}
 	switch state {
 	case spec.CheckFailed:
-		r.strike(check.Polling, summary)
+		r.badAnswer(check.Polling, summary)
 	case spec.CheckPassing:
 		r.pass(summary)
 	default:
@@ -135,7 +137,7 @@ func weighQuery(r result, query string, series model.Vector, pods []*corev1.Pod)
 }
 
 // inRange judges every series, and returns the one that decides.
-// NaN is an idle pod's 0/0, and is left out. An infinity can fail a limit, and never passes one.
+// NaN is an idle pod's 0/0, and is left out. An infinity can fail a limit, but never passes one.
 func inRange(check spec.PromQLCheck, series model.Vector) (_ spec.CheckState, decisive *model.Sample) {
 	state, nearest := spec.CheckNoData, math.Inf(1)
 	var infinite *model.Sample
@@ -180,4 +182,43 @@ func number(value float64) string {
 		return fmt.Sprintf("%.0f", value)
 	}
 	return strconv.FormatFloat(value, 'g', 6, 64)
+}
+
+// ofPods keeps the series of these pods. With no label it keeps all.
+func ofPods(series model.Vector, label string, pods []*corev1.Pod) model.Vector {
+	return slices.DeleteFunc(series, func(s *model.Sample) bool {
+		isItsPod := func(pod *corev1.Pod) bool { return string(s.Metric[model.LabelName(label)]) == pod.Name }
+		return label != "" && !slices.ContainsFunc(pods, isItsPod)
+	})
+}
+
+// podWithoutSeries names the first of the pods that no series has in the label. It is empty with no label.
+func podWithoutSeries(series model.Vector, label string, pods []*corev1.Pod) string {
+	for _, pod := range pods {
+		isOfPod := func(s *model.Sample) bool { return string(s.Metric[model.LabelName(label)]) == pod.Name }
+		if label != "" && !slices.ContainsFunc(series, isOfPod) {
+			return pod.Name
+		}
+	}
+	return ""
+}
+
+// badValueShares turns counts into one series for each pod, or one in all: the percentage that has a bad value.
+func badValueShares(check spec.PromQLCheck, series model.Vector) (shares model.Vector) {
+	values, all, bad := check.Values, map[model.LabelValue]float64{}, map[model.LabelValue]float64{}
+	for _, s := range series {
+		count, pod, value := float64(s.Value), s.Metric[model.LabelName(check.PodLabel)], string(s.Metric[model.LabelName(values.Label)])
+		if math.IsNaN(count) {
+			continue
+		}
+		all[pod] += count
+		if !slices.Contains(values.Good, value) && (len(values.Good) > 0 || slices.Contains(values.Bad, value)) {
+			bad[pod] += count
+		}
+	}
+	for _, pod := range slices.Sorted(maps.Keys(all)) {
+		percent := model.SampleValue(100 * bad[pod] / all[pod])
+		shares = append(shares, &model.Sample{Metric: model.Metric{model.LabelName(check.PodLabel): pod}, Value: percent})
+	}
+	return shares
 }

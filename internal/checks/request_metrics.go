@@ -15,7 +15,7 @@ const (
 	joinProcesses = "let them share their counters, with PROMETHEUS_MULTIPROC_DIR or prom-client's AggregatorRegistry"
 )
 
-// findMetrics returns the metrics also if they are mixed, since those can still show harm.
+// findMetrics returns both results if several processes answer in turn: such metrics prove nothing, but can still show harm.
 func findMetrics(ctx context.Context, p *Planner) (*metrics.Found, *absence) {
 	found, lookedAt, err := searchMetrics(ctx, p)
 	if misnamed, isMisnamed := errors.AsType[*metrics.MisnamedError](err); isMisnamed {
@@ -23,11 +23,11 @@ func findMetrics(ctx context.Context, p *Planner) (*metrics.Found, *absence) {
 	}
 	switch {
 	case err != nil:
-		return nil, &absence{why: "Serin could not look for request metrics (" + errorLine(err) + ")", fix: "give --prometheus URL", unseen: true}
+		return nil, &absence{why: "Serin could not look for request metrics (" + errorLine(err) + ")", fix: "give --prometheus URL", searchFailed: true}
 	case found == nil:
 		why := "stable exposes no request metric"
 		if len(lookedAt) > 0 {
-			why += " (Serin looked at " + words.Line(words.List(append(lookedAt, "other libraries' usual places")), longestMessage) + ")"
+			why += " (Serin looked at " + words.Line(words.List(append(lookedAt, "other libraries' usual places")), maxMessage) + ")"
 		}
 		fix := "expose a counter with a status label and let it count a request, or say where it is, as in `metrics: {port: 9090, path: /stats}`"
 		return nil, &absence{why: why, fix: fix}
@@ -53,7 +53,7 @@ func searchMetrics(ctx context.Context, p *Planner) (found *metrics.Found, looke
 	// A pod that has had no request may have no series yet, so a few are tried.
 	var idle *metrics.Found
 	for _, pod := range pods {
-		search := &metrics.Search{Client: p.Client, Pod: pod, Services: p.Services, Own: p.Request.Metrics}
+		search := &metrics.Search{Client: p.Client, Pod: pod, Services: p.Services, Named: p.Request.Metrics}
 		found, err = search.Run(ctx)
 		if err != nil || found != nil && found.Sample.Errors.Requests > 0 {
 			idle = found
@@ -84,9 +84,9 @@ func useMetrics(p *Planner, found *metrics.Found) {
 	}
 }
 
-func openMetrics(e *env, places []int) reader {
+func openMetrics(e *env, indexes []int) reader {
 	found := e.plan.Metrics
-	reader := &counterReader{env: e, source: FromMetrics, places: places, where: found.Where()}
+	reader := &counterReader{env: e, source: FromMetrics, indexes: indexes, where: found.Where()}
 	if found.Endpoint != nil {
 		reader.from = metrics.Scraper{Caller: e.caller, Endpoint: *found.Endpoint, Counter: found.Family.Counter()}
 		return reader

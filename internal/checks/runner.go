@@ -12,19 +12,19 @@ import (
 )
 
 const (
-	// pollEvery is also how soon a runner hears that it has a new goal.
+	// pollEvery is the longest wait between polls, and so bounds how late a runner notices a new goal.
 	pollEvery = time.Second
-	// longestGap between two polls counts as watched time. A longer one means that the machine slept.
-	longestGap = 5 * time.Second
-	// longestRetry is how soon a reading that has failed is tried again.
-	longestRetry = 10 * time.Second
+	// At most maxPollGap between two polls counts as waiting. A longer gap means that the machine slept.
+	maxPollGap = 5 * time.Second
+	// maxRetryDelay is how soon a reading that has failed is tried again.
+	maxRetryDelay = 10 * time.Second
 )
 
 // A schedule says when a reader is read, and how that went.
 type schedule struct {
 	reader reader
-	// places are those of the checks that it feeds.
-	places []int
+	// indexes are those of its checks in the plan.
+	indexes []int
 	// busy is set during a reading, and idle while the reader has nothing to read.
 	busy, idle bool
 	// asked is when the latest finished reading began.
@@ -66,15 +66,15 @@ func Open(plan Plan, goal Goal, state *State, access Access, wake func()) (_ *Ru
 	}
 	r := &Runner{env: e, wake: wake, finished: make(chan func(), len(plan.Checks))}
 	fed := map[Source][]int{}
-	for place, check := range plan.Checks {
+	for index, check := range plan.Checks {
 		if open := kindOf(check.Check).open; open != nil {
-			r.schedules = append(r.schedules, &schedule{reader: open(e, place), places: []int{place}})
+			r.schedules = append(r.schedules, &schedule{reader: open(e, index), indexes: []int{index}})
 		} else if check.Kind().BuiltIn() {
-			fed[check.source()] = append(fed[check.source()], place)
+			fed[check.source()] = append(fed[check.source()], index)
 		}
 	}
-	for source, places := range fed {
-		r.schedules = append(r.schedules, &schedule{reader: openSource(e, source, places), places: places})
+	for source, indexes := range fed {
+		r.schedules = append(r.schedules, &schedule{reader: openSource(e, source, indexes), indexes: indexes})
 	}
 	return r, nil
 }
@@ -86,9 +86,9 @@ func (r *Runner) Close() {
 	}
 }
 
-func (e *env) result(place int) result {
+func (e *env) result(index int) result {
 	state := e.state
-	return result{check: e.plan.Checks[place], status: &state.Checks[place], failures: &state.Failures[place], memory: &state.Memory[place]}
+	return result{check: e.plan.Checks[index], status: &state.Checks[index], failures: &state.Failures[index], memory: &state.Memory[index]}
 }
 
 // Ask makes the runner decide, from its next readings, whether the step may end. Only the first call has an effect.
@@ -98,24 +98,24 @@ func (r *Runner) Ask(now time.Time) {
 	}
 }
 
-// Poll takes in what has been read, and starts the readings that are due. It is done at a verdict, or when the goal is met.
+// Poll records the readings that have finished, and starts those that are due. It is done at a verdict, or when the goal is met.
 func (r *Runner) Poll(ctx context.Context, now time.Time, view View) (done bool, again time.Time) {
 	var elapsed time.Duration
 	if !r.lastPoll.IsZero() {
-		elapsed = min(now.Sub(r.lastPoll), longestGap)
+		elapsed = min(now.Sub(r.lastPoll), maxPollGap)
 	}
 	r.lastPoll = now
 	r.state.advance(r.plan, r.goal)
-	pods := view.serving(r.plan, r.goal)
+	pods := view.readyPods(r.plan, r.goal)
 	if r.state.ServingSince.IsZero() && len(pods.Canary) > 0 {
 		r.state.ServingSince = now
 	}
 	for len(r.finished) > 0 {
 		(<-r.finished)()
 	}
-	for place, check := range r.plan.Checks {
+	for index, check := range r.plan.Checks {
 		if judgeView := kindOf(check.Check).judgeView; judgeView != nil {
-			judgeView(view, r.result(place))
+			judgeView(view, r.result(index))
 		}
 	}
 	if r.decide(now, elapsed) {
@@ -133,9 +133,9 @@ func (r *Runner) Poll(ctx context.Context, now time.Time, view View) (done bool,
 	return false, again
 }
 
-// startIfDue does not wait out a pause for the reading that ends a step, unless that would ask a store twice in one scrape interval.
-func (r *Runner) startIfDue(ctx context.Context, s *schedule, now time.Time, pods serving) (due time.Time) {
-	if nextQuery := r.state.Memory[s.places[0]].NextQuery; now.Before(nextQuery) {
+// startIfDue starts the reading that ends a step at once, unless that would query Prometheus twice in one scrape interval.
+func (r *Runner) startIfDue(ctx context.Context, s *schedule, now time.Time, pods readyPods) (due time.Time) {
+	if nextQuery := r.state.Memory[s.indexes[0]].NextQuery; now.Before(nextQuery) {
 		return nextQuery
 	}
 	endsStep := !now.Before(r.goal.Due) && s.asked.Before(r.goal.Due)
@@ -163,17 +163,17 @@ func (r *Runner) startIfDue(ctx context.Context, s *schedule, now time.Time, pod
 
 func (r *Runner) finish(s *schedule, began time.Time, took time.Duration, failure error) {
 	wanted := s.reader.pause()
-	pause := max(wanted, 2*took) // a source that is slow gets time to breathe
-	if failure != nil {          // a long interval must not make one error count as a source that is down
-		wanted = min(wanted, longestRetry)
+	pause := max(wanted, 2*took) // a slow source is read less often
+	if failure != nil {          // retry soon, or with a long interval one error would count as an outage
+		wanted = min(wanted, maxRetryDelay)
 		pause = max(wanted, 2*took, time.Second)
 	}
 	s.busy, s.asked, s.due = false, began, began.Add(min(pause, max(wanted, took+time.Second)))
-	for _, place := range s.places {
+	for _, index := range s.indexes {
 		if failure == nil {
-			r.state.FailingFor[place] = 0
+			r.state.FailingFor[index] = 0
 		} else {
-			r.result(place).set(spec.CheckSourceError, errorLine(failure))
+			r.result(index).set(spec.CheckSourceError, errorLine(failure))
 		}
 	}
 }

@@ -25,7 +25,7 @@ type scripted struct {
 
 func (scripted) pause() time.Duration { return 25 * time.Second }
 
-func (s scripted) prepare(now time.Time, _ serving) reading {
+func (s scripted) prepare(now time.Time, _ readyPods) readFunc {
 	return func(context.Context) (func() error, error) {
 		time.Sleep(9 * time.Second) // so one is in flight as the hold ends
 		return func() error { return s.answer(now.Sub(s.start), s.runner.result(0)) }, nil
@@ -40,7 +40,7 @@ func play(t *testing.T, check Check, goal Goal, answer func(began time.Duration,
 		plan, start := Plan{Checks: []Check{check}, EvidenceTimeout: spec.Duration(10 * time.Minute)}, time.Now()
 		state, goal.Due = NewState(plan), start.Add(hold)
 		r := &Runner{env: &env{plan: plan, goal: goal, state: &state}, wake: func() {}, finished: make(chan func(), 1)}
-		r.schedules = []*schedule{{places: []int{0}, reader: scripted{r, start, answer}}}
+		r.schedules = []*schedule{{indexes: []int{0}, reader: scripted{r, start, answer}}}
 		for done := false; !done; time.Sleep(time.Second) {
 			done, _ = r.Poll(t.Context(), time.Now(), View{})
 			took = time.Since(start)
@@ -52,7 +52,8 @@ func play(t *testing.T, check Check, goal Goal, answer func(began time.Duration,
 
 func TestOnlyAReadingAfterTheHoldEndsAStep(t *testing.T) {
 	state, _ := play(t, Check{}, Goal{}, func(began time.Duration, r result) error {
-		if r.pass("well"); began >= hold {
+		r.pass("well")
+		if began >= hold {
 			r.fail("not well")
 		}
 		return nil
@@ -83,7 +84,8 @@ func TestFailingSourceHasABudgetThatEachAnswerRenews(t *testing.T) {
 func TestNoModeEndsAStepOverAFailingSourceOrADoubt(t *testing.T) {
 	doubtUntil := func(end time.Duration) func(time.Duration, result) error {
 		return func(began time.Duration, r result) error {
-			if r.set(spec.CheckNoData, "too few"); began < end {
+			r.set(spec.CheckNoData, "too few")
+			if began < end {
 				r.doubt("a bad second")
 			}
 			return nil
@@ -138,11 +140,8 @@ func TestFailuresAreMaskedAndJoined(t *testing.T) {
 		{Status: "500", Route: "/users/17", Count: 2}, {Status: "500", Route: "/users/ann@example.com", Count: 3},
 		{Status: "404", Route: "/cart?token=abc", Count: 4},
 	}, strings.Clone)
-	assert.Equal(
-		t,
-		[]spec.FailedRequests{{Status: "500", Route: "/users/<*>", Count: 5}, {Status: "404", Route: "/cart", Count: 4}},
-		failures,
-	)
+	want := []spec.FailedRequests{{Status: "500", Route: "/users/<*>", Count: 5}, {Status: "404", Route: "/cart", Count: 4}}
+	assert.Equal(t, want, failures)
 }
 
 // rarely is read every five minutes, until it has nothing to read.
@@ -154,12 +153,13 @@ type rarely struct {
 
 func (rarely) pause() time.Duration { return 5 * time.Minute }
 
-func (r rarely) prepare(now time.Time, _ serving) reading {
+func (r rarely) prepare(now time.Time, _ readyPods) readFunc {
 	if now.After(r.idleAt) {
 		return nil
 	}
 	return func(context.Context) (func() error, error) {
-		if *r.fails--; *r.fails >= 0 {
+		*r.fails--
+		if *r.fails >= 0 {
 			return nil, errors.New("a bad moment")
 		}
 		return func() error {
@@ -176,7 +176,7 @@ func playRarely(t *testing.T, fails int, idleAfter time.Duration) (state State) 
 		state = NewState(plan)
 		r := &Runner{env: &env{plan: plan, goal: Goal{Due: start.Add(4 * hold)}, state: &state}}
 		r.wake, r.finished = func() {}, make(chan func(), 1)
-		r.schedules = []*schedule{{places: []int{0}, reader: rarely{r, &fails, start.Add(idleAfter)}}}
+		r.schedules = []*schedule{{indexes: []int{0}, reader: rarely{r, &fails, start.Add(idleAfter)}}}
 		for done := false; !done; time.Sleep(time.Second) {
 			done, _ = r.Poll(t.Context(), time.Now(), View{})
 			require.Less(t, time.Since(start), 2*time.Hour, "it never ends")

@@ -11,8 +11,8 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// PlanScaling plans the checks for a change of size. All pods then count as the canary, and are compared with their own past:
-// too few pods or too many harm them all alike, which a comparison between them would cancel out.
+// PlanScaling plans the checks for a change of size. All pods then count as the canary, and are compared with their own past. Too few pods
+// or too many harm all of them alike, so comparing them with each other would show nothing.
 func (p *Planner) PlanScaling(ctx context.Context) Plan {
 	p.Request.Checks = slices.DeleteFunc(slices.Clone(p.Request.Checks), func(check spec.Check) bool {
 		canScale := kindOf(check).canScale
@@ -40,11 +40,11 @@ func Baseline(ctx context.Context, plan Plan, access Access, pods []*corev1.Pod)
 	}
 	defer runner.Close()
 	state.advance(plan, Goal{})
-	i := slices.IndexFunc(runner.schedules, func(s *schedule) bool { return countsRequests(plan.Checks[s.places[0]].Check) })
+	i := slices.IndexFunc(runner.schedules, func(s *schedule) bool { return countsRequests(plan.Checks[s.indexes[0]].Check) })
 	if i < 0 {
 		return state, nil
 	}
-	record, err := runner.schedules[i].reader.prepare(now, View{Stable: pods}.serving(plan, Goal{}))(ctx)
+	record, err := runner.schedules[i].reader.prepare(now, View{Stable: pods}.readyPods(plan, Goal{}))(ctx)
 	err = cmp.Or(err, record())
 	return state, err
 }

@@ -14,14 +14,14 @@ type State struct {
 	Checks   []spec.CheckStatus `json:"checks"`
 	Evidence []spec.Evidence    `json:"evidence,omitempty"`
 	Warnings []string           `json:"warnings,omitempty"`
-	// Verdict ends the rollout.
+	// Verdict is set when the checks end the rollout.
 	Verdict *verdict.Verdict `json:"verdict,omitempty"`
 
 	Step  int `json:"step"`
 	Round int `json:"round,omitempty"`
 	// Traffic is the primary source's.
 	Traffic judge.Traffic `json:"traffic,omitzero"`
-	// These are for each check, by its place in the plan: its bad answers in a row, how long its source has been failing, and the rest.
+	// These have an item for each check of the plan: its bad answers in a row, how long its source has been failing, and all else.
 	Failures   []int32         `json:"strikes"`
 	FailingFor []time.Duration `json:"blind"`
 	Memory     []Memory        `json:"memory,omitempty"`
@@ -33,10 +33,10 @@ type State struct {
 
 // Memory is what one check keeps.
 type Memory struct {
-	// InDoubt is set while a pending check has seen something bad, and Waived while one with no data is not waited for.
+	// InDoubt is set while a pending check has seen something bad. Waived is set while a check has no data and needs none.
 	InDoubt bool `json:"inDoubt,omitempty"`
 	Waived  bool `json:"waived,omitempty"`
-	// NextQuery is when a store may be asked again, for the first of the checks that share the query.
+	// NextQuery is when Prometheus may be asked again. Of the checks that share a query, the first keeps it.
 	NextQuery time.Time `json:"nextQuery,omitzero"`
 	// Traffic is for a source that counts requests and is not the primary one.
 	Traffic *judge.Traffic `json:"traffic,omitempty"`
@@ -53,7 +53,7 @@ func NewState(plan Plan) State {
 	return state
 }
 
-// Pending is the status of a check that has not looked yet.
+// Pending is the status of a check that has had no reading yet.
 func Pending(check spec.Check) spec.CheckStatus {
 	return spec.CheckStatus{Name: check.Name, Kind: check.Kind(), Advisory: check.Advisory, State: spec.CheckPending, Summary: "not read yet"}
 }
@@ -65,7 +65,7 @@ func (s *State) advance(plan Plan, goal Goal) {
 		if check.Logs != nil {
 			memory.Logs = &logsMemory{}
 		}
-		if (check.Logs != nil && plan.Logs.Access != "" || check.Gateway != nil) && check.source() != plan.primary() {
+		if (check.Logs != nil && plan.Logs.AccessContainer != "" || check.Gateway != nil) && check.source() != plan.primary() {
 			memory.Traffic = &judge.Traffic{}
 		}
 		s.Memory = append(s.Memory, memory)
@@ -73,8 +73,8 @@ func (s *State) advance(plan Plan, goal Goal) {
 	for ; s.Step < goal.Step; s.Step++ {
 		s.Waited = 0
 		s.eachTraffic((*judge.Traffic).NextStep)
-		if place := plan.placeOf(spec.CheckLogs); place >= 0 {
-			s.Memory[place].Logs.NextStep()
+		if index := plan.indexOf(spec.CheckLogs); index >= 0 {
+			s.Memory[index].Logs.NextStep()
 		}
 	}
 	if s.Round != goal.Round {
@@ -108,6 +108,11 @@ type result struct {
 
 func (r result) failed() bool { return r.status.State == spec.CheckFailed }
 
+// mayLackData reports whether the check has too little data, and lets the step end all the same.
+func (r result) mayLackData() bool {
+	return r.status.State == spec.CheckNoData && (r.check.NoData == spec.NoDataPass || r.memory.Waived)
+}
+
 func (r result) set(state spec.CheckState, summary string) {
 	if !r.failed() {
 		r.status.State, r.status.Summary, r.memory.InDoubt, r.memory.Waived = state, summary, false, false
@@ -121,7 +126,7 @@ func (r result) pass(summary string) {
 	r.set(spec.CheckPassing, summary)
 }
 
-// doubt holds the step back in every mode.
+// doubt holds the step back, even with --checks health or after `serin promote`.
 func (r result) doubt(summary string) {
 	r.set(spec.CheckPending, summary)
 	r.memory.InDoubt = true
@@ -133,9 +138,10 @@ func (r result) waive(summary string) {
 	r.memory.Waived = true
 }
 
-// strike fails a check at so many bad answers in a row.
-func (r result) strike(polling spec.Polling, summary string) {
-	if *r.failures++; *r.failures < *polling.Failures {
+// badAnswer counts a bad answer, and fails the check once there are enough in a row.
+func (r result) badAnswer(polling spec.Polling, summary string) {
+	*r.failures++
+	if *r.failures < *polling.Failures {
 		r.doubt(summary + "; asking again")
 		return
 	}

@@ -21,8 +21,8 @@ const (
 	usagePause, usageTimeout = 10 * time.Second, 5 * time.Second
 
 	defaultTolerance spec.Rate = 50
-	// Pods that do the same differ by so much.
-	leastMillicores, leastBytes = 10, 16 << 20
+	// Identical pods differ by this much, so it is always tolerated.
+	slackMillicores, slackBytes = 10, 16 << 20
 )
 
 func findUsage(ctx context.Context, p *Planner) *absence {
@@ -61,18 +61,18 @@ func planUsage(_ context.Context, p *builtInPlanner) {
 // A usageReader feeds the checks of CPU and memory.
 type usageReader struct {
 	*env
-	places []int
+	indexes []int
 }
 
 func (usageReader) pause() time.Duration { return usagePause }
 
-func (u usageReader) prepare(now time.Time, view serving) reading {
+func (u usageReader) prepare(now time.Time, view readyPods) readFunc {
 	if len(view.Canary) == 0 || view.deployment == nil || u.goal.Promoting {
 		return nil
 	}
 	if now.Sub(health.ReadySince(view.Canary[0])) < u.plan.Rules.Warmup {
-		for _, place := range u.places {
-			u.result(place).set(spec.CheckPending, "it counts after a warm-up of "+spec.Duration(u.plan.Rules.Warmup).String())
+		for _, index := range u.indexes {
+			u.result(index).set(spec.CheckPending, "it counts "+u.plan.afterWarmup())
 		}
 		return nil
 	}
@@ -86,22 +86,22 @@ func (u usageReader) prepare(now time.Time, view serving) reading {
 			if err := cmp.Or(canaryErr, stableErr); err != nil {
 				return fmt.Errorf("metrics.k8s.io: %w", err)
 			}
-			for _, place := range u.places {
-				u.weigh(u.result(place), u.average(canary, view.Canary), u.average(stable, view.Stable), view)
+			for _, index := range u.indexes {
+				u.judgeUsage(u.result(index), u.average(canary, view.Canary), u.average(stable, view.Stable), view)
 			}
 			return nil
 		}, nil
 	}
 }
 
-// A use is the average of a side's warm pods.
-type use struct {
+// A podUsage is the average of a side's warm pods.
+type podUsage struct {
 	millicores, bytes, load float64
 	// at is the oldest measurement, and zero if there is none.
 	at time.Time
 }
 
-func (u usageReader) average(measured []metricsv1beta1.PodMetrics, pods []*corev1.Pod) (sum use) {
+func (u usageReader) average(measured []metricsv1beta1.PodMetrics, pods []*corev1.Pod) (sum podUsage) {
 	var count float64
 	for _, one := range measured {
 		i := slices.IndexFunc(pods, func(pod *corev1.Pod) bool { return pod.Name == one.Name })
@@ -121,19 +121,19 @@ func (u usageReader) average(measured []metricsv1beta1.PodMetrics, pods []*corev
 	for _, pod := range followed {
 		sum.load += u.state.Traffic.Load(pod.Name)
 	}
-	return use{sum.millicores / max(count, 1), sum.bytes / max(count, 1), sum.load / float64(max(len(followed), 1)), sum.at}
+	return podUsage{sum.millicores / max(count, 1), sum.bytes / max(count, 1), sum.load / float64(max(len(followed), 1)), sum.at}
 }
 
-// busier is how many times as many requests a canary pod gets as one of stable's, and 1 at least: a pod's idle cost does not shrink.
-func busier(canary, stable use, view serving) float64 {
+// loadRatio is how many times as many requests a canary pod gets as a stable pod. It is at least 1, since an idle pod has a cost too.
+func loadRatio(canary, stable podUsage, view readyPods) float64 {
 	if canary.load > 0 && stable.load > 0 {
 		return max(canary.load/stable.load, 1)
 	}
-	const thinnest = 1e-6
-	return max(view.split.OfPod(true)/max(view.split.OfPod(false), thinnest), 1)
+	const minShare = 1e-6
+	return max(view.split.OfPod(true)/max(view.split.OfPod(false), minShare), 1)
 }
 
-func (u usageReader) weigh(r result, canary, stable use, view serving) {
+func (u usageReader) judgeUsage(r result, canary, stable podUsage, view readyPods) {
 	if canary.at.IsZero() || stable.at.IsZero() {
 		if r.memory.Gauge.Readings == 0 {
 			r.set(spec.CheckNoData, "metrics-server has not measured a warm pod of each side yet")
@@ -141,18 +141,18 @@ func (u usageReader) weigh(r result, canary, stable use, view serving) {
 		return
 	}
 	tolerance := *cmp.Or(cmp.Or(r.check.CPU, r.check.Memory).Tolerance, new(defaultTolerance))
-	times, gauge := busier(canary, stable, view)*(1+float64(tolerance)/100), &r.memory.Gauge
+	times, gauge := loadRatio(canary, stable, view)*(1+float64(tolerance)/100), &r.memory.Gauge
 	evidence := spec.Evidence{Source: "metrics.k8s.io"}
 	if r.check.CPU != nil {
-		gauge.Observe(canary.at, canary.millicores, stable.millicores, times*stable.millicores+leastMillicores)
+		gauge.Observe(canary.at, canary.millicores, stable.millicores, times*stable.millicores+slackMillicores)
 		evidence.Witness, evidence.Canary.Millicores, evidence.Stable.Millicores = spec.WitnessCPU, int64(gauge.Canary), int64(gauge.Stable)
 		evidence.Summary = fmt.Sprintf("a canary pod uses %.0fm of CPU, one of stable's %.0fm", gauge.Canary, gauge.Stable)
 	} else {
-		gauge.Observe(canary.at, canary.bytes, stable.bytes, times*stable.bytes+leastBytes)
+		gauge.Observe(canary.at, canary.bytes, stable.bytes, times*stable.bytes+slackBytes)
 		evidence.Witness, evidence.Canary.MemoryBytes, evidence.Stable.MemoryBytes = spec.WitnessMemory, int64(gauge.Canary), int64(gauge.Stable)
 		evidence.Summary = fmt.Sprintf("a canary pod uses %.0fMi of memory, one of stable's %.0fMi", gauge.Canary/(1<<20), gauge.Stable/(1<<20))
 	}
-	u.state.show(evidence)
+	u.state.setEvidence(evidence)
 	r.status.Limit = tolerance.String() + " more than stable"
 	switch {
 	case gauge.Harmful():

@@ -34,10 +34,8 @@ func (v Variables) fill(text string) (string, error) {
 	}
 	if err != nil {
 		reason := strings.TrimSuffix(err.Error()[strings.LastIndex(err.Error(), ": ")+2:], " in type checks.Variables")
-		return "", fmt.Errorf(
-			"%s: the variables are {{.Namespace}}, {{.Deployment}}, {{.ID}}, {{.Canary}}, {{.CanaryHost}}, {{.CanaryPods}} and {{.StablePods}}",
-			reason,
-		)
+		return "", fmt.Errorf("%s: the variables are {{.Namespace}}, {{.Deployment}}, {{.ID}}, {{.Canary}}, {{.CanaryHost}}, "+
+			"{{.CanaryPods}} and {{.StablePods}}", reason)
 	}
 	return filled.String(), nil
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/serin-rollouts/serin/internal/metrics"
 )
 
-// podsRead bounds the load on the API server: so many of each side stand for all.
+// Only podsRead pods of each side are read, to bound the load on the API server.
 const podsRead = 10
 
 // View is the cluster at one moment. Canary has all of its pods, ready or not.
@@ -20,21 +20,21 @@ type View struct {
 	Canary, Stable []*corev1.Pod
 }
 
-// serving is the ready pods, oldest first, and how the requests are meant to be divided between them.
-type serving struct {
+// readyPods is the ready pods, oldest first, and how the requests are meant to be divided between them.
+type readyPods struct {
 	metrics.Pods
 	split      judge.Split
 	deployment *appsv1.Deployment
 }
 
-func (v View) serving(plan Plan, goal Goal) serving {
+func (v View) readyPods(plan Plan, goal Goal) readyPods {
 	keep := func(pods []*corev1.Pod) []*corev1.Pod {
 		pods = slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !health.Serving(pod) })
 		slices.SortStableFunc(pods, func(a, b *corev1.Pod) int { return health.ReadySince(a).Compare(health.ReadySince(b)) })
 		return pods
 	}
 	pods := metrics.Pods{Canary: keep(v.Canary), Stable: keep(v.Stable)}
-	return serving{Pods: pods, split: splitOf(plan, goal, len(pods.Canary), len(pods.Stable)), deployment: v.Deployment}
+	return readyPods{Pods: pods, split: splitOf(plan, goal, len(pods.Canary), len(pods.Stable)), deployment: v.Deployment}
 }
 
 func splitOf(plan Plan, goal Goal, canary, stable int) judge.Split {
@@ -50,7 +50,7 @@ func splitOf(plan Plan, goal Goal, canary, stable int) judge.Split {
 	return split
 }
 
-// few keeps the pods that have been ready longest, which are the warm ones, and the same from one reading to the next.
-func (s serving) few(most int) metrics.Pods {
+// oldest keeps the pods that have been ready longest. They are warm, and stay the same from one reading to the next.
+func (s readyPods) oldest(most int) metrics.Pods {
 	return metrics.Pods{Canary: firstN(s.Canary, most), Stable: firstN(s.Stable, most)}
 }

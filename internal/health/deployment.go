@@ -14,8 +14,7 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// Enough is how many of the desired pods must be ready. One in twenty may be
-// missing, since a large Deployment is always losing a pod somewhere.
+// Enough is how many of the desired pods must be ready. One in twenty may be missing, since a large Deployment is always replacing some.
 func Enough(desired int32) int32 { return desired - desired/20 }
 
 // Desired is the Deployment's replica count.
@@ -28,8 +27,7 @@ func RolledOut(deployment *appsv1.Deployment, generation int64) bool {
 		status.Replicas == status.UpdatedReplicas && status.AvailableReplicas >= Enough(desired)
 }
 
-// WhyNotReady gives the verdict on pods that missed their deadline. What the
-// release did comes before what the cluster did. The Fault names the pod, if one is to blame.
+// WhyNotReady gives the verdict on pods that missed their deadline. It prefers a fault of the release to one of the cluster.
 func WhyNotReady(deployment *appsv1.Deployment, pods []*corev1.Pod, waited spec.Duration) *Fault {
 	if fault := WhyPodsNotReady(pods, waited); fault != nil {
 		return fault
@@ -40,38 +38,40 @@ func WhyNotReady(deployment *appsv1.Deployment, pods []*corev1.Pod, waited spec.
 		}
 	}
 	return &Fault{Verdict: verdict.New(spec.Inconclusive, spec.CauseDisrupted,
-		"%s had %d of %s available after %s, and none is at fault: pods were evicted or not created, or minReadySeconds is longer than --ready-timeout",
+		"%s had %d of %s available after %s, and none is at fault: "+
+			"pods were evicted or not created, or minReadySeconds is longer than --ready-timeout",
 		deployment.Name, deployment.Status.AvailableReplicas, words.Count(Desired(deployment), "pod"), waited)}
 }
 
 // WhyPodsNotReady is nil if none of the pods is to blame.
-func WhyPodsNotReady(pods []*corev1.Pod, waited spec.Duration) (excuse *Fault) {
+func WhyPodsNotReady(pods []*corev1.Pod, waited spec.Duration) (fault *Fault) {
 	for _, pod := range pods {
 		if disrupted(pod) || Serving(pod) {
 			continue
 		}
-		if excuse = whyPodNotReady(pod, waited); excuse.Outcome == spec.Failed {
+		fault = whyPodNotReady(pod, waited)
+		if fault.Outcome == spec.Failed {
 			break
 		}
 	}
-	return excuse
+	return fault
 }
 
 // WhyNotCreated reads a workload's ReplicaFailure. It is nil without one.
 func WhyNotCreated(name, failure string, waited spec.Duration) *Fault {
-	outcome, cause, advice := spec.Failed, spec.CauseNotReady, "Create what the pods need, or change the template or the rule that rejects them"
-	switch {
-	case failure == "":
+	if failure == "" {
 		return nil
-	case IsOverQuota(failure):
-		outcome, cause, advice = spec.Inconclusive, spec.CauseNoRoom, ""
 	}
-	found := verdict.New(outcome, cause, "pods of %s could not be created within %s: %s", name, waited, words.Line(failure, longestMessage))
-	found.Advice = advice
+	found := verdict.New(spec.Inconclusive, spec.CauseNoRoom, "pods of %s could not be created within %s: %s",
+		name, waited, words.Line(failure, maxMessage))
+	if !IsOverQuota(failure) {
+		found.Outcome, found.Cause = spec.Failed, spec.CauseNotReady
+		found.Advice = "Create what the pods need, or change the template or the rule that rejects them"
+	}
 	return &Fault{Verdict: found}
 }
 
-// IsOverQuota reads the cluster's rejection of a pod, which tells that only in its words.
+// IsOverQuota goes by the words of a pod's rejection, since the API server gives a full quota no reason of its own.
 func IsOverQuota(rejection string) bool { return mentions(rejection, "exceeded quota") }
 
 // adviceForWaiting is for a container that was never started, whose readiness probe cannot be the cause.
@@ -79,20 +79,19 @@ func adviceForWaiting(pod *corev1.Pod, reason string) string {
 	if reason == "CreateContainerConfigError" {
 		return "Add the Secret, the ConfigMap or the key that the container needs, or correct the template, and run the rollout again"
 	}
-	return fmt.Sprintf("A volume's Secret, ConfigMap or claim may be missing: see `kubectl -n %s get events --field-selector involvedObject.name=%s`",
-		pod.Namespace, pod.Name)
+	return "A volume's Secret, ConfigMap or claim may be missing: " +
+		fmt.Sprintf("see `kubectl -n %s get events --field-selector involvedObject.name=%s`", pod.Namespace, pod.Name)
 }
 
 func whyPodNotReady(pod *corev1.Pod, waited spec.Duration) *Fault {
 	fault := func(outcome spec.Outcome, cause spec.Cause, why string) *Fault {
 		return &Fault{Pod: pod.Name, Verdict: verdict.New(outcome, cause, "pod %s was not ready within %s: %s",
-			pod.Name, waited, words.Line(why, longestMessage))}
+			pod.Name, waited, words.Line(why, maxMessage))}
 	}
 	if pod.Spec.NodeName == "" {
 		return fault(spec.Inconclusive, spec.CauseNoRoom, "no node took it. "+condition(pod, corev1.PodScheduled).Message)
 	}
-	statuses := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
-	for _, status := range statuses {
+	for _, status := range ContainerStatuses(pod) {
 		waiting := status.State.Waiting
 		switch {
 		case waiting == nil && !status.Ready:
@@ -110,8 +109,9 @@ func whyPodNotReady(pod *corev1.Pod, waited spec.Duration) *Fault {
 			return stuck
 		}
 	}
-	if condition(pod, corev1.ContainersReady).Status == corev1.ConditionFalse || condition(pod, corev1.PodReady).Reason == "ReadinessGatesNotReady" {
-		return fault(spec.Failed, spec.CauseNotReady, condition(pod, corev1.PodReady).Message)
+	ready := condition(pod, corev1.PodReady)
+	if condition(pod, corev1.ContainersReady).Status == corev1.ConditionFalse || ready.Reason == "ReadinessGatesNotReady" {
+		return fault(spec.Failed, spec.CauseNotReady, ready.Message)
 	}
 	// Only the node controller marks a pod unready while its containers are ready.
 	return fault(spec.Inconclusive, spec.CauseDisrupted, "its node "+pod.Spec.NodeName+" does not report on it")

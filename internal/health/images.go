@@ -7,9 +7,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// MovedImages lists the image IDs of promoted pods that are other content than was tested. Some runtimes report an ID for each
-// architecture, so an untested one counts only if a tested one ran on its architecture. Architectures has those of the nodes, if
-// they may be read. Without them a node stands for its architecture, and an ID counts too if no promoted pod has a tested one.
+// MovedImages lists the image IDs in promoted pods that were not tested, as when a tag has moved. Some runtimes report a different ID on
+// each architecture, so an untested ID counts only if a tested one ran on the same architecture. The map has each node's, if nodes may be
+// read. Otherwise only pods on the same node are compared, and an ID also counts if no promoted pod has a tested one.
 func MovedImages(tested []string, canary, promoted []*corev1.Pod, architectures map[string]string) (moved []string) {
 	// runsTested reports whether one of the pods runs tested content in the container that the ID is of.
 	runsTested := func(pods []*corev1.Pod, id string) bool {

@@ -6,7 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// Succeeded reports whether the containers have all exited well in one of a Job's pods. An injected sidecar may run on for ever.
+// Succeeded reports whether the containers have all exited with 0 in one of a Job's pods. An injected sidecar may run on for ever.
 func Succeeded(pods []*corev1.Pod, containers []corev1.Container) bool {
 	return slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
 		well := 0
@@ -20,7 +20,7 @@ func Succeeded(pods []*corev1.Pod, containers []corev1.Container) bool {
 	})
 }
 
-// HasFailed reports whether one of the containers has exited badly. Kubernetes would wait for an injected sidecar to exit too.
+// HasFailed reports whether one of the containers has exited with an error. Kubernetes would wait for an injected sidecar too.
 func HasFailed(pods []*corev1.Pod, containers []corev1.Container) bool {
 	return slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
 		return !disrupted(pod) && slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
@@ -37,7 +37,7 @@ func LatestRun(pods []*corev1.Pod) (run *Fault) {
 		return nil
 	}
 	pod := slices.MaxFunc(pods, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
-	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+	for _, status := range ContainerStatuses(pod) {
 		if status.State.Running == nil && status.State.Terminated == nil {
 			continue
 		}

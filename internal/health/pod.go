@@ -15,7 +15,7 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-const longestMessage = 500
+const maxMessage = 500
 
 // Fault is evidence that a release is bad, which no waiting will undo.
 type Fault struct {
@@ -39,16 +39,12 @@ const (
 // FirstFault returns the first fault among the pods, or nil.
 func FirstFault(pods []*corev1.Pod) *Fault { return FirstFaultAfter(pods, time.Time{}) }
 
-// FirstFaultAfter overlooks the exits up to a moment on the cluster's clock.
+// FirstFaultAfter ignores the containers that exited up to a moment, which is on the cluster's clock.
 func FirstFaultAfter(pods []*corev1.Pod, moment time.Time) *Fault {
 	return firstFault(pods, moment, nil)
 }
 
 func firstFault(pods []*corev1.Pod, moment time.Time, allowed ExitsAtStart) *Fault {
-	counts := func(pod *corev1.Pod, status corev1.ContainerStatus, fault *Fault) bool {
-		isNew := moment.IsZero() || exitTime(status).IsZero() || exitTime(status).After(moment)
-		return fault != nil && isNew && (fault.Cause != spec.CauseCrash || !allowed.allows(pod, status))
-	}
 	for _, pod := range pods {
 		if fault := diskFault(pod); fault != nil && (moment.IsZero() || LastExit([]*corev1.Pod{pod}).After(moment)) {
 			return fault
@@ -56,13 +52,11 @@ func firstFault(pods []*corev1.Pod, moment time.Time, allowed ExitsAtStart) *Fau
 		if disrupted(pod) {
 			continue
 		}
-		for _, status := range pod.Status.InitContainerStatuses {
-			if fault := containerFault(pod, status, !isSidecar(pod, status.Name)); counts(pod, status, fault) {
-				return fault
-			}
-		}
-		for _, status := range pod.Status.ContainerStatuses {
-			if fault := containerFault(pod, status, false); counts(pod, status, fault) {
+		for i, status := range ContainerStatuses(pod) {
+			mayComplete := i < len(pod.Status.InitContainerStatuses) && !isSidecar(pod, status.Name)
+			isNew := moment.IsZero() || exitTime(status).IsZero() || exitTime(status).After(moment)
+			fault := containerFault(pod, status, mayComplete)
+			if fault != nil && isNew && (fault.Cause != spec.CauseCrash || !allowed.allows(pod, status)) {
 				return fault
 			}
 		}
@@ -73,13 +67,18 @@ func firstFault(pods []*corev1.Pod, moment time.Time, allowed ExitsAtStart) *Fau
 // LastExit is when a container of the pods last ended. It is zero if none has.
 func LastExit(pods []*corev1.Pod) (last time.Time) {
 	for _, pod := range pods {
-		for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		for _, status := range ContainerStatuses(pod) {
 			if exitTime(status).After(last) {
 				last = exitTime(status)
 			}
 		}
 	}
 	return last
+}
+
+// ContainerStatuses includes those of init containers and sidecars, which come first.
+func ContainerStatuses(pod *corev1.Pod) []corev1.ContainerStatus {
+	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
 }
 
 func exitTime(status corev1.ContainerStatus) time.Time {
@@ -98,8 +97,8 @@ func diskFault(pod *corev1.Pod) *Fault {
 	if pod.Status.Reason != "Evicted" || !overLimit || condition(pod, corev1.DisruptionTarget).Status == corev1.ConditionTrue {
 		return nil
 	}
-	why := words.Line(pod.Status.Message, longestMessage)
-	return &Fault{Pod: pod.Name, Verdict: verdict.New(spec.Failed, spec.CauseOutOfDisk, "pod %s was evicted for its own disk limit: %s", pod.Name, why)}
+	reason := fmt.Sprintf("pod %s was evicted for its own disk limit: %s", pod.Name, words.Line(pod.Status.Message, maxMessage))
+	return &Fault{Pod: pod.Name, Verdict: verdict.New(spec.Failed, spec.CauseOutOfDisk, "%s", reason)}
 }
 
 func isSidecar(pod *corev1.Pod, name string) bool {
@@ -116,7 +115,7 @@ func containerFault(pod *corev1.Pod, status corev1.ContainerStatus, mayComplete 
 		}
 	}
 	if waiting := status.State.Waiting; waiting != nil && imageIsMissing(waiting) {
-		return fault(NoLog, spec.CauseImagePull, "cannot get its image: "+words.Line(waiting.Message, longestMessage))
+		return fault(NoLog, spec.CauseImagePull, "cannot get its image: "+words.Line(waiting.Message, maxMessage))
 	}
 	log, end := CurrentLog, status.State.Terminated
 	if end == nil {
@@ -130,13 +129,13 @@ func containerFault(pod *corev1.Pod, status corev1.ContainerStatus, mayComplete 
 	case end.Reason == "OOMKilled":
 		return fault(log, spec.CauseOutOfMemory, "was killed for running out of memory")
 	case end.Reason == "StartError", end.Reason == "ContainerCannotRun":
-		return fault(NoLog, spec.CauseCrash, "could not start: "+words.Line(end.Message, longestMessage))
+		return fault(NoLog, spec.CauseCrash, "could not start: "+words.Line(end.Message, maxMessage))
 	default:
 		return fault(log, spec.CauseCrash, fmt.Sprintf("exited with code %d", end.ExitCode))
 	}
 }
 
-// imageIsMissing tells an image that does not exist from a registry that is having a bad moment.
+// imageIsMissing tells an image that does not exist from a registry that is failing for now.
 func imageIsMissing(waiting *corev1.ContainerStateWaiting) bool {
 	if waiting.Reason == "InvalidImageName" || waiting.Reason == "ErrImageNeverPull" {
 		return true
@@ -173,8 +172,7 @@ func Unschedulable(pod *corev1.Pod) bool {
 }
 
 // CountServing counts the pods that are Serving.
-func CountServing(pods []*corev1.Pod) int32 {
-	var count int32
+func CountServing(pods []*corev1.Pod) (count int32) {
 	for _, pod := range pods {
 		if Serving(pod) {
 			count++
@@ -184,13 +182,12 @@ func CountServing(pods []*corev1.Pod) int32 {
 }
 
 // ImageIDs lists, as "container=ID", what the serving pods really run.
-func ImageIDs(pods []*corev1.Pod) []string {
-	var ids []string
+func ImageIDs(pods []*corev1.Pod) (ids []string) {
 	for _, pod := range pods {
 		if !Serving(pod) {
 			continue
 		}
-		for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		for _, status := range ContainerStatuses(pod) {
 			// Runtimes differ in what they put before the digest.
 			if digest := status.ImageID[strings.LastIndex(status.ImageID, "@")+1:]; digest != "" {
 				ids = append(ids, status.Name+"="+digest)
@@ -202,8 +199,7 @@ func ImageIDs(pods []*corev1.Pod) []string {
 }
 
 // CountUnfinished counts the pods that may still run something. An evicted one stays until its ReplicaSet goes.
-func CountUnfinished(pods []*corev1.Pod) int {
-	count := 0
+func CountUnfinished(pods []*corev1.Pod) (count int) {
 	for _, pod := range pods {
 		if pod.DeletionTimestamp != nil || pod.Status.Phase != corev1.PodFailed && pod.Status.Phase != corev1.PodSucceeded {
 			count++
@@ -212,7 +208,7 @@ func CountUnfinished(pods []*corev1.Pod) int {
 	return count
 }
 
-// ReadySince is when a pod that is Serving began to.
+// ReadySince is when a pod that is Serving became ready.
 func ReadySince(pod *corev1.Pod) time.Time {
 	return condition(pod, corev1.PodReady).LastTransitionTime.Time
 }

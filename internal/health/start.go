@@ -1,27 +1,26 @@
 package health
 
 import (
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 )
 
 const (
-	// An exit that comes later than this after its pod was started is not one of starting up.
-	startingTakes = 5 * time.Minute
-	mostExits     = 3
+	// An exit counts as part of starting up only within this time of the pod's start.
+	maxStartup = 5 * time.Minute
+	maxExits   = 3
 )
 
 // ExitsAtStart says for each container how often it may exit before it is first ready, as while its database proxy is not up yet.
 type ExitsAtStart map[string]int32
 
-// ExitsAtStartOf allows what these pods have done and recovered from, and one exit more, as such a start is a race.
+// ExitsAtStartOf allows as many exits as these pods have recovered from, and one more, since such a start is a race.
 func ExitsAtStartOf(pods []*corev1.Pod) ExitsAtStart {
 	var allowed ExitsAtStart
 	for _, pod := range pods {
-		for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-			if Serving(pod) && status.RestartCount > 0 && status.RestartCount <= mostExits && exitedWhileStarting(pod, status) {
+		for _, status := range ContainerStatuses(pod) {
+			if Serving(pod) && status.RestartCount > 0 && status.RestartCount <= maxExits && exitedWhileStarting(pod, status) {
 				if allowed == nil {
 					allowed = ExitsAtStart{}
 				}
@@ -32,7 +31,7 @@ func ExitsAtStartOf(pods []*corev1.Pod) ExitsAtStart {
 	return allowed
 }
 
-// FirstFault is like the function of that name, and overlooks the allowed exits.
+// FirstFault is like the function of that name, but ignores the allowed exits.
 func (e ExitsAtStart) FirstFault(pods []*corev1.Pod) *Fault { return firstFault(pods, time.Time{}, e) }
 
 func (e ExitsAtStart) allows(pod *corev1.Pod, status corev1.ContainerStatus) bool {
@@ -49,7 +48,8 @@ func exitedWhileStarting(pod *corev1.Pod, status corev1.ContainerStatus) bool {
 	if end == nil || end.ExitCode == 0 && status.LastTerminationState.Terminated != nil { // an init container that got through
 		end = status.LastTerminationState.Terminated
 	}
-	if end == nil || end.Reason == "OOMKilled" || pod.Status.StartTime == nil || end.FinishedAt.Sub(pod.Status.StartTime.Time) > startingTakes {
+	if end == nil || end.Reason == "OOMKilled" || pod.Status.StartTime == nil ||
+		end.FinishedAt.Sub(pod.Status.StartTime.Time) > maxStartup {
 		return false
 	}
 	if ready.Status == corev1.ConditionTrue {

@@ -14,7 +14,7 @@ const Hidden = "<*>"
 
 const digits = "0123456789"
 
-// A rule hides what its pattern matches, but for its first group. Patterns are slow, so one is tried only on a line with one of its hints.
+// A rule hides what its pattern matches, except the first group. Patterns are slow, so one is tried only on a line with one of its hints.
 type rule struct {
 	pattern *regexp.Regexp
 	hints   []string
@@ -41,18 +41,15 @@ var rules = []rule{
 	newRule(`(?i)((?:`+secretNames+`)(?:s|orization|_?id)?\\?["']?\s*(?:=>|[=:]|\bis\b)\s*)(?:\\?"[^"]*"?|'[^']*'?|\S+)`, secretNames),
 }
 
-// prose has the words that follow "token" or "password" in a sentence, and are not one.
+// prose has words that often follow "token" or "password" in a sentence, and are no secret.
 var prose = strings.Fields("authentication auth expired invalid missing required failed refresh not empty validation")
 
 func (r rule) apply(line, lower string) string {
 	if !slices.ContainsFunc(r.hints, func(hint string) bool { return strings.Contains(lower, hint) }) {
 		return line
 	}
-	return replace(
-		r.pattern,
-		line,
-		func(kept, rest string) bool { return kept == "" || !slices.Contains(prose, strings.Trim(rest, ".,;")) },
-	)
+	hides := func(kept, rest string) bool { return kept == "" || !slices.Contains(prose, strings.Trim(rest, ".,;")) }
+	return replace(r.pattern, line, hides)
 }
 
 // replace keeps the first group of each match, and hides the rest of it if it should.
@@ -76,14 +73,14 @@ var (
 	value     = regexp.MustCompile(`(=)[^\s,;)]+`)
 	hiddenRun = regexp.MustCompile(`<\*>(?:[\s.:,/_-]*<\*>)+`)
 
-	// These are what an engineer needs of a crash, and no secret looks like them.
+	// These match text that is kept: an engineer needs it to understand a crash, and no secret looks like it.
 	sourceFile = regexp.MustCompile(`^.[\w./<>*-]*\.(py|rb|[cm]?js|ts|go|java|php|cs|rs|ya?ml|json|toml|conf).$|^.[A-Z]+(_[A-Z]+)+.$`)
 	plainName  = regexp.MustCompile(`^(?:[_-]*(?:[A-Z]{0,5}[a-z]{2,20}|` +
 		`Of|To|In|Is|By|Id|On|At|As|Or|No|Be|Up|Do|Db|[A-Z]{2,20}(?:[_-]|$)))+_*$`)
-	unspoken = regexp.MustCompile(`[b-df-hj-np-tv-xz]{6}|[B-DF-HJ-NP-TV-XZ]{6}|[a-z]{21}|[A-Z]{21}`)
-	moment   = regexp.MustCompile(`^\d{4}-\d\d-\d\d(T\d\d)?$|^\d{1,5}[a-zA-Z]{0,2}$`)
-	version  = regexp.MustCompile(`^([a-z]+\.)*[a-z]+\d{1,2}((alpha|beta)\d)?(\.[A-Za-z]+)*$`)
-	calendar = strings.Fields("Mon Tue Wed Thu Fri Sat Sun Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec AM PM")
+	unpronounceable   = regexp.MustCompile(`[b-df-hj-np-tv-xz]{6}|[B-DF-HJ-NP-TV-XZ]{6}|[a-z]{21}|[A-Z]{21}`)
+	dateOrShortNumber = regexp.MustCompile(`^\d{4}-\d\d-\d\d(T\d\d)?$|^\d{1,5}[a-zA-Z]{0,2}$`)
+	version           = regexp.MustCompile(`^([a-z]+\.)*[a-z]+\d{1,2}((alpha|beta)\d)?(\.[A-Za-z]+)*$`)
+	calendar          = strings.Fields("Mon Tue Wed Thu Fri Sat Sun Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec AM PM")
 )
 
 // Secrets keeps a line readable, with its short numbers and file names, and hides tokens, addresses and other quoted parts.
@@ -102,14 +99,14 @@ func Secrets(line string) string {
 var digitGroups = regexp.MustCompile(`\b\d{4}[-/]\d\d[-/]\d\d\b|\(?\b\d{2,6}\)?(?:[ -]\d{2,7}\b){2,}`)
 
 func hideLongNumber(groups string) string {
-	const fewestDigits = 9
-	if len(strings.Join(strings.FieldsFunc(groups, func(r rune) bool { return !unicode.IsDigit(r) }), "")) < fewestDigits {
+	const minDigits = 9
+	if len(strings.Join(strings.FieldsFunc(groups, func(r rune) bool { return !unicode.IsDigit(r) }), "")) < minDigits {
 		return groups
 	}
 	return Hidden
 }
 
-// hideAddress takes words with dots and colons between them.
+// hideAddress hides an IP address in a run of letters, digits, dots and colons.
 func hideAddress(run string) string {
 	if strings.Count(run, ".") >= 3 {
 		run = ipv4.ReplaceAllLiteralString(run, Hidden)
@@ -129,7 +126,7 @@ func hideQuoted(line string, hides func(kept, text string) bool) string {
 	return replace(quoted, line, hides)
 }
 
-// hideRandom takes words with slashes between them. They are a path, or the pieces of one token in base64.
+// hideRandom hides what looks random in words with slashes between them: a path, or one token in base64.
 func hideRandom(run string) string {
 	parts := strings.Split(run, "/")
 	isBase64 := slices.ContainsFunc(parts, func(part string) bool { return hasUpper(part) && looksRandom(part) })
@@ -144,16 +141,16 @@ func hideRandom(run string) string {
 func hasUpper(text string) bool { return strings.ContainsFunc(text, unicode.IsUpper) }
 
 func looksRandom(word string) bool {
-	const longestWithDigits, longestOfLetters = 7, 15
+	const maxWithDigits, maxOfLetters = 7, 15
 	switch {
 	case strings.ContainsAny(word, digits):
-		return (len(word) > longestWithDigits || strings.Trim(word, digits+"+-") == "") && !moment.MatchString(word)
-	case len(word) > longestWithDigits && strings.Trim(word, "abcdef") == "":
+		return (len(word) > maxWithDigits || strings.Trim(word, digits+"+-") == "") && !dateOrShortNumber.MatchString(word)
+	case len(word) > maxWithDigits && strings.Trim(word, "abcdef") == "":
 		return true
 	case strings.Trim(word, "+-_") == "", strings.ContainsFunc(word, func(r rune) bool { return r > unicode.MaxASCII }):
 		return false
 	default:
-		return len(word) > longestOfLetters && (!plainName.MatchString(word) || unspoken.MatchString(word) || hasFewVowels(word))
+		return len(word) > maxOfLetters && (!plainName.MatchString(word) || unpronounceable.MatchString(word) || hasFewVowels(word))
 	}
 }
 
@@ -186,7 +183,7 @@ func mapRuns(line string, belongs func(rune) bool, change func(string) string) s
 	}
 }
 
-// Numbers hides the words that have a digit or an @, and those of a date. It is quick, and no cover for secrets.
+// Numbers hides the words that have a digit or an @, and those of a date. It is quick, but does not hide all secrets.
 func Numbers(line string) string {
 	if strings.Contains(line, "@") {
 		line = mapRuns(line, func(r rune) bool { return r == '@' || r == '.' || isInWord(r) }, func(run string) string {

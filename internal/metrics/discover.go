@@ -20,7 +20,7 @@ import (
 
 const (
 	endpointsAtOnce = 16
-	// guessingTime bounds the search in places that nothing points to.
+	// guessingTime bounds the search on ports and paths that nothing in the pod points to.
 	guessingTime = 8 * time.Second
 )
 
@@ -33,14 +33,14 @@ type Found struct {
 	Interval time.Duration `json:"interval,omitempty"`
 
 	Overhead Overhead `json:"-"`
-	// SeveralProcesses is set if more than one answers on the port, and Mixed if the page does not tell which.
+	// SeveralProcesses is set if more than one process answers on the port, and Mixed if the page does not say which did.
 	SeveralProcesses bool `json:"-"`
 	Mixed            bool `json:"-"`
-	// Sample is what they were when they were found.
+	// Sample has the counts at the time of the search.
 	Sample judge.Sample `json:"-"`
 
-	// suspects are the probes that its labels may not tell from users' requests.
-	suspects []probes.Probe
+	// suspectProbes are the probes that the metric's labels may not tell from users' requests.
+	suspectProbes []probes.Probe
 }
 
 // Where says in words where the metrics are read.
@@ -60,9 +60,9 @@ type Search struct {
 	Client   *kube.Client
 	Pod      *corev1.Pod
 	Services []corev1.Service
-	Own      spec.Metrics
+	Named    spec.Metrics
 
-	// Tried has the endpoints at which Run has looked for a reason, and not on a guess.
+	// Tried has the endpoints that Run has scraped, without its guesses.
 	Tried  []kube.Endpoint
 	caller *kube.PodCaller
 }
@@ -71,15 +71,15 @@ type Search struct {
 type expectation int
 
 const (
-	// A guess that fails in any way has no metrics.
+	// A guessed endpoint that fails in any way has no metrics.
 	guessed expectation = iota
-	// A usual place has none if it is closed or answers 404. Anything else may hide some.
+	// A usual one has none if it is closed or answers 404. After any other failure it may have some.
 	usual
-	// A declared one must answer.
+	// A declared one, named by an annotation or a monitor, must answer.
 	declared
 )
 
-// Run returns nil if there is nothing to find, and an error if there was somewhere that it could not look.
+// Run returns nil if the pod has no request metrics, and an error if an endpoint that may have them could not be read.
 func (s *Search) Run(ctx context.Context) (*Found, error) {
 	s.caller = s.Client.PodCaller(s.Pod.Namespace)
 	defer s.caller.Close()
@@ -87,18 +87,18 @@ func (s *Search) Run(ctx context.Context) (*Found, error) {
 	if found == nil {
 		return nil, err
 	}
-	return found, s.study(ctx, found)
+	return found, s.inspect(ctx, found)
 }
 
 func (s *Search) find(ctx context.Context) (*Found, error) {
 	ports := portsOf(s.Pod, s.Services)
-	if s.Own.Port != 0 {
-		ports = []int32{s.Own.Port}
+	if s.Named.Port != 0 {
+		ports = []int32{s.Named.Port}
 	}
-	if s.Own.Path != "" {
-		return s.try(ctx, endpointsAt(s.Pod, "", ports, s.Own.Path), usual)
+	if s.Named.Path != "" {
+		return s.try(ctx, endpointsAt(s.Pod, "", ports, s.Named.Path), usual)
 	}
-	if s.Own.Port != 0 {
+	if s.Named.Port != 0 {
 		return s.try(ctx, endpointsAt(s.Pod, "", ports, slices.Concat(usualPaths, rarerPaths)...), usual)
 	}
 	found, annotatedErr := s.try(ctx, annotated(s.Pod, s.Services), declared)
@@ -126,7 +126,7 @@ func (s *Search) find(ctx context.Context) (*Found, error) {
 	return nil, cmp.Or(annotatedErr, monitoredErr, usualErr, guessedErr)
 }
 
-// try looks at the endpoints side by side, and prefers one that has counted requests.
+// try scrapes the endpoints at the same time, and prefers one that has counted requests.
 func (s *Search) try(ctx context.Context, endpoints []kube.Endpoint, expected expectation) (*Found, error) {
 	var fresh []kube.Endpoint
 	for _, endpoint := range endpoints {
@@ -142,7 +142,7 @@ func (s *Search) try(ctx context.Context, endpoints []kube.Endpoint, expected ex
 	looking.SetLimit(endpointsAtOnce)
 	for i, endpoint := range fresh {
 		looking.Go(func() error {
-			found[i], failures[i] = s.look(ctx, endpoint, expected)
+			found[i], failures[i] = s.tryEndpoint(ctx, endpoint, expected)
 			return nil
 		})
 	}
@@ -153,50 +153,50 @@ func (s *Search) try(ctx context.Context, endpoints []kube.Endpoint, expected ex
 	return cmp.Or(found...), cmp.Or(failures...)
 }
 
-func (s *Search) look(ctx context.Context, at kube.Endpoint, expected expectation) (*Found, error) {
+func (s *Search) tryEndpoint(ctx context.Context, at kube.Endpoint, expected expectation) (*Found, error) {
 	var read page
-	err := Reach(&at, func() (err error) {
+	err := CallPod(&at, func() (err error) {
 		read, err = scrape(ctx, s.caller, s.Pod.Name, &at, textFormat, survey())
 		return err
 	})
-	family, misnamed := recognise(read, s.Own, probes.Of(s.Pod.Spec), at.Path)
+	family, misnamed := recognise(read, s.Named, probes.Of(s.Pod.Spec), at.Path)
 	switch {
 	case misnamed != nil:
 		return nil, misnamed
 	case family != nil:
 		found := &Found{Family: *family, Endpoint: &at}
 		family.Counter().Count(read.series, &found.Sample)
-		found.Overhead, found.suspects = assumedOverhead(*family, read.series, s.Pod)
+		found.Overhead, found.suspectProbes = assumedOverhead(*family, read.series, s.Pod)
 		found.Family.Native = family.MeanOnly && len(read.byName()[family.Durations+bucketSuffix]) > 0
 		return found, nil
-	case hides(err, expected):
+	case mayHaveMetrics(err, expected):
 		return nil, fmt.Errorf("pod %s at %s: %w", s.Pod.Name, at, err)
 	default:
 		return nil, nil
 	}
 }
 
-// hides reports whether the failure of a scrape leaves it open that the endpoint has request metrics.
-func hides(err error, expected expectation) bool {
+// mayHaveMetrics reports whether an endpoint may have request metrics, although its scrape failed with this error.
+func mayHaveMetrics(err error, expected expectation) bool {
 	status, answered := errors.AsType[statusError](err)
-	spoilt, isSpoilt := errors.AsType[*syntaxError](err)
+	malformed, isMalformed := errors.AsType[*syntaxError](err)
 	switch {
 	case err == nil, status == http.StatusNotFound, expected == guessed:
 		return false
-	case isSpoilt: // any page that is not metrics is spoilt somewhere
-		return mayCountRequests(spoilt.metric)
+	case isMalformed: // any page that is not metrics, such as HTML, has such lines
+		return mayCountRequests(malformed.metric)
 	case expected == declared, errors.Is(err, errTooLarge):
 		return true
 	case answered:
 		return status >= http.StatusInternalServerError || status == http.StatusUnauthorized || status == http.StatusForbidden ||
 			status == http.StatusTooManyRequests
 	default:
-		return Blocked(err)
+		return Unreachable(err)
 	}
 }
 
-// study reads the page as the checks will, and tries what it counts besides users' requests.
-func (s *Search) study(ctx context.Context, found *Found) error {
+// inspect reads the page as the checks will, and tests whether it counts scrapes and probes as requests.
+func (s *Search) inspect(ctx context.Context, found *Found) error {
 	if found.Family.Native { // its text has only the bucket +Inf
 		found.Family.MeanOnly = false
 	}
@@ -208,28 +208,28 @@ func (s *Search) study(ctx context.Context, found *Found) error {
 	if found.Family.Native && len(found.Sample.Durations.Bounds) == 0 {
 		found.Family.Native, found.Family.MeanOnly = false, true
 	}
-	trial := trial{scraper: scraper, pod: s.Pod}
-	found.SeveralProcesses, found.Mixed = trial.processes(ctx, found.Sample)
+	experiment := experiment{scraper: scraper, pod: s.Pod}
+	found.SeveralProcesses, found.Mixed = experiment.processes(ctx, found.Sample)
 	if !found.SeveralProcesses { // else a rise may be another process's count
-		found.Overhead = trial.overhead(ctx, found.suspects)
+		found.Overhead = experiment.overhead(ctx, found.suspectProbes)
 	}
 	return nil
 }
 
-// Reach calls through the pod proxy. If that gets no answer, it tries a port-forward, and switches the endpoint to that if it does.
+// CallPod calls through the pod proxy. If that gets no answer, it tries a port-forward, and switches the endpoint to that if it does.
 // A port may look closed to the proxy only: one that listens on localhost, or that a NetworkPolicy or a mesh guards.
-func Reach(at *kube.Endpoint, call func() error) error {
+func CallPod(at *kube.Endpoint, call func() error) error {
 	err := call()
-	if !Blocked(err) && !isNoHTTP(err) {
+	if !Unreachable(err) && !isNoHTTP(err) {
 		return err
 	}
 	at.Forward = true
 	forwardErr := call()
 	switch {
-	case isNoHTTP(err) && (Blocked(forwardErr) || isNoHTTP(forwardErr)):
+	case isNoHTTP(err) && (Unreachable(forwardErr) || isNoHTTP(forwardErr)):
 		at.Forward = false
 		return err
-	case Blocked(forwardErr):
+	case Unreachable(forwardErr):
 		return fmt.Errorf("through the pod proxy, %w; by port-forward, %w", err, forwardErr)
 	default:
 		return forwardErr
@@ -241,9 +241,9 @@ func isNoHTTP(err error) bool {
 	return noHTTP
 }
 
-// Blocked reports a call that never got to the pod, or whose answer never came whole.
-func Blocked(err error) bool {
+// Unreachable reports whether a call never got to the pod, or its answer never came whole.
+func Unreachable(err error) bool {
 	_, answered := errors.AsType[statusError](err)
-	_, spoilt := errors.AsType[*syntaxError](err)
-	return err != nil && !answered && !spoilt && !isNoHTTP(err) && !errors.Is(err, errTooLarge)
+	_, malformed := errors.AsType[*syntaxError](err)
+	return err != nil && !answered && !malformed && !isNoHTTP(err) && !errors.Is(err, errTooLarge)
 }

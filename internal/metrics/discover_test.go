@@ -157,8 +157,8 @@ func TestCouldNotLookIsNotTakenForHasNone(t *testing.T) {
 
 func TestGuessThatFailsHidesNothing(t *testing.T) {
 	for _, err := range []error{statusError(500), context.DeadlineExceeded, errTooLarge} {
-		assert.False(t, hides(err, guessed), err)
-		assert.True(t, hides(err, usual), err)
+		assert.False(t, mayHaveMetrics(err, guessed), err)
+		assert.True(t, mayHaveMetrics(err, usual), err)
 	}
 }
 
@@ -178,16 +178,16 @@ func TestReachTriesAPortForwardOnlyWhereTheProxyGotNoAnswer(t *testing.T) {
 		"no way to the pod":              {silence, io.EOF, io.EOF, true, true},
 	} {
 		var at kube.Endpoint
-		err := Reach(&at, func() error { return map[bool]error{false: c.byProxy, true: c.byForward}[at.Forward] })
+		err := CallPod(&at, func() error { return map[bool]error{false: c.byProxy, true: c.byForward}[at.Forward] })
 		assert.ErrorIs(t, err, c.want, name)
 		assert.Equal(t, c.forward, at.Forward, name)
-		assert.Equal(t, c.blocked, Blocked(err), name)
+		assert.Equal(t, c.blocked, Unreachable(err), name)
 	}
 }
 
 func TestErrorsAreSortedByTypeAndNotByTheirWords(t *testing.T) {
-	assert.True(t, Blocked(errors.New("dial tcp: connection refused")))
-	assert.False(t, Blocked(fmt.Errorf("timeout: %w", statusError(504))))
+	assert.True(t, Unreachable(errors.New("dial tcp: connection refused")))
+	assert.False(t, Unreachable(fmt.Errorf("timeout: %w", statusError(504))))
 }
 
 func TestSeveralProcessesBehindOnePortAreNoticed(t *testing.T) {

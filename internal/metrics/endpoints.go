@@ -44,7 +44,7 @@ func portsOf(pod *corev1.Pod, services []corev1.Service) (ports []int32) {
 	for _, probe := range probes.Of(pod.Spec) {
 		ports = append(ports, probe.At.Port)
 	}
-	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(ports))), func(port int32) bool { return port == 0 })
+	return slices.DeleteFunc(sortedSet(ports), func(port int32) bool { return port == 0 })
 }
 
 // endpointsAt takes the scheme from a port's name if none is given.
@@ -65,7 +65,7 @@ func endpointsAt(pod *corev1.Pod, scheme string, ports []int32, paths ...string)
 	return endpoints
 }
 
-// annotated reads the pod's annotations, which a mesh may have rewritten, and its Services'.
+// annotated returns the endpoints in the prometheus.io annotations of the pod, which a mesh may have rewritten, and of its Services.
 func annotated(pod *corev1.Pod, services []corev1.Service) (endpoints []kube.Endpoint) {
 	all := []map[string]string{pod.Annotations}
 	for _, service := range services {
@@ -77,9 +77,7 @@ func annotated(pod *corev1.Pod, services []corev1.Service) (endpoints []kube.End
 			if port, err := strconv.ParseUint(annotations["prometheus.io/port"], 10, 16); err == nil {
 				ports = []int32{int32(port)}
 			}
-			endpoints = append(
-				endpoints,
-				endpointsAt(pod, annotations["prometheus.io/scheme"], ports, annotations["prometheus.io/path"])...)
+			endpoints = append(endpoints, endpointsAt(pod, annotations["prometheus.io/scheme"], ports, annotations["prometheus.io/path"])...)
 		}
 	}
 	return endpoints
@@ -121,7 +119,7 @@ func (m *monitor) selectorIn(namespace string) labels.Selector {
 	return selector
 }
 
-// MonitorSelectors says which of a namespace's pods and Services the Prometheus operator has scraped.
+// MonitorSelectors returns the selectors by which the Prometheus operator picks a namespace's pods and Services to scrape.
 func MonitorSelectors(ctx context.Context, client *kube.Client, namespace string) (pods, services []labels.Selector, _ error) {
 	monitors, err := listMonitors(ctx, client, namespace)
 	for _, m := range monitors {

@@ -20,10 +20,10 @@ const (
 	countSuffix, sumSuffix, bucketSuffix = "_count", "_sum", "_bucket"
 	processStart                         = "process_start_time_seconds"
 	// Of a native histogram's bounds, only those within this range of seconds are kept.
-	shortestBound, longestBound = 0.0009, 70
+	minBound, maxBound = 0.0009, 70
 )
 
-// Match holds for a series whose label has a value that the whole pattern matches.
+// Match is a label matcher, as label=~"pattern" is in PromQL.
 type Match struct {
 	Label   model.LabelName `json:"label"`
 	Pattern string          `json:"pattern"`
@@ -40,12 +40,12 @@ type Family struct {
 	MeanOnly bool `json:"meanOnly,omitempty"`
 	Native   bool `json:"native,omitempty"`
 
-	// A series counts as errors if any of Errors holds, and else as client errors if any of those does. If there are
-	// Successes and none of them holds either, its status is new and unknown, and it counts as errors.
+	// A series counts as errors if any of Errors matches, or else as client errors if any of ClientErrors does. If there are Successes and
+	// none of them matches either, its status is unknown, and it counts as errors.
 	Errors       []Match `json:"errors"`
 	ClientErrors []Match `json:"clientErrors,omitempty"`
 	Successes    []Match `json:"successes,omitempty"`
-	// A series does not count at all if any of Ignored holds, or if it has a label of Only and that does not hold.
+	// A series does not count at all if any of Ignored matches, or if it has a label of Only with another value.
 	Ignored []Match `json:"ignored,omitempty"`
 	Only    []Match `json:"only,omitempty"`
 	// Route is the label that says what was called.
@@ -53,7 +53,7 @@ type Family struct {
 
 	// Exceptions counts the requests that raised one, where Requests leaves those out.
 	Exceptions string `json:"exceptions,omitempty"`
-	// InFlight is a gauge of unfinished requests. Started counts those begun, which tells the same.
+	// InFlight is a gauge of unfinished requests. Started is a counter of begun ones, from which the same can be computed.
 	InFlight string `json:"inFlight,omitempty"`
 	Started  string `json:"started,omitempty"`
 
@@ -61,7 +61,7 @@ type Family struct {
 	Meaning string `json:"-"`
 }
 
-// created is where the Python and Java clients say when each series of Requests began.
+// created names the metric in which the Python and Java clients say when each series of Requests began.
 func (f Family) created() string {
 	return strings.TrimSuffix(strings.TrimSuffix(f.Requests, "_total"), countSuffix) + "_created"
 }
@@ -72,7 +72,7 @@ func (f Family) names() []string {
 	if f.Durations != "" {
 		names = append(names, f.Durations+bucketSuffix, f.Durations+sumSuffix, f.Durations+countSuffix)
 	}
-	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(names))), func(name string) bool { return name == "" })
+	return slices.DeleteFunc(sortedSet(names), func(name string) bool { return name == "" })
 }
 
 // Counter adds up the series of one pod.
@@ -81,7 +81,7 @@ type Counter struct {
 	failed, refused, succeeded, ignored, kept matcher
 }
 
-// Counter needs patterns that are valid, as those of a valid request are.
+// Counter panics on an invalid pattern. Those that users give have been validated.
 func (f Family) Counter() Counter {
 	return Counter{f, compile(f.Errors), compile(f.ClientErrors), compile(f.Successes), compile(f.Ignored), compile(f.Only)}
 }
@@ -91,12 +91,12 @@ type matcher []struct {
 	pattern *regexp.Regexp
 }
 
-func whole(pattern string) *regexp.Regexp { return regexp.MustCompile("^(?:" + pattern + ")$") }
+func fullMatch(pattern string) *regexp.Regexp { return regexp.MustCompile("^(?:" + pattern + ")$") }
 
 func compile(matches []Match) matcher {
 	compiled := make(matcher, len(matches))
 	for i, match := range matches {
-		compiled[i].label, compiled[i].pattern = match.Label, whole(match.Pattern)
+		compiled[i].label, compiled[i].pattern = match.Label, fullMatch(match.Pattern)
 	}
 	return compiled
 }
@@ -116,6 +116,7 @@ func (m matcher) any(series *model.Sample) bool {
 	return matched
 }
 
+// all passes over a label that the series does not have.
 func (m matcher) all(series *model.Sample) bool {
 	for _, match := range m {
 		if value, has := series.Metric[match.label]; has && !match.pattern.MatchString(string(value)) {
@@ -125,16 +126,16 @@ func (m matcher) all(series *model.Sample) bool {
 	return true
 }
 
-type answer int
+type outcome int
 
 const (
-	success answer = iota
+	success outcome = iota
 	clientError
 	serverError
 )
 
-// sort returns what a series of Requests counts, and the status that says so.
-func (c Counter) sort(series *model.Sample) (_ answer, status string) {
+// classify returns the outcome that a series of Requests counts, and the status that shows it.
+func (c Counter) classify(series *model.Sample) (_ outcome, status string) {
 	if status, failed := c.failed.first(series); failed {
 		return serverError, status
 	}
@@ -181,7 +182,7 @@ func (c Counter) Count(series model.Vector, sample *judge.Sample) {
 
 func (c Counter) countRequests(series *model.Sample, sample *judge.Sample) {
 	sample.Errors.Requests += countOf(series)
-	switch answer, _ := c.sort(series); answer {
+	switch answer, _ := c.classify(series); answer {
 	case serverError:
 		sample.Errors.Bad += countOf(series)
 	case clientError:
@@ -198,7 +199,8 @@ func (c Counter) durations(series model.Vector) (durations judge.Histogram) {
 			continue
 		}
 		bound, err := strconv.ParseFloat(string(s.Metric[model.BucketLabel]), 64)
-		switch bound /= perSecond; {
+		bound /= perSecond
+		switch {
 		case suffix == sumSuffix:
 			durations.Sum += float64(s.Value) / perSecond
 		case c.MeanOnly && suffix == countSuffix:
@@ -206,7 +208,7 @@ func (c Counter) durations(series model.Vector) (durations judge.Histogram) {
 		case c.MeanOnly, suffix != bucketSuffix, err != nil:
 		case math.IsInf(bound, 1):
 			durations.Count += countOf(s)
-		case bound > 0 && (!c.Native || bound > shortestBound && bound < longestBound):
+		case bound > 0 && (!c.Native || bound > minBound && bound < maxBound):
 			within[bound] += countOf(s)
 		}
 	}
@@ -220,7 +222,7 @@ func (c Counter) durations(series model.Vector) (durations judge.Histogram) {
 // failures lists the series that are errors or client errors. Their statuses and routes are as the pod gave them.
 func (c Counter) failures(series model.Vector) (failures []spec.FailedRequests) {
 	for _, s := range series {
-		switch answer, status := c.sort(s); {
+		switch answer, status := c.classify(s); {
 		case !c.counts(s) || countOf(s) == 0:
 		case nameOf(s) == c.Exceptions:
 			failures = append(failures, spec.FailedRequests{Status: "exception", Count: countOf(s)})

@@ -46,7 +46,7 @@ func anyOf(names []string) string {
 	return "(" + strings.Join(quoted, "|") + ")"
 }
 
-// knownGateways lists each under the labels that it may have: Prometheus renames one that clashes with a target's.
+// knownGateways lists a gateway once for each label that it may have, since Prometheus renames a label that clashes with a target's.
 func knownGateways(sides Sides) (gateways []Gateway) {
 	namespace := regexp.QuoteMeta(sides.Namespace)
 	add := func(name string, family Family, scope []Match, label model.LabelName, canary, stable string) {
@@ -68,15 +68,9 @@ func knownGateways(sides Sides) (gateways []Gateway) {
 	linkerd.Errors = append(linkerd.Errors, Match{"error", ".+"})
 	if len(sides.Services) > 0 {
 		canaries, stables := anyOf(slices.Sorted(maps.Values(sides.Services))), anyOf(slices.Sorted(maps.Keys(sides.Services)))
-		// With no endpoint Istio knows no workload, and still knows the Service.
-		add(
-			"Istio",
-			istio,
-			[]Match{{"reporter", "source"}, {"destination_service_namespace", namespace}},
-			"destination_service_name",
-			canaries,
-			stables,
-		)
+		// When a Service has no endpoint, Istio's series name no workload, but they still name the Service.
+		scope := []Match{{"reporter", "source"}, {"destination_service_namespace", namespace}}
+		add("Istio", istio, scope, "destination_service_name", canaries, stables)
 		// For gRPC, Traefik's code is gRPC's, so 0 is no error.
 		traefik := Family{
 			Requests: "traefik_service_requests_total", Durations: "traefik_service_request_duration_seconds",
@@ -90,52 +84,38 @@ func knownGateways(sides Sides) (gateways []Gateway) {
 			add("Traefik", traefik, nil, label, service(canaries), service(stables))
 		}
 	}
-	add(
-		"Istio",
-		istio,
-		[]Match{{"reporter", "source"}, {"destination_workload_namespace", namespace}},
-		"destination_workload",
-		canary,
-		stable,
-	)
+	add("Istio", istio, []Match{{"reporter", "source"}, {"destination_workload_namespace", namespace}}, "destination_workload", canary, stable)
 	add("Linkerd", linkerd, []Match{{"direction", "outbound"}, {"dst_namespace", namespace}}, "dst_deployment", canary, stable)
 	return gateways
 }
 
-// FindGateway returns nil if Prometheus has no series of stable that a canary's could be told from.
+// FindGateway returns nil if Prometheus has no gateway's series that tell stable from a canary.
 func (p *Prometheus) FindGateway(ctx context.Context, sides Sides, own spec.GatewayCheck) (*Gateway, error) {
 	candidates := knownGateways(sides)
 	if own.Requests != "" {
 		label := model.LabelName(own.Label)
 		family := Family{Requests: own.Requests, Durations: strings.TrimSuffix(own.Durations, bucketSuffix)}
-		candidates = []Gateway{
-			{Name: "the gateway", Family: family, Canary: []Match{{label, own.Canary}}, Stable: []Match{{label, own.Stable}}},
-		}
+		candidates = []Gateway{{Name: "the gateway", Family: family, Canary: []Match{{label, own.Canary}}, Stable: []Match{{label, own.Stable}}}}
 	}
 	var parts []string
 	for i, candidate := range candidates {
-		parts = append(
-			parts,
-			part(
-				fmt.Sprint(i),
-				fmt.Sprintf("topk(%d, %s)", routesAsked, selector(candidate.Family.Requests, matchers(candidate.Stable)...)),
-			),
-		)
+		ofStable := selector(candidate.Family.Requests, asPromQL("=~", candidate.Stable...)...)
+		parts = append(parts, part(fmt.Sprint(i), fmt.Sprintf("topk(%d, %s)", routesAsked, ofStable)))
 	}
-	series, _, err := p.askParts(ctx, parts)
+	series, _, err := p.queryParts(ctx, parts)
 	if err != nil {
 		return nil, err
 	}
 	found := page{series: series}.byName()
 	for i, candidate := range candidates {
 		if ofStable := found[fmt.Sprint(i)]; len(ofStable) > 0 {
-			return p.studyGateway(ctx, candidate, ofStable)
+			return p.inspectGateway(ctx, candidate, ofStable)
 		}
 	}
 	return nil, nil
 }
 
-func (p *Prometheus) studyGateway(ctx context.Context, gateway Gateway, series model.Vector) (*Gateway, error) {
+func (p *Prometheus) inspectGateway(ctx context.Context, gateway Gateway, series model.Vector) (*Gateway, error) {
 	family := &gateway.Family
 	if len(family.Errors) == 0 {
 		status := statusOf(family.Requests, series, "")
@@ -160,13 +140,6 @@ func (p *Prometheus) studyGateway(ctx context.Context, gateway Gateway, series m
 	return &gateway, err
 }
 
-func matchers(matches []Match) (all []string) {
-	for _, match := range matches {
-		all = append(all, matching(match.Label, match.Pattern))
-	}
-	return all
-}
-
 // GatewayQuerier reads a gateway's counters from Prometheus, and gives each side as one sample.
 type GatewayQuerier struct {
 	Prometheus *Prometheus
@@ -178,10 +151,10 @@ type GatewayQuerier struct {
 func (q GatewayQuerier) Read(ctx context.Context, pods Pods) (Reading, error) {
 	var parts []string
 	for side, selected := range map[string][]Match{"canary": q.Gateway.Canary, "stable": q.Gateway.Stable} {
-		parts = append(parts, labelled(sideLabel, side, strings.Join(q.Counter.parts(nil, matchers(selected)...), " or ")))
+		parts = append(parts, labelled(sideLabel, side, strings.Join(q.Counter.parts(nil, asPromQL("=~", selected...)...), " or ")))
 	}
 	slices.Sort(parts)
-	series, at, err := q.Prometheus.askParts(ctx, parts)
+	series, at, err := q.Prometheus.queryParts(ctx, parts)
 	reading, scraped := Reading{Reading: judge.Reading{At: at}}, scrapedAt(series)
 	if scraped.IsZero() {
 		return reading, err

@@ -9,8 +9,8 @@ import (
 	"github.com/prometheus/common/model"
 )
 
-// A native histogram changes its resolution as it fills, but powers of two are bounds at each. So it is read as a classic
-// one with those bounds, which are the same for every pod. These cover a millisecond to a minute, in any unit.
+// A native histogram changes its resolution as it fills, but powers of two are bucket bounds at every resolution. So it is read as a
+// classic histogram with those bounds, which are the same for every pod. These powers cover a millisecond to a minute, in any unit.
 const lowestPower, highestPower = -10, 36
 
 // A nativeBucket counts the observations up to its bound, and above that of the one before.

@@ -16,11 +16,11 @@ import (
 )
 
 const (
-	// othersScrapes is a guess at how many a pod gets each second.
+	// othersScrapes is a guess at how many scrapes a second a pod gets from others than Serin.
 	othersScrapes = 0.1
 	// cacheTime is a little longer than OpenTelemetry's exporter for .NET repeats a page.
 	cacheTime = 350 * time.Millisecond
-	// So many calls are made at once. A probe may cost the pod more than a scrape does.
+	// These say how many calls are made at once. A probe may cost the pod more than a scrape does.
 	scrapesAtOnce, probesAtOnce, processesAsked = 16, 8, 6
 )
 
@@ -29,11 +29,11 @@ type Overhead struct {
 	Scrapes bool
 	// Probes is how many come in a second.
 	Probes float64
-	// Unsure is set if Serin could not try whether they count.
+	// Unsure is set if Serin could not test whether they are counted.
 	Unsure bool
 }
 
-// ApplyTo tells the judge to take them off.
+// ApplyTo tells the judge to subtract them.
 func (o Overhead) ApplyTo(rules *judge.Rules) {
 	rules.Probes, rules.OverheadIsUnsure = o.Probes, o.Unsure && (o.Scrapes || o.Probes > 0)
 	if o.Scrapes {
@@ -41,28 +41,28 @@ func (o Overhead) ApplyTo(rules *judge.Rules) {
 	}
 }
 
-// assumedOverhead is what the family may count, by its labels, and which probes those are.
-func assumedOverhead(family Family, series model.Vector, pod *corev1.Pod) (_ Overhead, suspects []probes.Probe) {
+// assumedOverhead tells from the labels alone which scrapes and probes the family may count as users' requests.
+func assumedOverhead(family Family, series model.Vector, pod *corev1.Pod) (_ Overhead, suspectProbes []probes.Probe) {
 	if isOfMesh(family.Requests) { // Istio's agent calls the application itself, and Linkerd labels probes
 		return Overhead{}, nil
 	}
-	suspects, series = probes.Of(pod.Spec), page{series: series}.byName()[family.Requests]
+	suspectProbes, series = probes.Of(pod.Spec), page{series: series}.byName()[family.Requests]
 	hasPaths := slices.ContainsFunc(labelValues(series)[family.Route], func(route string) bool { return strings.HasPrefix(route, "/") })
 	switch {
 	case grpcName.MatchString(string(family.Route)):
-		suspects = probes.Unlabelled(suspects)
+		suspectProbes = probes.Unlabelled(suspectProbes)
 	case hasPaths:
 		counter := family.Counter()
-		suspects = slices.DeleteFunc(suspects, func(probe probes.Probe) bool { return !counter.mayHide(probe, series) })
+		suspectProbes = slices.DeleteFunc(suspectProbes, func(probe probes.Probe) bool { return !counter.mayCountProbe(probe, series) })
 	default:
-		return Overhead{Scrapes: true, Probes: probes.PerSecond(suspects), Unsure: true}, suspects
+		return Overhead{Scrapes: true, Probes: probes.PerSecond(suspectProbes), Unsure: true}, suspectProbes
 	}
-	return Overhead{Probes: probes.PerSecond(suspects), Unsure: true}, suspects
+	return Overhead{Probes: probes.PerSecond(suspectProbes), Unsure: true}, suspectProbes
 }
 
-// mayHide reports whether series that have paths can still count a probe as a user's request. One that has no series of its own may
-// be answered before any route is matched, or be known by the end of its path, as under a servlet's context or a mounted router.
-func (c Counter) mayHide(probe probes.Probe, series model.Vector) (may bool) {
+// mayCountProbe reports whether a probe may be counted as a user's request, although the series have paths. If it has no series of its own, it
+// may be answered before any route matches, or be labelled with only the end of its path, as under a mounted router.
+func (c Counter) mayCountProbe(probe probes.Probe, series model.Vector) (may bool) {
 	path := strings.Trim(probe.Path, "/")
 	if path == "" {
 		return true
@@ -73,20 +73,20 @@ func (c Counter) mayHide(probe probes.Probe, series model.Vector) (may bool) {
 		if route == path {
 			return false
 		}
-		answer, _ := c.sort(s)
+		answer, _ := c.classify(s)
 		may = may || answer == success && c.counts(s) && (label == "" || strings.HasSuffix(path, "/"+route))
 	}
 	return may
 }
 
-// A trial calls one of stable's pods, to see what its counter makes of that.
-type trial struct {
+// An experiment calls one of stable's pods, to see how its counter reacts.
+type experiment struct {
 	scraper Scraper
 	pod     *corev1.Pod
 }
 
-// processes reports whether more than one answers on the port, and whether nothing on the page tells them apart.
-func (t trial) processes(ctx context.Context, first judge.Sample) (several, mixed bool) {
+// processes reports whether several processes answer on the port, and whether nothing on the page tells them apart.
+func (t experiment) processes(ctx context.Context, first judge.Sample) (several, mixed bool) {
 	samples := make([]judge.Sample, processesAsked+1)
 	failures := make([]error, len(samples))
 	read := func(i int) {
@@ -111,11 +111,11 @@ func (t trial) processes(ctx context.Context, first judge.Sample) (several, mixe
 	return several, mixed
 }
 
-// overhead tries whether scrapes count, and which of the probes do.
-func (t trial) overhead(ctx context.Context, probed []probes.Probe) Overhead {
+// overhead tests whether scrapes are counted, and which of the probes are.
+func (t experiment) overhead(ctx context.Context, probed []probes.Probe) Overhead {
 	read := t.reader(ctx)
 	scrapeOnce := func() { _, _ = t.scraper.count(ctx, &judge.Sample{Pod: t.pod.Name}) } // one that fails shows no rise
-	if risesWith(scrapesAtOnce, scrapeOnce, read) {
+	if isCounted(scrapesAtOnce, scrapeOnce, read) {
 		return Overhead{Scrapes: true, Probes: probes.PerSecond(probed)}
 	}
 	var found Overhead
@@ -126,7 +126,7 @@ func (t trial) overhead(ctx context.Context, probed []probes.Probe) Overhead {
 			at.Forward = t.scraper.Endpoint.Forward
 			canSend := at.Port != 0 && t.sendProbe(ctx, at) == nil
 			found.Unsure = found.Unsure || !canSend
-			counts[probe.At] = !canSend || risesWith(probesAtOnce, func() { _ = t.sendProbe(ctx, at) }, read)
+			counts[probe.At] = !canSend || isCounted(probesAtOnce, func() { _ = t.sendProbe(ctx, at) }, read)
 		}
 		if counts[probe.At] {
 			found.Probes += probe.PerSecond
@@ -135,7 +135,7 @@ func (t trial) overhead(ctx context.Context, probed []probes.Probe) Overhead {
 	return found
 }
 
-func (t trial) sendProbe(ctx context.Context, at kube.Endpoint) error {
+func (t experiment) sendProbe(ctx context.Context, at kube.Endpoint) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	response, err := t.scraper.Caller.Get(ctx, t.pod.Name, at, "*/*")
@@ -145,8 +145,8 @@ func (t trial) sendProbe(ctx context.Context, at kube.Endpoint) error {
 	return response.Body.Close()
 }
 
-// reader returns how to read the pod's count of requests. It waits out the cache that an OpenTelemetry page may come from.
-func (t trial) reader(ctx context.Context) func() int64 {
+// reader returns a function that reads the pod's request count. That waits out the cache that an OpenTelemetry page may come from.
+func (t experiment) reader(ctx context.Context) func() int64 {
 	var previous uint32
 	mayBeCached := strings.HasPrefix(t.scraper.Counter.Requests, "http_server_") &&
 		strings.Contains(t.scraper.Counter.Requests, "_duration")
@@ -163,9 +163,9 @@ func (t trial) reader(ctx context.Context) func() int64 {
 	}
 }
 
-// risesWith reports whether each call adds a request. Serin's scrapes, or the kubelet's probes, would then prove a canary
-// that no user calls. Taken wrongly for so, a quiet service needs several times as long for its proof.
-func risesWith(atOnce int, call func(), read func() (requests int64)) bool {
+// isCounted reports whether each call is counted as a request. A wrong no would let scrapes or probes prove a canary that no user calls. A
+// wrong yes makes a quiet service take several times as long for its proof.
+func isCounted(atOnce int, call func(), read func() (requests int64)) bool {
 	const inTurn = 3
 	before := read()
 	for range inTurn {
@@ -176,18 +176,18 @@ func risesWith(atOnce int, call func(), read func() (requests int64)) bool {
 		}
 		before = after
 	}
-	// Users' requests come unevenly, and can tip one trial either way. So two of three decide.
-	trial := func() (rose bool) {
+	// Users' requests come unevenly, and can tip one comparison either way. So two of three decide.
+	once := func() (rose bool) {
 		rose, before = outrunsAPause(before, atOnce, call, read)
 		return rose
 	}
-	if first, second := trial(), trial(); first == second {
+	if first, second := once(), once(); first == second {
 		return first
 	}
-	return trial()
+	return once()
 }
 
-// outrunsAPause compares many calls with as long a pause: where they are slow, even a quiet service has a request between any two.
+// outrunsAPause compares the count's rise over many calls with its rise over an equally long pause, to rule out users' requests.
 func outrunsAPause(before int64, atOnce int, call func(), read func() (requests int64)) (outruns bool, after int64) {
 	began := time.Now()
 	var calling sync.WaitGroup

@@ -28,7 +28,7 @@ func TestSlowScrapesOfAPodWithUsersAreNotTakenForItsRequests(t *testing.T) {
 					time.Sleep(time.Second) // on the test's own clock
 					return scrapes.Add(1)*counted + usersInEachScrape*int64(time.Since(began)/time.Second)
 				}
-				found := risesWith(scrapesAtOnce, func() { scrape() }, scrape)
+				found := isCounted(scrapesAtOnce, func() { scrape() }, scrape)
 				assert.Equal(t, counted == 1, found, "with %d requests of users in each", usersInEachScrape)
 			}
 		}
@@ -49,7 +49,7 @@ func TestOneRushOfUsersDoesNotDecideWhetherScrapesCount(t *testing.T) {
 					}
 					return requests
 				}
-				found := risesWith(scrapesAtOnce, func() { scrape() }, scrape)
+				found := isCounted(scrapesAtOnce, func() { scrape() }, scrape)
 				assert.Equal(t, counted == 1, found, "with a rush in second %d", rushAt)
 			}
 		}
@@ -122,7 +122,7 @@ func TestWhetherScrapesCountIsSeenThoughThePageComesFromACache(t *testing.T) {
 				})},
 			)
 			require.NoError(t, err)
-			found, err := (&Search{Client: client, Pod: podWith(t, ""), Own: spec.Metrics{Path: "/metrics"}}).Run(t.Context())
+			found, err := (&Search{Client: client, Pod: podWith(t, ""), Named: spec.Metrics{Path: "/metrics"}}).Run(t.Context())
 			require.NoError(t, err)
 			assert.Equal(t, Overhead{Scrapes: counted == 1}, found.Overhead)
 		})

@@ -18,19 +18,19 @@ import (
 )
 
 const (
-	largestPage = 16 << 20
-	// A survey keeps so many series of each metric and of a whole page, which is enough to tell their shapes.
+	maxPageBytes = 16 << 20
+	// A survey keeps this many series of each metric, and of a whole page. That is enough to recognise them.
 	seriesSurveyed, pageSurveyed = 500, 20_000
 )
 
-var errTooLarge = fmt.Errorf("its page is over %d MiB", largestPage>>20)
+var errTooLarge = fmt.Errorf("its page is over %d MiB", maxPageBytes>>20)
 
 // A page is the series that were kept of one scrape, or of one query.
 type page struct {
 	series model.Vector
 	// types and units are what the page declares, by the name in the declaration.
 	types, units map[string]string
-	// checksum tells a page that is repeated from a cache.
+	// checksum shows whether a page was repeated from a cache.
 	checksum uint32
 }
 
@@ -45,7 +45,7 @@ func survey() filter {
 	kept, all := map[string]int{}, 0
 	return func(name string) bool {
 		// A page of many metrics must not crowd out the one that counts requests.
-		if kept[name] >= seriesSurveyed || all >= pageSurveyed && kept[name] > 0 && !namesRequests(name) || all >= 2*pageSurveyed {
+		if kept[name] >= seriesSurveyed || all >= pageSurveyed && kept[name] > 0 && !hasRequestWord(name) || all >= 2*pageSurveyed {
 			return false
 		}
 		kept[name]++
@@ -58,10 +58,11 @@ func survey() filter {
 // own, so that the rest of a page costs no memory and cannot spoil it. With a *syntaxError, the page still has the other metrics.
 func readText(body io.Reader, keep filter) (page, error) {
 	read, kept, checksum := page{types: map[string]string{}, units: map[string]string{}}, map[string][]byte{}, crc32.NewIEEE()
-	limited := &io.LimitedReader{R: io.TeeReader(body, checksum), N: largestPage + 1}
+	limited := &io.LimitedReader{R: io.TeeReader(body, checksum), N: maxPageBytes + 1}
 	lines := bufio.NewScanner(limited)
 	lines.Split(scanLinesOnce())
-	for lines.Buffer(nil, largestPage+2); lines.Scan(); {
+	lines.Buffer(nil, maxPageBytes+2)
+	for lines.Scan() {
 		line := bytes.TrimSpace(lines.Bytes())
 		if bytes.HasPrefix(line, []byte("#")) {
 			read.declare(line)
@@ -93,7 +94,7 @@ func readText(body io.Reader, keep filter) (page, error) {
 	return read, failure
 }
 
-// scanLinesOnce is bufio.ScanLines, which would search a long line from its start after each read.
+// scanLinesOnce is like bufio.ScanLines, but does not search a long line again from its start after each read.
 func scanLinesOnce() bufio.SplitFunc {
 	searched := 0
 	return func(data []byte, atEOF bool) (int, []byte, error) {
@@ -161,7 +162,7 @@ func parseLines(lines []byte) (model.Vector, error) {
 
 // readProtobuf reads the only format that has a native histogram's buckets.
 func readProtobuf(body io.Reader, format expfmt.Format, keep filter) (read page, _ error) {
-	limited := &io.LimitedReader{R: body, N: largestPage + 1}
+	limited := &io.LimitedReader{R: body, N: maxPageBytes + 1}
 	data, err := io.ReadAll(limited)
 	if limited.N == 0 {
 		return page{}, errTooLarge

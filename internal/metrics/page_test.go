@@ -68,6 +68,6 @@ func TestPageThatNeverEndsIsCutOff(t *testing.T) {
 
 func TestProtobufThatClaimsAHugeMessageIsSpoilt(t *testing.T) {
 	_, err := readProtobuf(bytes.NewReader(binary.AppendUvarint(nil, 1<<62)), expfmt.NewFormat(expfmt.TypeProtoDelim), survey())
-	var spoilt *syntaxError
-	assert.ErrorAs(t, err, &spoilt)
+	var malformed *syntaxError
+	assert.ErrorAs(t, err, &malformed)
 }

@@ -20,7 +20,7 @@ import (
 
 const (
 	scrapeTimeout  = 5 * time.Second
-	mostRedirects  = 3
+	maxRedirects   = 3
 	textFormat     = "text/plain;version=0.0.4"
 	protobufFormat = expfmt.ProtoType + "; proto=" + expfmt.ProtoProtocol + "; encoding=delimited," + textFormat + ";q=0.5"
 )
@@ -31,13 +31,8 @@ type Pods struct{ Canary, Stable []*corev1.Pod }
 // Samples has one for each pod, the canary's first, with no counts yet.
 func (p Pods) Samples() (samples []judge.Sample) {
 	for i, pod := range slices.Concat(p.Canary, p.Stable) {
-		sample := judge.Sample{
-			Pod:         pod.Name,
-			Canary:      i < len(p.Canary),
-			ReadySince:  health.ReadySince(pod),
-			EarlyProbes: probes.BeforeReady(pod),
-		}
-		for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		sample := judge.Sample{Pod: pod.Name, Canary: i < len(p.Canary), ReadySince: health.ReadySince(pod), EarlyProbes: probes.BeforeReady(pod)}
+		for _, status := range health.ContainerStatuses(pod) {
 			sample.Restarts += status.RestartCount
 		}
 		samples = append(samples, sample)
@@ -55,7 +50,7 @@ type Reading struct {
 type Source interface {
 	// Read does I/O. With an error, the reading still has whatever could be read.
 	Read(context.Context, Pods) (Reading, error)
-	// Observe gives the judge what is sound in a reading. It fails if a canary pod is missing from it, since that may be the bad one.
+	// Observe gives the judge the usable samples of a reading. It fails if a canary pod is missing, since that may be the bad one.
 	Observe(*judge.Traffic, judge.Rules, Reading, Pods) error
 }
 
@@ -118,14 +113,14 @@ func (s Scraper) count(ctx context.Context, sample *judge.Sample) (page, error) 
 	return read, err
 }
 
-// A statusError is a pod's answer that is not a page.
+// A statusError is an HTTP status other than 200.
 type statusError int
 
 func (s statusError) Error() string {
 	return fmt.Sprintf("it answered %d %s", int(s), http.StatusText(int(s)))
 }
 
-// scrape follows redirects on the same pod, and leaves in the endpoint where they led.
+// scrape follows redirects on the same pod, and updates the endpoint to where they led.
 func scrape(ctx context.Context, caller *kube.PodCaller, pod string, at *kube.Endpoint, format string, keep filter) (page, error) {
 	ctx, cancel := context.WithTimeout(ctx, scrapeTimeout)
 	defer cancel()
@@ -137,7 +132,7 @@ func scrape(ctx context.Context, caller *kube.PodCaller, pod string, at *kube.En
 		read, err := readAnswer(response, keep)
 		_ = response.Body.Close() // it was only read
 		to, redirected := caller.Redirected(response, next)
-		if !redirected || redirects == mostRedirects {
+		if !redirected || redirects == maxRedirects {
 			*at = next
 			return read, err
 		}

@@ -54,7 +54,7 @@ func TestReadingNeedsEveryCanaryPodAndOneOfStables(t *testing.T) {
 }
 
 func TestMergedPageWithoutTheApplicationsPartIsAFailureAndNotZero(t *testing.T) {
-	whole := pageOf(t, "echo")
+	fullMatch := pageOf(t, "echo")
 	var text atomic.Value
 	scraper := scraperOf(t, "echo", func(w http.ResponseWriter, r *http.Request) { serving("/metrics", text.Load().(string))(w, r) })
 	var traffic judge.Traffic
@@ -66,9 +66,9 @@ func TestMergedPageWithoutTheApplicationsPartIsAFailureAndNotZero(t *testing.T) 
 		return scraper.Observe(&traffic, judge.Rules{}, reading, pods)
 	}
 
-	require.NoError(t, observe(whole))
+	require.NoError(t, observe(fullMatch))
 	require.ErrorContains(t, observe(""), "no longer has echo_requests_total")
-	require.NoError(t, observe(whole))
+	require.NoError(t, observe(fullMatch))
 	assert.Zero(t, traffic.Step, "the pods' whole lives were counted again")
 	assert.Empty(t, traffic.MixedPod())
 }

@@ -27,7 +27,7 @@ const queryTimeout = 10 * time.Second
 // Secrets gives the value of a file or a variable on the worker's side.
 type Secrets func(spec.Secret) (string, error)
 
-// Prometheus is a connection to one. It must be closed.
+// Prometheus is a connection to a Prometheus, or to another store with its query API. It must be closed.
 type Prometheus struct {
 	config    spec.Prometheus
 	secrets   Secrets
@@ -91,11 +91,11 @@ func (p *Prometheus) send(request *http.Request) (*http.Response, error) {
 		}
 	}
 	response, err := p.transport.RoundTrip(request)
-	if throttled, isThrottled := errors.AsType[*kube.ThrottledError](err); isThrottled { // whoever said so, Serin asks less often
+	if throttled, isThrottled := errors.AsType[*kube.ThrottledError](err); isThrottled { // a 429 from the API server makes Serin back off too
 		return throttled.Response, nil
 	}
 	if err == nil {
-		response.Body = http.MaxBytesReader(nil, response.Body, largestPage)
+		response.Body = http.MaxBytesReader(nil, response.Body, maxPageBytes)
 	}
 	return response, err
 }
@@ -138,18 +138,16 @@ func (p *Prometheus) Try(ctx context.Context) (err error) {
 	return err
 }
 
-// Query returns a scalar as one series, and refuses what is neither that nor an instant vector of numbers.
+// Query returns an instant vector of numbers, or a scalar as one series. Any other result is an error.
 func (p *Prometheus) Query(ctx context.Context, query string) (model.Vector, error) {
-	result, err := p.ask(ctx, query)
+	result, err := p.rawQuery(ctx, query)
 	if err != nil {
 		return nil, err
 	}
 	switch result := result.(type) {
 	case model.Vector:
 		if slices.ContainsFunc(result, func(s *model.Sample) bool { return s.Histogram != nil }) {
-			return nil, errors.New(
-				"the query gives a native histogram, and not a number: wrap it in histogram_quantile() or histogram_count()",
-			)
+			return nil, errors.New("the query gives a native histogram, and not a number: wrap it in histogram_quantile() or histogram_count()")
 		}
 		return result, nil
 	case *model.Scalar:
@@ -159,17 +157,17 @@ func (p *Prometheus) Query(ctx context.Context, query string) (model.Vector, err
 	}
 }
 
-func (p *Prometheus) ask(ctx context.Context, query string) (model.Value, error) {
+func (p *Prometheus) rawQuery(ctx context.Context, query string) (model.Value, error) {
 	if err := p.throttle.wait(ctx); err != nil {
 		return nil, p.explain(err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	result, warnings, err := p.api.Query(ctx, query, time.Time{}, promv1.WithTimeout(queryTimeout))
-	return result, p.explain(cmp.Or(err, incomplete(warnings)))
+	return result, p.explain(cmp.Or(err, partialAnswer(warnings)))
 }
 
-// explain keeps nil.
+// explain names the Prometheus in an error, and returns nil for nil.
 func (p *Prometheus) explain(err error) error {
 	if sent, ok := errors.AsType[*url.Error](err); ok {
 		err = sent.Err // without the URL, which is named below

@@ -16,8 +16,8 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// So many names fit into a query that every store takes, and so many of a pod's are looked at.
-const namesInQuery, mostNames = 40, 400
+// Every store accepts a query with namesInQuery metrics. At most maxNames of a pod's metrics are looked at.
+const namesInQuery, maxNames = 40, 400
 
 // PodLabels are the labels by which a Prometheus knows a pod.
 type PodLabels struct {
@@ -26,17 +26,11 @@ type PodLabels struct {
 }
 
 var usualPodLabels = []PodLabels{
-	{
-		"namespace",
-		"pod",
-	},
-	{"kubernetes_namespace", "kubernetes_pod_name"},
-	{"k8s_namespace_name", "k8s_pod_name"},
-	{"namespace", "pod_name"},
+	{"namespace", "pod"}, {"kubernetes_namespace", "kubernetes_pod_name"}, {"k8s_namespace_name", "k8s_pod_name"}, {"namespace", "pod_name"},
 }
 
 func (l PodLabels) matchers(namespace string, pods []*corev1.Pod) []string {
-	return []string{fmt.Sprintf("%s=%q", l.Namespace, namespace), matching(model.LabelName(l.Pod), NamePattern(pods))}
+	return []string{fmt.Sprintf("%s=%q", l.Namespace, namespace), fmt.Sprintf("%s=~%q", l.Pod, NamePattern(pods))}
 }
 
 // Find looks for the request metrics of some of stable's pods, and returns nil if Prometheus has none.
@@ -63,12 +57,14 @@ func (p *Prometheus) findUnder(ctx context.Context, labels PodLabels, stable []*
 	}
 	family, err := recognise(read, own, probes.Of(stable[0].Spec), own.Path)
 	lacksCounter, lacksDurations := family == nil && own.Requests == "", family != nil && family.Durations == "" && own.Durations == ""
-	if err == nil && (lacksCounter || lacksDurations) { // they may have names of the program's own
+	if err == nil && (lacksCounter || lacksDurations) { // the program may have its own names for them
 		var names []string
-		if names, err = p.namesOf(ctx, ofStable); err != nil {
+		names, err = p.namesOf(ctx, ofStable)
+		if err != nil {
 			return nil, err
 		}
-		if read, err = p.survey(ctx, slices.Compact(slices.Sorted(slices.Values(append(names, namesToAskFor(own)...)))), ofStable); err != nil {
+		read, err = p.survey(ctx, sortedSet(append(names, namesToAskFor(own)...)), ofStable)
+		if err != nil {
 			return nil, err
 		}
 		family, err = recognise(read, own, probes.Of(stable[0].Spec), own.Path)
@@ -83,10 +79,7 @@ func (p *Prometheus) findUnder(ctx context.Context, labels PodLabels, stable []*
 	querier := Querier{Prometheus: p, Namespace: stable[0].Namespace, Labels: labels, Counter: family.Counter()}
 	reading, err := querier.Read(ctx, Pods{Stable: stable})
 	if len(reading.Samples) > 0 {
-		found.Sample = slices.MaxFunc(
-			reading.Samples,
-			func(a, b judge.Sample) int { return cmp.Compare(a.Errors.Requests, b.Errors.Requests) },
-		)
+		found.Sample = slices.MaxFunc(reading.Samples, func(a, b judge.Sample) int { return cmp.Compare(a.Errors.Requests, b.Errors.Requests) })
 	}
 	return found, err
 }
@@ -108,25 +101,25 @@ func namesToAskFor(own spec.Metrics) (names []string) {
 	for _, histogram := range durations {
 		names = append(names, histogram, histogram+countSuffix, histogram+sumSuffix, histogram+bucketSuffix)
 	}
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(counters, names))))
+	return sortedSet(slices.Concat(counters, names))
 }
 
-// namesOf lists the metrics of the pods that may be about requests. Not every store can, and it then has none.
+// namesOf lists the pods' metrics that may be about requests. It returns none if the store cannot list names.
 func (p *Prometheus) namesOf(ctx context.Context, matchers []string) (names []string, _ error) {
 	const lookBack = 5 * time.Minute
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	ofPods := []string{selector("", matchers...)}
 	values, warnings, err := p.api.LabelValues(ctx, model.MetricNameLabel, ofPods, time.Now().Add(-lookBack), time.Now())
-	if err = cmp.Or(err, incomplete(warnings)); err != nil && !isRefusal(err) {
+	if err := cmp.Or(err, partialAnswer(warnings)); err != nil && !isUnsupported(err) {
 		return nil, p.explain(err)
 	}
 	for _, value := range values {
 		name := string(value)
 		isOfRuntime := slices.ContainsFunc([]string{"go_", "jvm_", "nodejs_", "python_", "process_", "container_", "kube_", "prober_"},
 			func(prefix string) bool { return strings.HasPrefix(name, prefix) })
-		mayCount := strings.HasSuffix(name, "_total") || strings.HasSuffix(name, countSuffix) || namesDuration(name) || namesRequests(name)
-		if mayCount && !isOfRuntime && model.IsValidLegacyMetricName(name) && len(names) < mostNames {
+		mayCount := strings.HasSuffix(name, "_total") || strings.HasSuffix(name, countSuffix) || hasDurationWord(name) || hasRequestWord(name)
+		if mayCount && !isOfRuntime && model.IsValidLegacyMetricName(name) && len(names) < maxNames {
 			names = append(names, name)
 		}
 	}
@@ -136,7 +129,7 @@ func (p *Prometheus) namesOf(ctx context.Context, matchers []string) (names []st
 // nativeType marks, among a page's types, a histogram that the store keeps as a native one.
 const nativeType = "native"
 
-// survey reads the metrics with all of their labels, but for buckets, of which only the bounds matter.
+// survey reads the metrics with all of their labels. Of buckets it reads only the bounds, since nothing else matters here.
 func (p *Prometheus) survey(ctx context.Context, names, matchers []string) (page, error) {
 	read := page{types: map[string]string{}}
 	for some := range slices.Chunk(names, namesInQuery) {
@@ -148,7 +141,7 @@ func (p *Prometheus) survey(ctx context.Context, names, matchers []string) (page
 			}
 			parts = append(parts, part(name, expression))
 		}
-		series, _, err := p.askParts(ctx, parts)
+		series, _, err := p.queryParts(ctx, parts)
 		if err != nil {
 			return page{}, err
 		}

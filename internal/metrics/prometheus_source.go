@@ -12,7 +12,7 @@ import (
 	"github.com/serin-rollouts/serin/internal/judge"
 )
 
-// routesAsked bounds the answer where each path is a route of its own.
+// routesAsked bounds the size of an answer, for a library that makes a series of each raw path.
 const routesAsked = 20
 
 // scraperLabels tell apart the copies of a pod that two jobs, or two replicas of Prometheus, scrape.
@@ -28,11 +28,12 @@ type Querier struct {
 
 // Read sends one query.
 func (q Querier) Read(ctx context.Context, pods Pods) (Reading, error) {
-	series, at, err := q.Prometheus.askParts(ctx, q.parts(pods))
+	series, at, err := q.Prometheus.queryParts(ctx, q.parts(pods))
 	reading := Reading{Reading: judge.Reading{At: at}}
 	for _, sample := range pods.Samples() {
-		own := q.oneCopy(series, sample.Pod)
-		if sample.At = scrapedAt(own); sample.At.IsZero() {
+		own := q.fromOneScraper(series, sample.Pod)
+		sample.At = scrapedAt(own)
+		if sample.At.IsZero() {
 			continue
 		}
 		q.Counter.Count(own, &sample)
@@ -51,9 +52,8 @@ func (q Querier) parts(pods Pods) []string {
 	if !q.asksForRoutes() {
 		return parts
 	}
-	failed := selector(
-		family.Requests,
-		slices.Concat(q.Labels.matchers(q.Namespace, pods.Canary), notMatching(family.Ignored), notMatching(family.Successes))...)
+	notSuccesses := asPromQL("!~", slices.Concat(family.Ignored, family.Successes)...)
+	failed := selector(family.Requests, append(q.Labels.matchers(q.Namespace, pods.Canary), notSuccesses...)...)
 	byRoute := by("sum", slices.Concat(target, family.groupLabels(), []model.LabelName{family.Route}), failed)
 	return append(parts, part(failuresPart, fmt.Sprintf("topk(%d, %s)", routesAsked, byRoute)))
 }
@@ -91,8 +91,8 @@ func (q Querier) Observe(traffic *judge.Traffic, rules judge.Rules, reading Read
 	return nil
 }
 
-// oneCopy returns the pod's series as one scraper has them, and the same one each time.
-func (q Querier) oneCopy(series model.Vector, pod string) model.Vector {
+// fromOneScraper returns the pod's series from only one of its scrapers, always the same, so that no request counts twice.
+func (q Querier) fromOneScraper(series model.Vector, pod string) model.Vector {
 	copies, scrapers := map[string]model.Vector{}, map[string]bool{}
 	for _, s := range series {
 		if string(s.Metric[model.LabelName(q.Labels.Pod)]) != pod {

@@ -91,7 +91,7 @@ func selects(matchers string, series *model.Sample) bool {
 		if matcher[2] == "=" {
 			pattern = regexp.QuoteMeta(pattern)
 		}
-		if whole(pattern).MatchString(string(series.Metric[model.LabelName(matcher[1])])) == (matcher[2] == "!~") {
+		if fullMatch(pattern).MatchString(string(series.Metric[model.LabelName(matcher[1])])) == (matcher[2] == "!~") {
 			return false
 		}
 	}
@@ -192,5 +192,5 @@ func TestPodThatTwoJobsScrapeCountsOnce(t *testing.T) {
 		{Metric: model.Metric{"pod": "a", "job": "one"}, Value: 10},
 		{Metric: model.Metric{"pod": "b", "job": "one"}, Value: 99},
 	}
-	assert.Equal(t, series[1:2], Querier{Labels: PodLabels{Pod: "pod"}}.oneCopy(series, "a"))
+	assert.Equal(t, series[1:2], Querier{Labels: PodLabels{Pod: "pod"}}.fromOneScraper(series, "a"))
 }

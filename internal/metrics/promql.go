@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// partLabel carries a metric's name through the operators that drop it.
+	// Several expressions, called parts, are sent as one query. partLabel names each, since PromQL's operators drop the metric's name.
 	partLabel = "serin_part"
 	// These parts are not metrics: when a series was scraped, and the canary's failures by route.
 	scrapedPart, failuresPart = "serin_scraped_at", "serin_failures"
@@ -33,19 +33,20 @@ func selector(metric string, matchers ...string) string {
 	return metric + "{" + strings.Join(matchers, ",") + "}"
 }
 
-func matching(label model.LabelName, pattern string) string {
-	return fmt.Sprintf("%s=~%q", label, pattern)
-}
-
-func notMatching(matches []Match) (matchers []string) {
+// asPromQL writes label matchers. The operator is =~ or !~.
+func asPromQL(operator string, matches ...Match) (matchers []string) {
 	for _, match := range matches {
-		matchers = append(matchers, fmt.Sprintf("%s!~%q", match.Label, match.Pattern))
+		matchers = append(matchers, fmt.Sprintf("%s%s%q", match.Label, operator, match.Pattern))
 	}
 	return matchers
 }
 
 func by(operator string, labels []model.LabelName, expression string) string {
-	return fmt.Sprintf("%s by (%s) (%s)", operator, model.LabelNames(slices.Compact(slices.Sorted(slices.Values(labels)))), expression)
+	return fmt.Sprintf("%s by (%s) (%s)", operator, model.LabelNames(sortedSet(labels)), expression)
+}
+
+func sortedSet[T cmp.Ordered](items []T) []T {
+	return slices.Compact(slices.Sorted(slices.Values(items)))
 }
 
 func labelled(label, value, expression string) string {
@@ -63,16 +64,16 @@ func (f Family) groupLabels() []model.LabelName {
 	return labels
 }
 
-// stored is the name under which a store has a metric of the family. A native histogram is one series.
+// stored returns the name under which Prometheus has a metric of the family. It stores a native histogram as one series.
 func (f Family) stored(name string) string {
-	if suffix, isOfDurations := strings.CutPrefix(name, f.Durations); f.Native && isOfDurations &&
-		slices.Contains([]string{countSuffix, sumSuffix, bucketSuffix}, suffix) {
+	suffix, isOfDurations := strings.CutPrefix(name, f.Durations)
+	if f.Native && isOfDurations && slices.Contains([]string{countSuffix, sumSuffix, bucketSuffix}, suffix) {
 		return f.Durations
 	}
 	return name
 }
 
-// parts asks for the family's counters raw, and for when they were scraped: rate() hides a series' first value, and blurs the rest.
+// parts asks for the family's raw counters, and for when they were scraped. rate() would lose a series' first value, and blur the rest.
 func (f Family) parts(keep []model.LabelName, matchers ...string) []string {
 	var names []string
 	for _, name := range f.names() {
@@ -83,15 +84,15 @@ func (f Family) parts(keep []model.LabelName, matchers ...string) []string {
 	}
 	parts := []string{part(scrapedPart, by("max", keep, "timestamp("+selector(f.stored(f.Requests), matchers...)+")"))}
 	for _, name := range names {
-		ofUsers := selector(name, slices.Concat(matchers, notMatching(f.Ignored))...)
+		ofUsers := selector(name, slices.Concat(matchers, asPromQL("!~", f.Ignored...))...)
 		parts = append(parts, part(name, by("sum", slices.Concat(keep, f.groupLabels()), ofUsers)))
 	}
 	return parts
 }
 
-// askParts sends one query, so that no scrape falls between the parts. Each series gets its part for a name.
-func (p *Prometheus) askParts(ctx context.Context, parts []string) (series model.Vector, at time.Time, _ error) {
-	result, err := p.ask(ctx, strings.Join(parts, " or "))
+// queryParts sends one query, so that no scrape falls between the parts. Each series is named after its part.
+func (p *Prometheus) queryParts(ctx context.Context, parts []string) (series model.Vector, at time.Time, _ error) {
+	result, err := p.rawQuery(ctx, strings.Join(parts, " or "))
 	answer, _ := result.(model.Vector) // the parts give nothing else
 	if err != nil || len(answer) == 0 {
 		return nil, time.Now(), err
@@ -127,7 +128,7 @@ func (p *Prometheus) interval(ctx context.Context, metric string, one *model.Sam
 			matchers = append(matchers, fmt.Sprintf("%s=%q", label, value))
 		}
 	}
-	result, _ := p.ask(ctx, selector(metric, matchers...)+"[5m]") // without it, the checks learn the interval as they go
+	result, _ := p.rawQuery(ctx, selector(metric, matchers...)+"[5m]") // without it, the checks learn the interval as they go
 	ranges, _ := result.(model.Matrix)
 	var gaps []time.Duration
 	for _, stream := range ranges {

@@ -21,25 +21,13 @@ var routeLabels = []model.LabelName{
 	"grpc_method", "rpc_method", "view", "controller",
 }
 
-// notOfUsers are the series that proxies and gRPC servers keep for calls to others, for probes and for their own pages.
-var notOfUsers = []Match{
-	{
-		"direction",
-		"(?i:out(bound|going)?|egress)",
-	},
-	{"reporter", "source"},
-	{"span_kind", "(?i:(span_kind_)?client)"},
-	{"kind", "(?i:client)"},
-	{"grpc_service", grpcProbes},
-	{"grpc_method", grpcProbes},
-	{"rpc_service", grpcProbes},
-	{"rpc_method", grpcProbes},
+// nonUserSeries match the series that count no user's request: outgoing calls, probes, and a proxy's own pages.
+var nonUserSeries = []Match{
+	{"direction", "(?i:out(bound|going)?|egress)"}, {"reporter", "source"}, {"span_kind", "(?i:(span_kind_)?client)"}, {"kind", "(?i:client)"},
+	{"grpc_service", grpcProbes}, {"grpc_method", grpcProbes}, {"rpc_service", grpcProbes}, {"rpc_method", grpcProbes},
 	{"envoy_http_conn_manager_prefix", "admin|async-client"},
-	{"target_port", "4191"},
-	{"route_name", "probe"},
-	{"authz_name", "probe"},
-	{"view", healthViews},
-	{"controller", healthViews},
+	{"target_port", "4191"}, {"route_name", "probe"}, {"authz_name", "probe"}, // Linkerd
+	{"view", healthViews}, {"controller", healthViews},
 }
 
 const (
@@ -49,47 +37,39 @@ const (
 )
 
 // outboundLabels name the other end of a call, which a server's own metric has no need of.
-var outboundLabels = []model.LabelName{
-	"client_name",
-	"clientName",
-	"upstream",
-	"peer_service",
-	"net_peer_name",
-	"target_host",
-	"dependency",
-}
+var outboundLabels = []model.LabelName{"client_name", "clientName", "upstream", "peer_service", "net_peer_name", "target_host", "dependency"}
 
-// A recogniser finds the request metric of a page by its shape.
+// A recogniser finds a page's request metric by its name, its labels and their values.
 type recogniser struct {
 	page
 	metrics map[string]model.Vector
 	own     spec.Metrics
-	// notUsers matches the paths of probes and scrapes.
-	notUsers string
+	// nonUserPaths matches the paths of probes and scrapes.
+	nonUserPaths string
 }
 
 // A candidate is a metric that counts requests by status.
 type candidate struct {
 	Family
-	coded bool
-	// users is how many of all its requests are not told to be probes or scrapes.
+	isCode bool
+	// all counts its requests, and users those that no label shows to be probes or scrapes.
 	all, users int64
 }
 
-// A MisnamedError is a metric under `metrics` that is there, and cannot be read as it is described.
+// A MisnamedError means that a metric which the user has named exists, but does not fit the user's description.
 type MisnamedError struct{ problem string }
 
 func (e *MisnamedError) Error() string { return e.problem }
 
 // recognise returns nil if the page has no request metric.
 func recognise(read page, own spec.Metrics, probed []probes.Probe, pagePath string) (*Family, error) {
-	r := recogniser{page: read, metrics: read.byName(), own: own, notUsers: probes.PathPattern(probed, pagePath)}
+	r := recogniser{page: read, metrics: read.byName(), own: own, nonUserPaths: probes.PathPattern(probed, pagePath)}
 	find := r.byShape
 	if own.Requests != "" {
 		find = r.named
 	}
 	family, err := find()
-	if family != nil && own.Durations != "" && family.Durations == "" && r.weigh(*family, true).all > 0 { // else it may have no series yet
+	if family != nil && own.Durations != "" && family.Durations == "" && r.candidateOf(*family, true).all > 0 { // else it may have no series yet
 		return nil, &MisnamedError{fmt.Sprintf("there is no histogram or summary %s beside %s", own.Durations, family.Requests)}
 	}
 	return family, err
@@ -102,7 +82,7 @@ func (r recogniser) byShape() (*Family, error) {
 		if status != nil && r.hasLabels(name) {
 			family := r.describe(name)
 			status.applyTo(&family, labelValues(r.metrics[name]))
-			candidates = append(candidates, r.weigh(family, status.coded))
+			candidates = append(candidates, r.candidateOf(family, status.isCode))
 		}
 	}
 	if len(candidates) == 0 {
@@ -130,15 +110,13 @@ func (r recogniser) named() (*Family, error) {
 	case label != "" && len(labels[label]) == 0:
 		return nil, &MisnamedError{fmt.Sprintf("%s has no label %s, which metrics.errorLabel names", name, label)}
 	case r.own.ErrorValues != "" && label != "":
-		if err := applyOwn(&family, label, r.own.ErrorValues, labels[label]); err != nil {
+		if err := applyErrorValues(&family, label, r.own.ErrorValues, labels[label]); err != nil {
 			return nil, err
 		}
 	case status != nil:
 		status.applyTo(&family, labels)
 	default:
-		return nil, &MisnamedError{
-			fmt.Sprintf("no label of %s tells Serin which requests failed: set metrics.errorLabel and errorValues", name),
-		}
+		return nil, &MisnamedError{"no label of " + name + " tells Serin which requests failed: set metrics.errorLabel and errorValues"}
 	}
 	return &family, nil
 }
@@ -165,13 +143,13 @@ func (r recogniser) hasLabels(name string) bool {
 
 // statusOfRequests is nil unless the metric counts the requests that the pod answers.
 func (r recogniser) statusOfRequests(name string) *status {
-	if !r.isCounter(name) || namesNoRequests(name) && !namesInbound(name) || callsOthers(name) || strings.HasSuffix(name, "exceptions_total") ||
-		strings.Contains(name, "_active_") ||
-		firstOf(labelValues(r.metrics[name]), outboundLabels...) != "" {
+	countsOther := hasNonRequestWord(name) && !hasInboundWord(name) || strings.HasSuffix(name, "exceptions_total") ||
+		strings.Contains(name, "_active_")
+	if !r.isCounter(name) || countsOther || isOutbound(name) || firstOf(labelValues(r.metrics[name]), outboundLabels...) != "" {
 		return nil
 	}
 	status := statusOf(name, r.metrics[name], "")
-	if status == nil || !status.coded && namesOtherWork(name) && !namesServer(name) {
+	if status == nil || !status.isCode && hasOtherWorkWord(name) && !hasServerWord(name) {
 		return nil
 	}
 	return status
@@ -188,7 +166,7 @@ func (r recogniser) isCounter(name string) bool {
 	}
 }
 
-// describe fills in all but how a metric's statuses are sorted.
+// describe fills in everything but which statuses are errors.
 func (r recogniser) describe(name string) Family {
 	family, labels := Family{Requests: name}, labelValues(r.metrics[name])
 	for _, label := range slices.Sorted(maps.Keys(r.own.Labels)) {
@@ -196,7 +174,7 @@ func (r recogniser) describe(name string) Family {
 	}
 	r.addDurations(&family)
 	seen := labelValues(slices.Concat(r.metrics[name], r.metrics[family.Durations+countSuffix]))
-	for _, match := range notOfUsers {
+	for _, match := range nonUserSeries {
 		if _, chosen := r.own.Labels[string(match.Label)]; !chosen && (len(seen[match.Label]) > 0 || isOfMesh(name)) {
 			family.Ignored = append(family.Ignored, match)
 		}
@@ -206,7 +184,7 @@ func (r recogniser) describe(name string) Family {
 			continue // the name of the scraped port, which may well be "metrics"
 		}
 		if len(seen[label]) > 0 || label == "http_route" { // OpenTelemetry adds that only once a route has matched
-			family.Ignored = append(family.Ignored, Match{label, r.notUsers})
+			family.Ignored = append(family.Ignored, Match{label, r.nonUserPaths})
 		}
 		if family.Route == "" && isRoute(label, labels[label]) {
 			family.Route = label
@@ -216,7 +194,7 @@ func (r recogniser) describe(name string) Family {
 	return family
 }
 
-// isRoute asks for a path of the labels that also have other uses, such as the port name that a ServiceMonitor adds as endpoint.
+// isRoute requires a path in the labels that have other uses too. A ServiceMonitor, for one, puts the port's name into "endpoint".
 func isRoute(label model.LabelName, values []string) bool {
 	if label == "endpoint" || label == "handler" {
 		return slices.ContainsFunc(values, func(value string) bool { return strings.Contains(value, "/") })
@@ -246,9 +224,9 @@ func (r recogniser) addDurations(family *Family) {
 
 // perSecondOf tells the unit from the largest bound, which people set somewhere between a quarter of a second and a few minutes.
 func perSecondOf(largestBound float64) float64 {
-	const mostSeconds = 240
+	const maxSeconds = 240
 	perSecond := 1.0
-	for largestBound/perSecond > mostSeconds && perSecond < spec.Nanoseconds.PerSecond() {
+	for largestBound/perSecond > maxSeconds && perSecond < spec.Nanoseconds.PerSecond() {
 		perSecond *= 1000
 	}
 	return perSecond
@@ -256,12 +234,9 @@ func perSecondOf(largestBound float64) float64 {
 
 // durationsOf finds the histogram or the summary that times the requests of a counter.
 func (r recogniser) durationsOf(counter string) (best string) {
-	isDuration := func(name string) bool { return namesDuration(name) && !namesSize(name) }
-	if own, isCount := strings.CutSuffix(
-		counter,
-		countSuffix,
-	); isCount && isDuration(own) &&
-		len(r.metrics[own+sumSuffix])+len(r.metrics[own+bucketSuffix]) > 0 {
+	isDuration := func(name string) bool { return hasDurationWord(name) && !hasSizeWord(name) }
+	own, isCount := strings.CutSuffix(counter, countSuffix)
+	if isCount && isDuration(own) && len(r.metrics[own+sumSuffix])+len(r.metrics[own+bucketSuffix]) > 0 {
 		return own
 	}
 	bestScore := 0
@@ -270,17 +245,17 @@ func (r recogniser) durationsOf(counter string) (best string) {
 		if !timed {
 			name, timed = strings.CutSuffix(series, bucketSuffix)
 		}
-		if !timed || !isDuration(name) || callsOthers(name) || namesOtherWork(name) && !namesOtherWork(counter) {
+		if !timed || !isDuration(name) || isOutbound(name) || hasOtherWorkWord(name) && !hasOtherWorkWord(counter) {
 			continue
 		}
-		shared, ofRequests := sharedWords(name, counter), namesRequests(name)
+		shared, ofRequests := sharedWords(name, counter), hasRequestWord(name)
 		// One word in common may only be the program's name, and two protocols have different requests.
 		if !ofRequests && shared < strings.Count(counter, "_") || grpcName.MatchString(name) != grpcName.MatchString(counter) ||
 			isOfMesh(counter) && shared == 0 {
 			continue
 		}
 		hasRoute := firstOf(labelValues(r.metrics[series]), routeLabels...) != ""
-		score := 1 + 8*shared + points(slices.Contains(usualDurations, name), hasRoute, len(r.metrics[name+bucketSuffix]) > 0)
+		score := 1 + 8*shared + scoreOf(slices.Contains(usualDurations, name), hasRoute, len(r.metrics[name+bucketSuffix]) > 0)
 		if score > bestScore {
 			best, bestScore = name, score
 		}
@@ -288,7 +263,7 @@ func (r recogniser) durationsOf(counter string) (best string) {
 	return best
 }
 
-// addCompanions adds the metrics that show what the counter misses.
+// addCompanions adds the metrics that show the requests which the counter misses.
 func (r recogniser) addCompanions(family *Family) {
 	known := libraryOf(family.Requests) // these have no series until their first event, so the page may not show them
 	family.Exceptions, family.Started = known.exceptions, known.started
@@ -304,13 +279,13 @@ func (r recogniser) addCompanions(family *Family) {
 
 // countsUnfinished tells a gauge of requests in flight from what else is said of them, such as their age or their limit.
 func (r recogniser) countsUnfinished(name string) bool {
-	if !namesInFlight(name) || callsOthers(name) {
+	if !hasInFlightWord(name) || isOutbound(name) {
 		return false
 	}
 	if strings.Contains(name, "_active_seconds") { // Micrometer's timer of running tasks, whose count is a gauge
 		return strings.HasSuffix(name, "count")
 	}
-	return !r.isCounter(name) && !namesStatistic(name)
+	return !r.isCounter(name) && !hasStatisticWord(name)
 }
 
 // outermostHandler is for Caddy, which counts a request once in each handler that it passes.
@@ -318,7 +293,8 @@ func (r recogniser) outermostHandler(counter string) []Match {
 	counts, busiest := map[model.LabelValue]model.SampleValue{}, model.LabelValue("")
 	for _, s := range r.metrics[counter] {
 		handler := s.Metric["handler"]
-		if counts[handler] += s.Value; handler != "metrics" && (busiest == "" || counts[handler] > counts[busiest]) {
+		counts[handler] += s.Value
+		if handler != "metrics" && (busiest == "" || counts[handler] > counts[busiest]) {
 			busiest = handler
 		}
 	}
@@ -328,17 +304,17 @@ func (r recogniser) outermostHandler(counter string) []Match {
 	return []Match{{"handler", string(busiest)}}
 }
 
-func (r recogniser) weigh(family Family, coded bool) candidate {
+func (r recogniser) candidateOf(family Family, isCode bool) candidate {
 	var users, all judge.Sample
 	family.Counter().Count(r.metrics[family.Requests], &users)
 	Family{Requests: family.Requests}.Counter().Count(r.metrics[family.Requests], &all)
-	return candidate{family, coded, all.Errors.Requests, users.Errors.Requests}
+	return candidate{family, isCode, all.Errors.Requests, users.Errors.Requests}
 }
 
 // choose first picks the requests to judge, and then the best of the metrics that count those same requests.
 func choose(candidates []candidate) candidate {
 	merit := func(c candidate) int {
-		return points(namesRequests(c.Requests), c.users > 0, namesServer(c.Requests), c.coded, isOfMesh(c.Requests))
+		return scoreOf(hasRequestWord(c.Requests), c.users > 0, hasServerWord(c.Requests), c.isCode, isOfMesh(c.Requests))
 	}
 	busiest := slices.MaxFunc(candidates, func(a, b candidate) int { return cmp.Or(merit(a)-merit(b), cmp.Compare(a.users, b.users)) })
 	if isOfMesh(busiest.Requests) {
@@ -347,17 +323,11 @@ func choose(candidates []candidate) candidate {
 	twins := slices.DeleteFunc(candidates, func(c candidate) bool {
 		const alike = 10 // a page is not written at one instant, and a library may count its own scrapes in only some metrics
 		differs := max(c.all-busiest.all, busiest.all-c.all) > busiest.all/alike
-		return differs || c.coded != busiest.coded || c.Requests != busiest.Requests && sharedWords(c.Requests, busiest.Requests) == 0
+		return differs || c.isCode != busiest.isCode || c.Requests != busiest.Requests && sharedWords(c.Requests, busiest.Requests) == 0
 	})
 	detail := func(c candidate) int {
-		hasBuckets := c.Durations != "" && !c.MeanOnly
-		return points(
-			c.Route != "",
-			hasBuckets,
-			!namesSize(c.Requests),
-			slices.Contains(usualCounters, c.Requests),
-			strings.HasSuffix(c.Requests, "_total"),
-		)
+		hasBuckets, isUsual := c.Durations != "" && !c.MeanOnly, slices.Contains(usualCounters, c.Requests)
+		return scoreOf(c.Route != "", hasBuckets, !hasSizeWord(c.Requests), isUsual, strings.HasSuffix(c.Requests, "_total"))
 	}
 	return slices.MaxFunc(twins, func(a, b candidate) int { return detail(a) - detail(b) })
 }

@@ -15,17 +15,19 @@ import (
 	"github.com/serin-rollouts/serin/internal/words"
 )
 
-// A vocabulary sorts the values of a status label. Errors are tried first.
+// A vocabulary has the patterns that classify the values of a status label. Errors are tried first.
 type vocabulary struct{ errors, clientErrors, successes, meaning string }
 
 const (
-	// The gRPC codes that OpenTelemetry's conventions lay at the server's door, and the other failures, by name and by number.
-	grpcErrorNames    = `unknown|deadline_?exceeded|unimplemented|internal|unavailable|data_?loss`
-	grpcClientNames   = `cancell?ed|invalid_?argument|not_?found|already_?exists|permission_?denied|resource_?exhausted|failed_?precondition|aborted|out_?of_?range|unauthenticated`
+	// gRPC's codes, by name and by number. The errors are those that OpenTelemetry's conventions blame on the server.
+	grpcErrorNames  = `unknown|deadline_?exceeded|unimplemented|internal|unavailable|data_?loss`
+	grpcClientNames = `cancell?ed|invalid_?argument|not_?found|already_?exists|permission_?denied|resource_?exhausted|` +
+		`failed_?precondition|aborted|out_?of_?range|unauthenticated`
 	grpcErrorNumbers  = `2|4|12|13|14|15`
 	grpcClientNumbers = `1|3|5|6|7|8|9|10|11|16`
 
-	errorWords   = `err(or|ors|ored)?|fail(ed|ure|ures)?|fault|exception|panic|time(d_?)?out|ko|nok|(server|internal|internal_server|status_code)_?error`
+	errorWords = `err(or|ors|ored)?|fail(ed|ure|ures)?|fault|exception|panic|time(d_?)?out|ko|nok|` +
+		`(server|internal|internal_server|status_code)_?error`
 	clientWords  = `(client|user|validation)_?error|invalid|bad_?request|unauthori[sz]ed|forbidden|denied|rejected|(rate_?)?limited|throttled`
 	successWords = `ok(ay)?|success(ful|es)?|succeeded|good|done|completed?|passed|served|redirection|informational|status_code_(ok|unset)`
 
@@ -49,19 +51,18 @@ var (
 	trueIsSuccess  = vocabulary{`(?i:false|no|0)`, ``, `(?i:true|yes|1)`, "false"}
 	trueIsError    = vocabulary{`(?i:true|yes|1)`, ``, `(?i:false|no|0)`, "true"}
 
-	httpStatus  = whole(`[1-5](\d\d|xx|XX)( .*)?`)
-	grpcStatus  = whole(grpcStatuses.errors + `|` + grpcStatuses.clientErrors + `|` + grpcStatuses.successes)
-	statusClass = whole(`[1-5]`)
-	boolean     = whole(`(?i:true|false|yes|no|0|1)`)
-	successWord = whole(`(?i:` + successWords + `)`)
-	errorWord   = whole(`(?i:` + errorWords + `)`)
+	httpStatus  = fullMatch(`[1-5](\d\d|xx|XX)( .*)?`)
+	grpcStatus  = fullMatch(grpcStatuses.errors + `|` + grpcStatuses.clientErrors + `|` + grpcStatuses.successes)
+	statusClass = fullMatch(`[1-5]`)
+	boolean     = fullMatch(`(?i:true|false|yes|no|0|1)`)
+	successWord = fullMatch(`(?i:` + successWords + `)`)
+	errorWord   = fullMatch(`(?i:` + errorWords + `)`)
 
 	statusLabel    = regexp.MustCompile(`(?i)status|code|outcome|result|classification|^state$|^response$`)
-	successLabel   = whole(`(?i:(is_)?(success(ful)?|ok|succeeded))`)
-	errorLabel     = whole(`(?i:(is_|has_)?(err(or)?|fail(ed|ure)))`)
-	notStatusLabel = regexp.MustCompile(
-		`^(__|le$|quantile$)|(?i:port|size|level|severity|version|shard|partition|(^|_)id$|exit|country|zip|hash)`,
-	)
+	successLabel   = fullMatch(`(?i:(is_)?(success(ful)?|ok|succeeded))`)
+	errorLabel     = fullMatch(`(?i:(is_|has_)?(err(or)?|fail(ed|ure)))`)
+	notStatusLabel = regexp.MustCompile(`^(__|le$|quantile$)|` +
+		`(?i:port|size|level|severity|version|shard|partition|(^|_)id$|exit|country|zip|hash)`)
 	grpcName = regexp.MustCompile(`(^|_)g?rpc(_|$)`)
 )
 
@@ -69,8 +70,8 @@ var (
 type status struct {
 	label model.LabelName
 	vocabulary
-	// coded is set for HTTP's and gRPC's statuses, which only a request can have.
-	coded  bool
+	// isCode is set for HTTP's and gRPC's statuses, which only a request can have.
+	isCode bool
 	values []string
 }
 
@@ -90,7 +91,7 @@ func labelValues(series model.Vector) map[model.LabelName][]string {
 func statusOf(metric string, series model.Vector, wanted model.LabelName) (best *status) {
 	rank := func(s *status) int {
 		// An HTTP status comes before gRPC's beside it, since a proxy counts both kinds of request in one metric.
-		return points(s.coded, s.vocabulary == httpStatuses, statusLabel.MatchString(string(s.label)))
+		return scoreOf(s.isCode, s.vocabulary == httpStatuses, statusLabel.MatchString(string(s.label)))
 	}
 	all := labelValues(series)
 	for _, label := range slices.Sorted(maps.Keys(all)) {
@@ -105,23 +106,24 @@ func statusOf(metric string, series model.Vector, wanted model.LabelName) (best 
 	return best
 }
 
-// points ranks by the first merit, and settles ties by the next.
-func points(merits ...bool) (sum int) {
+// scoreOf makes a score in which each merit outweighs all that follow it.
+func scoreOf(merits ...bool) (sum int) {
 	for _, has := range merits {
-		if sum *= 2; has {
+		sum *= 2
+		if has {
 			sum++
 		}
 	}
 	return sum
 }
 
-// readStatus asks more of the values where the label's name does not say that it is a status.
+// readStatus is stricter about the values if the label's name does not say that it is a status.
 func readStatus(metric string, label model.LabelName, values []string, named bool) *status {
 	every := func(holds func(string) bool) bool {
 		return !slices.ContainsFunc(values, func(value string) bool { return !holds(value) })
 	}
 	some := func(pattern *regexp.Regexp) bool { return slices.ContainsFunc(values, pattern.MatchString) }
-	found := &status{label: label, values: values, coded: true}
+	found := &status{label: label, values: values, isCode: true}
 	switch name := string(label); {
 	case named && some(httpStatus), every(isKnownHTTPStatus) && (slices.Contains(values, "200") || slices.Contains(values, "2xx")):
 		found.vocabulary = httpStatuses
@@ -130,11 +132,11 @@ func readStatus(metric string, label model.LabelName, values []string, named boo
 	case named && grpcName.MatchString(metric+"_"+name) && some(grpcStatus):
 		found.vocabulary = grpcStatuses
 	case successLabel.MatchString(name) && every(boolean.MatchString):
-		found.vocabulary, found.coded = trueIsSuccess, false
+		found.vocabulary, found.isCode = trueIsSuccess, false
 	case errorLabel.MatchString(name) && every(boolean.MatchString):
-		found.vocabulary, found.coded = trueIsError, false
+		found.vocabulary, found.isCode = trueIsError, false
 	case some(successWord), named && some(errorWord):
-		found.vocabulary, found.coded = wordedStatuses, false
+		found.vocabulary, found.isCode = wordedStatuses, false
 	default:
 		return nil
 	}
@@ -146,32 +148,31 @@ func isKnownHTTPStatus(value string) bool {
 	return err == nil && http.StatusText(code) != ""
 }
 
-// applyTo says in the family how its series are sorted. An unknown status that stable gives too is no error,
-// and no success either: it is compared as a client error is.
+// applyTo tells the family which values are errors. An unknown status that stable gives too is compared like a client error.
 func (s status) applyTo(family *Family, labels map[model.LabelName][]string) {
-	const mostUnknown, longestValue = 10, 40
+	const maxUnknown, maxValue = 10, 40
 	family.Errors, family.Successes = []Match{{s.label, s.errors}}, []Match{{s.label, s.successes}}
 	family.Meaning = s.meaning + " in " + string(s.label) + ", or a new status that Serin does not know"
 	if s.clientErrors != "" {
 		family.ClientErrors = []Match{{s.label, s.clientErrors}}
 	}
-	known := whole(s.errors + "|" + s.clientErrors + "|" + s.successes)
+	known := fullMatch(s.errors + "|" + s.clientErrors + "|" + s.successes)
 	var unknown []string
 	for _, value := range slices.Sorted(slices.Values(s.values)) {
-		// A value that has something to hide must not enter the plan, and so stays an error.
-		if !known.MatchString(value) && len(unknown) < mostUnknown && len(value) <= longestValue && mask.Secrets(value) == value {
-			unknown = append(unknown, words.Line(value, longestValue))
+		// A value that may hold a secret must not enter the plan, and so stays an error.
+		if !known.MatchString(value) && len(unknown) < maxUnknown && len(value) <= maxValue && mask.Secrets(value) == value {
+			unknown = append(unknown, words.Line(value, maxValue))
 			family.ClientErrors = append(family.ClientErrors, Match{s.label, regexp.QuoteMeta(value)})
 		}
 	}
 	if len(unknown) > 0 {
 		family.Meaning += "; " + words.List(unknown) + " cannot be sorted, and counts as a client error"
 	}
-	s.addSecondOpinions(family, labels)
+	s.addOtherErrorLabels(family, labels)
 }
 
-// addSecondOpinions adds the labels that can mark as failed a request whose HTTP status is 200.
-func (s status) addSecondOpinions(family *Family, labels map[model.LabelName][]string) {
+// addOtherErrorLabels adds the labels that can mark as failed a request whose HTTP status is 200.
+func (s status) addOtherErrorLabels(family *Family, labels map[model.LabelName][]string) {
 	if s.vocabulary != httpStatuses {
 		return
 	}
@@ -189,10 +190,10 @@ func (s status) addSecondOpinions(family *Family, labels map[model.LabelName][]s
 	}
 }
 
-// applyOwn is for a user who has said which values are errors. All others are then successes.
-func applyOwn(family *Family, label model.LabelName, errorValues string, values []string) error {
+// applyErrorValues uses the user's metrics.errorValues. No other value is an error then.
+func applyErrorValues(family *Family, label model.LabelName, errorValues string, values []string) error {
 	pattern := statusWithX.ReplaceAllStringFunc(errorValues, strings.NewReplacer("x", `[\dxX]`, "X", `[\dxX]`).Replace)
-	isNumber := whole(`[1-5]\d\d`).MatchString
+	isNumber := fullMatch(`[1-5]\d\d`).MatchString
 	if !slices.ContainsFunc(values, func(value string) bool { return !isNumber(value) }) && !matchesAFailure(pattern) {
 		return &MisnamedError{fmt.Sprintf("%s holds HTTP statuses, and metrics.errorValues matches none from 400 to 599, as 5xx would", label)}
 	}
@@ -202,11 +203,11 @@ func applyOwn(family *Family, label model.LabelName, errorValues string, values 
 	return nil
 }
 
-// statusWithX is how people write a class of statuses, although the field is a regular expression.
+// statusWithX matches "5xx", which people write although the field is a regular expression.
 var statusWithX = regexp.MustCompile(`\b[1-5][\dxX][xX]\b`)
 
 func matchesAFailure(pattern string) bool {
-	isError := whole(pattern)
+	isError := fullMatch(pattern)
 	for code := http.StatusBadRequest; code < 600; code++ {
 		if isError.MatchString(strconv.Itoa(code)) {
 			return true

@@ -16,8 +16,8 @@ import (
 	promv1 "github.com/prometheus/client_golang/api/prometheus/v1"
 )
 
-// After a 429 no query is sent for a while that doubles, or for as long as the store asks.
-const shortestBackOff, longestBackOff = time.Second, time.Minute
+// After a 429, queries wait for a back-off that doubles each time, or for as long as Retry-After asks.
+const minBackOff, maxBackOff = time.Second, time.Minute
 
 var (
 	errThrottled = errors.New("it answered 429 Too Many Requests, so Serin asks less often")
@@ -26,7 +26,7 @@ var (
 	errNotImplemented = &promv1.Error{Type: promv1.ErrServer, Msg: "server error: 501"}
 )
 
-// storeClient handles what stores other than Prometheus itself need, and the API's client does not pass on.
+// storeClient handles what Thanos, VictoriaMetrics and other stores need, and Prometheus's own client does not offer.
 type storeClient struct {
 	api.Client
 	store *Prometheus
@@ -62,8 +62,8 @@ func (c storeClient) Do(ctx context.Context, request *http.Request) (*http.Respo
 	return response, body, nil
 }
 
-// incomplete takes a warning for a part of the store that did not answer, as Thanos has it, unless it is about the query itself.
-func incomplete(warnings promv1.Warnings) error {
+// partialAnswer returns an error for a warning that is not about the query itself. That is how Thanos reports a partial answer.
+func partialAnswer(warnings promv1.Warnings) error {
 	for _, warning := range warnings {
 		if !strings.HasPrefix(warning, "PromQL ") {
 			return fmt.Errorf("%w: %s", errPartial, warning)
@@ -72,8 +72,8 @@ func incomplete(warnings promv1.Warnings) error {
 	return nil
 }
 
-// isRefusal tells a store that does not do what it was asked from one that is failing.
-func isRefusal(err error) bool {
+// isUnsupported reports whether the store does not support the request, as opposed to failing.
+func isUnsupported(err error) bool {
 	answer, answered := errors.AsType[*promv1.Error](err)
 	return answered && (answer.Type != promv1.ErrServer || errors.Is(err, errNotImplemented))
 }
@@ -92,9 +92,9 @@ func (t *throttle) note(response *http.Response) (throttled bool) {
 		t.backOff = 0
 		return false
 	}
-	t.backOff = min(max(2*t.backOff, shortestBackOff), longestBackOff)
+	t.backOff = min(max(2*t.backOff, minBackOff), maxBackOff)
 	asked, _ := strconv.Atoi(response.Header.Get("Retry-After")) // without a number of seconds, the back-off alone counts
-	t.until = time.Now().Add(max(t.backOff, min(time.Duration(asked)*time.Second, 2*longestBackOff)))
+	t.until = time.Now().Add(max(t.backOff, min(time.Duration(asked)*time.Second, 2*maxBackOff)))
 	return true
 }
 

@@ -10,7 +10,7 @@ import (
 type request struct {
 	path   string
 	status int
-	// agent is the user agent, or quoted fields of which one is. It is empty if the line has none.
+	// agent is the user agent, or several quoted fields that include it. It is empty if the line has none.
 	agent string
 }
 
@@ -73,7 +73,7 @@ func cutAtTarget(line string) (before, target, rest string) {
 	return line, "", ""
 }
 
-// failed counts a client that gave up: nginx logs 499 for that, and Envoy 0.
+// failed includes a client that gave up: nginx logs 499 for that, and Envoy 0.
 func (r request) failed() bool { return r.status >= 499 || r.status == 0 }
 
 func (r request) refused() bool { return r.status/100 == 4 && !r.failed() }
@@ -85,7 +85,7 @@ var machineAgents = []string{
 	"datadog agent", "elb-healthchecker", "googlehc", "envoy/hc", "consul health", "blackbox",
 }
 
-// isFrom takes the starts of user agents, in lower case.
+// isFrom reports whether the user agent starts with one of these, which must be in lower case.
 func (r request) isFrom(agents ...string) bool {
 	for field := range strings.SplitSeq(strings.ToLower(r.agent), `"`) {
 		if startsWithAny(field, agents...) {

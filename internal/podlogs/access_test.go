@@ -48,7 +48,7 @@ func TestAccessLinesCountAsRequests(t *testing.T) {
 		for _, status := range []int{200, 302, 404, 499, 503, 503} {
 			lines = append(lines, accessLine(format, "/cart/17?level=fatal", status, "Mozilla/5.0 (X11; Linux)"))
 		}
-		assert.Equal(t, Printed{
+		assert.Equal(t, Counts{
 			Requests: judge.Tally{Requests: 6, Bad: 3}, ClientErrors: 1, AccessLines: 6,
 			Failures: []spec.FailedRequests{
 				{Status: "404", Route: "/cart/<*>", Count: 1}, {Status: "499", Route: "/cart/<*>", Count: 1},
@@ -70,12 +70,12 @@ func TestARequestWithNoAnswerIsAnError(t *testing.T) {
 
 func TestProbesScrapesAndSerinsOwnCallsAreNoRequests(t *testing.T) {
 	for name, format := range accessLines {
-		assert.Equal(t, Printed{AccessLines: 1}, count(accessLine(format, "/healthz?full=1", 503, "curl")), name)
+		assert.Equal(t, Counts{AccessLines: 1}, count(accessLine(format, "/healthz?full=1", 503, "curl")), name)
 		if !strings.Contains(format, "$agent") {
 			continue
 		}
 		for _, agent := range []string{"kube-probe/1.33", "Prometheus/3.1.0", "serin", "ELB-HealthChecker/2.0"} {
-			want := Printed{AccessLines: 1, NamesKubelet: agent == "kube-probe/1.33"}
+			want := Counts{AccessLines: 1, NamesKubelet: agent == "kube-probe/1.33"}
 			assert.Equal(t, want, count(accessLine(format, "/", 200, agent)), "%s from %s", name, agent)
 		}
 	}
@@ -104,6 +104,6 @@ func TestFailuresAreBoundedAndAKnownRouteKeepsCounting(t *testing.T) {
 		lines = append(lines, "GET /cart 500", "GET /"+inLetters(i)+" 404")
 	}
 	failures := count(lines...).Failures
-	require.Len(t, failures, mostFailures+1)
+	require.Len(t, failures, maxFailures+1)
 	assert.Equal(t, spec.FailedRequests{Status: "500", Route: "/cart", Count: 500}, failures[0])
 }

@@ -18,11 +18,11 @@ import (
 )
 
 const (
-	// So much of an entry is masked, and so much of that is kept.
-	longestEntry, longestKind = 1000, 200
-	// mostKinds and mostFailures bound what a pod can make Serin keep between two polls. Further ones count under one name.
-	mostKinds, mostFailures = 50, 50
-	otherKinds              = "(other kinds)"
+	// The first maxEntry bytes of an entry are masked, and the first maxKind of the result are kept.
+	maxEntry, maxKind = 1000, 200
+	// maxKinds and maxFailures bound what a pod can make Serin keep between two polls. Further ones count under one name.
+	maxKinds, maxFailures = 50, 50
+	otherKinds            = "(other kinds)"
 )
 
 // Filter says which lines count. It is stored in the plan.
@@ -40,8 +40,8 @@ type Kind struct {
 	Count    int64
 }
 
-// Printed is what a container has logged.
-type Printed struct {
+// Counts is what a container has logged.
+type Counts struct {
 	Kinds []Kind
 	// Requests are users' access lines. Failures has those that were errors or 4xx, with their paths masked.
 	Requests     judge.Tally
@@ -55,15 +55,15 @@ type Printed struct {
 // A counter masks what it keeps, so nothing that leaves this package has a line as it was printed.
 type counter struct {
 	parser
-	Printed
+	Counts
 	ignore []*regexp.Regexp
 	probed *regexp.Regexp
 	redact func(string) string
-	// masked saves the work for lines that differ only in their numbers and ids.
+	// masked caches the masked text of lines that differ only in their numbers and ids.
 	masked map[string]string
 }
 
-// newCounter needs patterns that are valid, as those of a valid request are.
+// newCounter panics on an invalid pattern. Those that users give have been validated.
 func newCounter(filter Filter, redact func(string) string) *counter {
 	c := &counter{probed: regexp.MustCompile("^(?:" + filter.ProbePaths + ")$"), redact: redact, masked: map[string]string{}}
 	for _, pattern := range filter.Ignore {
@@ -93,7 +93,7 @@ func (c *counter) countEntry(e entry) {
 
 // hasNoRoomFor keeps room for traces, which weigh more than error lines.
 func (c *counter) hasNoRoomFor(e entry) bool {
-	return len(c.Kinds) >= 2*mostKinds || len(c.Kinds) >= mostKinds && !e.trace
+	return len(c.Kinds) >= 2*maxKinds || len(c.Kinds) >= maxKinds && !e.trace
 }
 
 // leadingTime is what is left of a line's date once that is masked.
@@ -105,10 +105,10 @@ func (c *counter) kindOf(e entry) string {
 		if !e.trace && c.hasNoRoomFor(e) {
 			return otherKinds
 		}
-		if len(c.masked) >= 4*mostKinds {
+		if len(c.masked) >= 4*maxKinds {
 			clear(c.masked)
 		}
-		c.masked[key] = words.Line(leadingTime.ReplaceAllString(mask.Kind(shorten(c.redact(e.text))), ""), longestKind)
+		c.masked[key] = words.Line(leadingTime.ReplaceAllString(mask.Kind(shorten(c.redact(e.text))), ""), maxKind)
 	}
 	return c.masked[key]
 }
@@ -116,10 +116,10 @@ func (c *counter) kindOf(e entry) string {
 // shorten cuts between words, since half of a token may no longer look like one.
 func shorten(text string) string {
 	text, _, _ = strings.Cut(strings.TrimSpace(text), "\n")
-	if len(text) <= longestEntry {
+	if len(text) <= maxEntry {
 		return text
 	}
-	return text[:strings.LastIndexByte(text[:longestEntry], ' ')+1] + "…"
+	return text[:strings.LastIndexByte(text[:maxEntry], ' ')+1] + "…"
 }
 
 func (c *counter) countRequest(served request) {
@@ -139,7 +139,7 @@ func (c *counter) countRequest(served request) {
 		return
 	}
 	failure := spec.FailedRequests{Status: strconv.Itoa(served.status), Route: mask.Path(shorten(c.redact(path))), Count: 1}
-	if len(c.Failures) >= mostFailures && indexOf(c.Failures, failure) < 0 {
+	if len(c.Failures) >= maxFailures && indexOf(c.Failures, failure) < 0 {
 		failure.Route = ""
 	}
 	c.Failures = AddFailure(c.Failures, failure)
@@ -149,7 +149,7 @@ func indexOf(failures []spec.FailedRequests, like spec.FailedRequests) int {
 	return slices.IndexFunc(failures, func(f spec.FailedRequests) bool { return f.Status == like.Status && f.Route == like.Route })
 }
 
-// AddFailure adds its count to that of the same status and route.
+// AddFailure adds a failure to the list, or adds its count to that of one with the same status and route.
 func AddFailure(failures []spec.FailedRequests, more spec.FailedRequests) []spec.FailedRequests {
 	i := indexOf(failures, more)
 	if i < 0 {
@@ -159,10 +159,10 @@ func AddFailure(failures []spec.FailedRequests, more spec.FailedRequests) []spec
 	return failures
 }
 
-// Quote makes a line fit to show. It stays readable, without its tokens and addresses.
+// Quote makes a log line safe to show: it stays readable, without its tokens and addresses.
 func Quote(line string) string {
 	line = strings.TrimRight(ansi.Strip(line), " \r\n")
-	if read := readFields(line); isJSON(line) || read.level() != "" { // masked as it is, its message would be a quoted part
+	if read := readFields(line); isJSON(line) || read.level() != "" { // otherwise its message would be masked as a quoted part
 		found, _ := read.entry()
 		line = cmp.Or(found.text, line)
 	}

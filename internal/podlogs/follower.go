@@ -29,7 +29,7 @@ type Follower struct {
 
 type container struct{ pod, name string }
 
-// Poll returns a batch for each cursor. A container that is not followed yet is followed from its cursor, and any other is dropped.
+// Poll returns a batch for each cursor. It starts to follow a new container from its cursor, and stops following those with none.
 func (f *Follower) Poll(ctx context.Context, cursors []Cursor) []Batch {
 	streams, started := f.follow(ctx, cursors)
 	if len(started) > 0 {

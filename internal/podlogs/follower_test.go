@@ -226,7 +226,7 @@ func TestNoLineIsRepeatedOrLost(t *testing.T) {
 		assert.InDelta(t, 30, w.seconds, 0.2)
 	})
 	watch(t, "a new pod is read from when it became ready", func(t *testing.T, w *watcher) {
-		w.last.Cursor.Stamp = time.Now()
+		w.last.Cursor.Timestamp = time.Now()
 		w.print(served)
 		time.Sleep(5 * time.Second)
 		assert.Equal(t, int64(1), w.poll().Requests.Requests)

@@ -14,8 +14,8 @@ const (
 	headOfLine = 200
 	// linesApart is how many other lines may come between a logger's error line and its trace, or between the parts of a trace.
 	linesApart = 5
-	// mostHeld is how many access lines may come within one trace.
-	mostHeld = 100
+	// maxHeld is how many access lines may come within one trace.
+	maxHeld = 100
 
 	pythonTrace = "Traceback (most recent call last)"
 	// someTrace is the headline of a trace that has none.
@@ -27,7 +27,7 @@ type entry struct {
 	text  string
 	trace bool
 	// after is the place in the log before its first line.
-	after Place
+	after Position
 }
 
 var (
@@ -110,14 +110,14 @@ type parser struct {
 	open  *entry
 	stage stage
 	age   int
-	// held are the requests since it began. They count with it, so that all before one place in the log is counted, and nothing after.
+	// held are the requests logged since it began. They are counted together with it, so that one cursor marks all that is counted.
 	held []request
-	// recent are the latest plain lines of no trace. One of them is a trace's headline if a frame follows.
+	// recent are the latest plain lines outside any trace. If a frame follows, one of them is that trace's headline.
 	recent      []entry
 	sinceRecent int
 }
 
-func (p *parser) read(line string, after Place) {
+func (p *parser) read(line string, after Position) {
 	if strings.Contains(line, "\x1b") {
 		line = ansi.Strip(line)
 	}
@@ -130,7 +130,8 @@ func (p *parser) read(line string, after Place) {
 	}
 	switch {
 	case p.readStructured(line), p.readAccess(line):
-		if p.sinceRecent++; p.sinceRecent > linesApart {
+		p.sinceRecent++
+		if p.sinceRecent > linesApart {
 			p.recent = p.recent[:0]
 		}
 	case p.continues(line):
@@ -140,7 +141,8 @@ func (p *parser) read(line string, after Place) {
 		p.sinceRecent = 0
 		p.readPlain(entry{text: line, after: after})
 	}
-	if p.age++; p.age > linesApart+1 || len(p.held) >= mostHeld {
+	p.age++
+	if p.age > linesApart+1 || len(p.held) >= maxHeld {
 		p.flush()
 	}
 }
@@ -152,7 +154,8 @@ func (p *parser) readStructured(line string) bool {
 	}
 	served, isRequest := read.request()
 	found, isEntry := read.entry()
-	if isEntry = isEntry && (found.trace || !isRequest); isEntry {
+	isEntry = isEntry && (found.trace || !isRequest)
+	if isEntry {
 		p.flush()
 		p.onEntry(found)
 	}
@@ -162,7 +165,7 @@ func (p *parser) readStructured(line string) bool {
 	return isRequest || isEntry || isJSON(line) || read.level() != ""
 }
 
-// readAccess leaves a trace open: stdout and stderr come mixed.
+// readAccess leaves an open trace open, since stdout and stderr are interleaved.
 func (p *parser) readAccess(line string) bool {
 	served, isRequest := readAccessLine(line)
 	if isRequest {
@@ -179,7 +182,7 @@ func (p *parser) take(served request) {
 	}
 }
 
-// continues takes a line that belongs to the open entry.
+// continues reports whether a line belongs to the open entry, and if so adds it.
 func (p *parser) continues(line string) bool {
 	switch {
 	case p.open == nil, !isIndented(line) && startsTrace(line), strings.HasPrefix(line, " panic: "):
@@ -198,7 +201,8 @@ func (p *parser) continues(line string) bool {
 		}
 		p.stage = inPython
 	case p.stage == inPython && pythonException.MatchString(line):
-		if p.open.text = strings.TrimLeft(line, " |"); !isIndented(line) {
+		p.open.text = strings.TrimLeft(line, " |")
+		if !isIndented(line) {
 			p.stage = inFrames
 		}
 	case p.stage == inPython && strings.HasSuffix(line, " +"+strings.Repeat("-", 36)): // the end of an exception group
@@ -206,7 +210,7 @@ func (p *parser) continues(line string) bool {
 	case p.stage < inFrames:
 		return p.beginsFrames(line)
 	default:
-		// After a line of no trace, frames are those of the next trace.
+		// Once a line outside the trace has come, further frames belong to the next trace.
 		return (len(p.recent) == 0 || p.stage == inPython) && (isIndented(line) || isWithinTrace(line))
 	}
 	return true

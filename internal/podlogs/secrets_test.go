@@ -54,8 +54,8 @@ func TestNoPieceOfATokenOrAnAddressIsShown(t *testing.T) {
 
 func TestAKnownSecretIsHiddenWhateverItLooksLike(t *testing.T) {
 	c := newCounter(Filter{}, strings.NewReplacer("sesame", "(hidden)").Replace)
-	c.read("GET /open/sesame 500", Place{})
-	c.read("ERROR open sesame", Place{})
+	c.read("GET /open/sesame 500", Position{})
+	c.read("ERROR open sesame", Position{})
 	c.flush()
 	assert.Equal(t, "/open/(hidden)", c.Failures[0].Route)
 	assert.Equal(t, "ERROR open (hidden)", c.Kinds[0].Text)

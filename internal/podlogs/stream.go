@@ -14,50 +14,50 @@ import (
 )
 
 const (
-	// longestLine is how much of a line is read.
-	longestLine = 32 << 10
-	// One request gives so many bytes at most. A log that uses them up sooner than in sampleEvery is only sampled.
+	// maxLine is how much of a line is read.
+	maxLine = 32 << 10
+	// One request reads at most bytesAtOnce. If a log fills that in less than sampleEvery, only samples of it are read.
 	bytesAtOnce = 1 << 20
 	sampleEvery = 4 * time.Second
 	// reopenAfter is the pause when a stream fails, or ends with its container.
 	reopenAfter = time.Second
-	// A trace's lines come together, so after so long with none it is whole.
+	// A trace's lines come together, so it is complete once none has come for this long.
 	entryEndsAfter = 100 * time.Millisecond
 )
 
 // Open requests a container's log.
 type Open func(ctx context.Context, pod string, options *corev1.PodLogOptions) (io.ReadCloser, error)
 
-// Place is a place between two lines of a log.
-type Place struct {
-	// Stamp is the latest of the lines before it, on the node's clock. If it is zero, only new lines count.
-	Stamp time.Time `json:"stamp,omitzero"`
-	// Lines counts those from the first with that stamp on. A runtime may give many lines one stamp, and mix stdout and stderr out of order.
+// Position is a position between two lines of a log.
+type Position struct {
+	// Timestamp is the latest timestamp of the lines before it, on the node's clock. If it is zero, only new lines count.
+	Timestamp time.Time `json:"stamp,omitzero"`
+	// Lines counts the lines since the first with that timestamp. A runtime may give many lines the same one, or write them out of order.
 	Lines int `json:"lines,omitempty"`
 }
 
 // next returns the place after one more line.
-func (p Place) next(stamp time.Time) Place {
-	if p.Lines == 0 || stamp.After(p.Stamp) {
-		return Place{Stamp: stamp, Lines: 1}
+func (p Position) next(stamp time.Time) Position {
+	if p.Lines == 0 || stamp.After(p.Timestamp) {
+		return Position{Timestamp: stamp, Lines: 1}
 	}
-	return Place{Stamp: p.Stamp, Lines: p.Lines + 1}
+	return Position{Timestamp: p.Timestamp, Lines: p.Lines + 1}
 }
 
 // Cursor is how far a container's log has been counted. It is stored, so that the next activity neither repeats nor skips a line.
 type Cursor struct {
 	Pod       string `json:"pod"`
 	Container string `json:"container"`
-	Place
+	Position
 	// Polled is when that was, on the worker's clock.
 	Polled time.Time `json:"polled"`
 }
 
 // Batch is what a container has logged since its last cursor.
 type Batch struct {
-	Printed
+	Counts
 	Cursor Cursor
-	// Seconds is how much of that time the lines stand for.
+	// Seconds is how much of the time since then the lines cover.
 	Seconds float64
 	// Sampled is set if the container logs faster than Serin reads.
 	Sampled bool
@@ -93,7 +93,8 @@ func (s *stream) follow(ctx context.Context, open Open) {
 			pause = sampleEvery - time.Since(began)
 		}
 		s.mu.Lock()
-		if s.err, s.sampled = err, usedUp && pause > 0; s.sampled {
+		s.err, s.sampled = err, usedUp && pause > 0
+		if s.sampled {
 			s.counter.flush()
 			s.counter.recent = nil
 		}
@@ -109,22 +110,22 @@ func (s *stream) follow(ctx context.Context, open Open) {
 // readOnce fails only if the log cannot be opened. A stream that breaks is opened again, and loses nothing.
 func (s *stream) readOnce(ctx context.Context, open Open, opened func()) (usedUp bool, _ error) {
 	s.mu.Lock()
-	pod, counted := s.cursor.Pod, s.cursor.Place
+	pod, counted := s.cursor.Pod, s.cursor.Position
 	options := &corev1.PodLogOptions{Container: s.cursor.Container, Follow: true, Timestamps: true, LimitBytes: new(int64(bytesAtOnce))}
-	if counted.Stamp.IsZero() || s.sampled {
-		options.TailLines, counted = new(int64(0)), Place{}
+	if counted.Timestamp.IsZero() || s.sampled {
+		options.TailLines, counted = new(int64(0)), Position{}
 	} else {
-		options.SinceTime = &metav1.Time{Time: counted.Stamp}
+		options.SinceTime = &metav1.Time{Time: counted.Timestamp}
 	}
-	if s.cursor.Stamp.IsZero() { // until a line comes, the worker's clock must say where the next request begins
-		s.cursor.Stamp = s.cursor.Polled
+	if s.cursor.Timestamp.IsZero() { // until a line comes, the worker's clock must say where the next request begins
+		s.cursor.Timestamp = s.cursor.Polled
 	}
 	s.mu.Unlock()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	patience := time.AfterFunc(openTimeout, cancel)
+	timeout := time.AfterFunc(openTimeout, cancel)
 	body, err := open(ctx, pod, options)
-	if !patience.Stop() && err != nil {
+	if !timeout.Stop() && err != nil {
 		return false, errNotOpen
 	} else if err != nil {
 		return false, err
@@ -141,12 +142,13 @@ func (s *stream) readOnce(ctx context.Context, open Open, opened func()) (usedUp
 	})
 	defer keepsUp.Stop()
 	limited := &io.LimitedReader{R: body, N: bytesAtOnce}
-	var passed Place
+	var passed Position
 	isNew, isFirst := false, true
 	err = readLines(limited, func(stamp time.Time, line string) {
 		// The lines before the cursor come again, since sinceTime is in whole seconds.
 		passed = passed.next(stamp)
-		if isNew = isNew || stamp.After(counted.Stamp) || passed.Stamp.Equal(counted.Stamp) && passed.Lines > counted.Lines; isNew {
+		isNew = isNew || stamp.After(counted.Timestamp) || passed.Timestamp.Equal(counted.Timestamp) && passed.Lines > counted.Lines
+		if isNew {
 			s.take(stamp, line, isFirst && options.TailLines != nil)
 			isFirst = false
 		}
@@ -160,18 +162,18 @@ func (s *stream) readOnce(ctx context.Context, open Open, opened func()) (usedUp
 func (s *stream) take(stamp time.Time, line string, afterGap bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	before := s.cursor.Place
+	before := s.cursor.Position
 	if afterGap || before.Lines == 0 {
-		before = Place{Stamp: stamp}
+		before = Position{Timestamp: stamp}
 	}
-	s.cursor.Place, s.arrived = before.next(stamp), time.Now()
-	s.covered += s.cursor.Stamp.Sub(before.Stamp)
+	s.cursor.Position, s.arrived = before.next(stamp), time.Now()
+	s.covered += s.cursor.Timestamp.Sub(before.Timestamp)
 	s.counter.read(line, before)
 }
 
 // readLines leaves out a last line that was cut short.
 func readLines(log io.Reader, take func(stamp time.Time, line string)) error {
-	reader := bufio.NewReaderSize(log, longestLine)
+	reader := bufio.NewReaderSize(log, maxLine)
 	for isRest := false; ; {
 		data, err := reader.ReadSlice('\n')
 		tooLong := errors.Is(err, bufio.ErrBufferFull)
@@ -196,7 +198,7 @@ func (s *stream) drain(now time.Time) Batch {
 	if !s.cutShort && now.Sub(s.arrived) > entryEndsAfter {
 		s.counter.flush()
 	}
-	batch := Batch{Printed: s.counter.Printed, Sampled: s.sampled, Err: s.err}
+	batch := Batch{Counts: s.counter.Counts, Sampled: s.sampled, Err: s.err}
 	switch {
 	case s.sampled:
 		batch.Seconds = s.covered.Seconds()
@@ -206,9 +208,9 @@ func (s *stream) drain(now time.Time) Batch {
 	if s.err == nil { // else the lines of this time are still to come
 		s.cursor.Polled = now
 	}
-	batch.Cursor, s.counter.Printed, s.covered = s.cursor, Printed{}, 0
+	batch.Cursor, s.counter.Counts, s.covered = s.cursor, Counts{}, 0
 	if open := s.counter.open; open != nil { // it is not counted yet, so another Follower must read it again
-		batch.Cursor.Place = open.after
+		batch.Cursor.Position = open.after
 	}
 	return batch
 }

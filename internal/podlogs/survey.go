@@ -3,7 +3,6 @@ package podlogs
 import (
 	"context"
 	"io"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,44 +18,36 @@ const (
 
 // Survey is what one of stable's containers has logged before the rollout.
 type Survey struct {
-	Lately, AtStart Printed
-	// StartIsKnown is not set if the log begins later: the kubelet serves only its current file.
+	Lately, AtStart Counts
+	// StartIsKnown is false if the log was rotated since the start, because the kubelet serves only the current file.
 	StartIsKnown bool
 }
 
-// SurveyOf reads both ends of a container's log.
-func SurveyOf(
-	ctx context.Context,
-	open Open,
-	pod *corev1.Pod,
-	container string,
-	filter Filter,
-	redact func(string) string,
-) (Survey, error) {
+// SurveyOf reads both ends of the named container's log.
+func SurveyOf(ctx context.Context, open Open, pod *corev1.Pod, name string, filter Filter, redact func(string) string) (Survey, error) {
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
-	read := func(tail *int64, counts func(stamp time.Time) bool) (Printed, error) {
-		options := &corev1.PodLogOptions{Container: container, Timestamps: true, TailLines: tail, LimitBytes: new(int64(surveyedBytes))}
+	read := func(tail *int64, counts func(stamp time.Time) bool) (Counts, error) {
+		options := &corev1.PodLogOptions{Container: name, Timestamps: true, TailLines: tail, LimitBytes: new(int64(surveyedBytes))}
 		body, err := open(ctx, pod.Name, options)
 		if err != nil {
-			return Printed{}, err
+			return Counts{}, err
 		}
 		defer func() { _ = body.Close() }() // it is only read
 		counted := newCounter(filter, redact)
 		err = readLines(io.LimitReader(body, surveyedBytes), func(stamp time.Time, line string) {
 			if counts(stamp) {
-				counted.read(line, Place{})
+				counted.read(line, Position{})
 			}
 		})
 		counted.flush()
-		return counted.Printed, err
+		return counted.Counts, err
 	}
-	var survey Survey
-	var err error
-	if survey.Lately, err = read(new(int64(surveyedLines)), func(time.Time) bool { return true }); err != nil {
-		return survey, err
+	lately, err := read(new(int64(surveyedLines)), func(time.Time) bool { return true })
+	if err != nil {
+		return Survey{}, err
 	}
-	started := startOf(pod, container)
+	survey, started := Survey{Lately: lately}, startOf(pod, name)
 	survey.AtStart, err = read(nil, func(stamp time.Time) bool {
 		isAtStart := stamp.Before(started.Add(startTime))
 		survey.StartIsKnown = survey.StartIsKnown || isAtStart
@@ -67,10 +58,10 @@ func SurveyOf(
 
 // startOf is when the pod became ready, unless that was long after its container began: readiness may have come and gone since.
 func startOf(pod *corev1.Pod, container string) time.Time {
-	const longestStart = 5 * time.Minute
+	const maxStart = 5 * time.Minute
 	ready := health.ReadySince(pod)
-	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		if running := status.State.Running; status.Name == container && running != nil && ready.Sub(running.StartedAt.Time) > longestStart {
+	for _, status := range health.ContainerStatuses(pod) {
+		if running := status.State.Running; status.Name == container && running != nil && ready.Sub(running.StartedAt.Time) > maxStart {
 			return running.StartedAt.Time
 		}
 	}

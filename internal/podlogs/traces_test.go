@@ -13,18 +13,18 @@ const served = `10.0.0.7 - - [04/Mar/2026:10:11:12 +0000] "GET /cart HTTP/1.1" 2
 
 func unchanged(text string) string { return text }
 
-func countWith(filter Filter, logs ...string) Printed {
+func countWith(filter Filter, logs ...string) Counts {
 	c := newCounter(filter, unchanged)
 	for _, log := range logs {
 		for line := range strings.Lines(log) {
-			c.read(line, Place{})
+			c.read(line, Position{})
 		}
 	}
 	c.flush()
-	return c.Printed
+	return c.Counts
 }
 
-func count(logs ...string) Printed {
+func count(logs ...string) Counts {
 	return countWith(Filter{ProbePaths: "/healthz|/metrics"}, logs...)
 }
 
@@ -249,9 +249,9 @@ func TestKindsAreBoundedAndATraceKeepsItsNameAmongManyErrors(t *testing.T) {
 		logs = append(logs, "ERROR no "+inLetters(i))
 	}
 	kinds := count(append(logs, occurrence(goPanic, 1))...).Kinds
-	require.Len(t, kinds, mostKinds+2)
-	assert.Equal(t, int64(500-mostKinds), kinds[mostKinds].Count)
-	assert.Contains(t, kinds[mostKinds+1].Text, "panic serving")
+	require.Len(t, kinds, maxKinds+2)
+	assert.Equal(t, int64(500-maxKinds), kinds[maxKinds].Count)
+	assert.Contains(t, kinds[maxKinds+1].Text, "panic serving")
 }
 
 func BenchmarkCountingOneMebibyte(b *testing.B) {

@@ -18,12 +18,13 @@ import (
 )
 
 const (
-	usualPaths = `/(healthz?|healthcheck|livez?|liveness|readyz?|readiness|metrics|q/metrics|stats/prometheus)/?|/(actuator|health|q/health)/.*`
+	usualPaths = `/(healthz?|healthcheck|livez?|liveness|readyz?|readiness|metrics|q/metrics|stats/prometheus)/?|` +
+		`/(actuator|health|q/health)/.*`
 	// defaultPeriod is the API server's, in seconds.
 	defaultPeriod = 10
 )
 
-// Probe is one that may end as a request to the application.
+// Probe is a probe that may reach the application as a request.
 type Probe struct {
 	// At is where the kubelet sends it. Its port is 0 if Serin cannot send the same.
 	At kube.Endpoint
@@ -44,12 +45,13 @@ func Of(pod corev1.PodSpec) (probes []Probe) {
 			if probe == nil || probe.TCPSocket != nil || IsMeshProxy(container.Name) {
 				continue
 			}
-			read := read(*probe, *container)
-			if original, wasRewritten := rewritten[read.Path]; wasRewritten && original.HTTPGet == nil {
+			read := parse(*probe, *container)
+			switch original, wasRewritten := rewritten[read.Path]; {
+			case wasRewritten && original.HTTPGet == nil:
 				continue
-			} else if wasRewritten {
+			case wasRewritten:
 				read.Path = pathOf(original.HTTPGet.Path)
-			} else if strings.HasPrefix(read.Path, "/app-health/") { // Istio's agent calls a path that is not known
+			case strings.HasPrefix(read.Path, "/app-health/"): // Istio's agent calls a path that is not known
 				read.Path = ""
 			}
 			read.PerSecond, read.Startup = 1/float64(cmp.Or(probe.PeriodSeconds, defaultPeriod)), probe == container.StartupProbe
@@ -70,13 +72,9 @@ var (
 	grpcProbeCommand = regexp.MustCompile(`grpc[_-]health[_-]probe`)
 )
 
-func read(probe corev1.Probe, container corev1.Container) Probe {
+func parse(probe corev1.Probe, container corev1.Container) Probe {
 	if get := probe.HTTPGet; get != nil {
-		at := kube.Endpoint{
-			Scheme: strings.ToLower(string(get.Scheme)),
-			Port:   get.Port.IntVal,
-			Path:   "/" + strings.TrimPrefix(get.Path, "/"),
-		}
+		at := kube.Endpoint{Scheme: strings.ToLower(string(get.Scheme)), Port: get.Port.IntVal, Path: "/" + strings.TrimPrefix(get.Path, "/")}
 		for _, port := range container.Ports {
 			if get.Port.StrVal != "" && port.Name == get.Port.StrVal {
 				at.Port = port.ContainerPort
@@ -111,7 +109,7 @@ func rewrittenByIstio(pod corev1.PodSpec) (originals map[string]corev1.ProbeHand
 	for _, container := range template.Containers(&pod) {
 		for _, variable := range container.Env {
 			if variable.Name == "ISTIO_KUBE_APP_PROBERS" {
-				_ = json.Unmarshal([]byte(variable.Value), &originals) // without it, the probes count as told apart by no label
+				_ = json.Unmarshal([]byte(variable.Value), &originals) // if that fails, the probes' paths are taken as not known
 			}
 		}
 	}
@@ -140,7 +138,7 @@ func PathPattern(probes []Probe, others ...string) string {
 	}
 	pattern := usualPaths
 	for _, path := range slices.Compact(slices.Sorted(slices.Values(others))) {
-		if path = strings.Trim(pathOf(path), "/"); path != "" { // users' requests go to "/" too
+		if path := strings.Trim(pathOf(path), "/"); path != "" { // users' requests go to "/" too
 			pattern += "|/?" + regexp.QuoteMeta(path) + "/?"
 		}
 	}

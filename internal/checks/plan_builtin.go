@@ -9,7 +9,7 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// A builtIn is a check that is on by default, as the user has listed it or else as it comes.
+// A builtIn is a check that is on by default, with the user's settings if it is listed.
 type builtIn struct {
 	Check
 	listed bool
@@ -28,11 +28,11 @@ func (p *builtInPlanner) builtIn(implied spec.Check, source Source) builtIn {
 // decides reports whether the check can end a rollout.
 func (b builtIn) decides() bool { return !b.Disabled && !b.Advisory }
 
-// An absence is why a witness cannot speak, and how to get it to.
+// An absence says why a witness is not available, and how to add it.
 type absence struct {
 	why, fix string
-	// unseen is set if Serin could not look, so that the witness may well be there.
-	unseen bool
+	// searchFailed is set if the search itself failed, so that the witness may well be there.
+	searchFailed bool
 }
 
 var turnedOff = &absence{why: "its check is disabled", fix: "remove `disabled`"}
@@ -55,7 +55,7 @@ func planBuiltIn(ctx context.Context, planner *Planner) {
 	p.cpuCheck = p.builtIn(spec.Check{CPU: &spec.UsageCheck{}}, FromUsage)
 	p.memoryCheck = p.builtIn(spec.Check{Memory: &spec.UsageCheck{}}, FromUsage)
 	p.findWitnesses(ctx)
-	p.planCounting()
+	p.planRequestChecks()
 	for _, kind := range kinds {
 		if kind.planBuiltIn != nil && !p.plan.Scaling {
 			kind.planBuiltIn(ctx, p)
@@ -96,10 +96,10 @@ func (p *builtInPlanner) asksForRequests() bool {
 }
 
 func (p *builtInPlanner) hasAccessLines() bool {
-	return p.plan.Logs != nil && p.plan.Logs.Access != "" && p.logsCheck.decides()
+	return p.plan.Logs != nil && p.plan.Logs.AccessContainer != "" && p.logsCheck.decides()
 }
 
-// add puts a check into the plan, or says why it is not there. One that the user has listed must be.
+// add puts a check into the plan, or says why it is left out. If the user has listed it, that refuses the rollout.
 func (p *builtInPlanner) add(check builtIn, subject string, absent *absence) (added bool) {
 	switch {
 	case check.Disabled:
@@ -109,7 +109,7 @@ func (p *builtInPlanner) add(check builtIn, subject string, absent *absence) (ad
 		return true
 	case check.listed:
 		p.refuse("check %s cannot run, as %s: %s, or leave the check out", check.Name, absent.why, absent.fix)
-	case absent.unseen:
+	case absent.searchFailed:
 		p.warn("check %s is left out, as %s: %s", check.Name, absent.why, absent.fix)
 	default:
 		p.note("%s not judged, as %s: %s", subject, absent.why, absent.fix)

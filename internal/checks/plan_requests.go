@@ -9,11 +9,11 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// A primarySource is what the plan knows of the one that gives the proof.
+// A primarySource describes the source whose counts must prove the canary.
 type primarySource struct {
 	family metrics.Family
 	bounds []float64
-	// by says in words what counts the requests, and idle is set if that has counted none of stable's.
+	// by names what counts the requests, and idle is set if it has counted none of stable's.
 	by   string
 	idle bool
 }
@@ -36,8 +36,8 @@ func (p *builtInPlanner) choosePrimary() Source {
 	}
 }
 
-// planCounting plans the checks that judge counted requests.
-func (p *builtInPlanner) planCounting() {
+// planRequestChecks plans the checks that judge counted requests.
+func (p *builtInPlanner) planRequestChecks() {
 	source, harmOnly := p.choosePrimary(), false
 	if source == "" {
 		if !p.goesOnWithoutProof() || p.metrics == nil {
@@ -63,7 +63,7 @@ func (p *builtInPlanner) planCounting() {
 		p.plan.Rules.MaxErrorRate = float64(*limit) / 100
 	}
 	add(errors, "Errors are", "errors", nil)
-	// A user who has let errors go without proof has not asked for it from the checks that only add to it.
+	// A user who needs no proof from the errors check needs none from the other checks either, unless they are listed.
 	needsProof := errors.decides() && errors.NoData != spec.NoDataPass
 	latency := p.builtIn(spec.Check{Latency: &spec.LatencyCheck{}}, source)
 	latency.BestEffort = latency.BestEffort || !latency.listed && !needsProof && primary.family.MeanOnly
@@ -91,7 +91,7 @@ func (p *builtInPlanner) planCounting() {
 func (p *builtInPlanner) usePrimary(source Source) primarySource {
 	if source != FromMetrics {
 		p.plan.Primary = source
-		if p.noMetrics.unseen {
+		if p.noMetrics.searchFailed {
 			p.warn("%s: %s", p.noMetrics.why, p.noMetrics.fix)
 		} else {
 			p.note("Request metrics are not judged, as %s: %s", p.noMetrics.why, p.noMetrics.fix)
@@ -101,7 +101,7 @@ func (p *builtInPlanner) usePrimary(source Source) primarySource {
 	case FromLogs:
 		p.plan.Rules = p.plan.Logs.accessRules(p.plan.Rules)
 		family := metrics.Family{Meaning: "5xx or 499"}
-		return primarySource{family: family, by: "the access lines of container " + p.plan.Logs.Access, idle: !p.plan.Logs.hasRequests}
+		return primarySource{family: family, by: "the access lines of container " + p.plan.Logs.AccessContainer, idle: !p.plan.Logs.hasRequests}
 	case FromGateway:
 		family := p.plan.Gateway.Family
 		family.Meaning = "5xx, or a request that was cut off"
@@ -114,13 +114,13 @@ func (p *builtInPlanner) usePrimary(source Source) primarySource {
 	}
 }
 
-// goesOnWithoutProof says what it means that no source can prove the canary. Where that is not safe, it refuses.
+// goesOnWithoutProof is called when no source can prove the canary. It notes that, or refuses where going on is not safe.
 func (p *builtInPlanner) goesOnWithoutProof() bool {
 	absent, healthAlone := p.noMetrics, p.Request.CheckMode == spec.ChecksHealth
 	switch {
 	case p.asksForRequests() && (p.metrics == nil || !healthAlone):
 		p.refuse("errors and latency cannot be checked, as %s: %s, or leave those checks out", absent.why, absent.fix)
-	case absent.unseen && !healthAlone:
+	case absent.searchFailed && !healthAlone:
 		p.refuse("%s: %s, or --checks health to go on without proof", absent.why, absent.fix)
 	case p.needsWitness():
 		p.NoWitness = p.waysToAWitness()
@@ -136,7 +136,7 @@ func (p *builtInPlanner) goesOnWithoutProof() bool {
 	return false
 }
 
-// needsWitness reports that users' requests will reach a canary, and that nothing else will judge its answers.
+// needsWitness reports whether users' requests will reach the canary while no listed check judges its answers.
 func (p *builtInPlanner) needsWitness() bool {
 	judgesAnswers := func(check spec.Check) bool { return !check.Advisory && kindOf(check).isWitness }
 	return p.Request.CheckMode != spec.ChecksHealth && !p.plan.Scaling && len(p.Services) > 0 && len(p.Serving) > 0 &&
@@ -146,7 +146,7 @@ func (p *builtInPlanner) needsWitness() bool {
 func (p *builtInPlanner) waysToAWitness() []string {
 	logs := absence{why: "stable logs no access lines", fix: addAccessLines}
 	switch {
-	case p.noLogs == turnedOff, p.plan.Logs != nil && p.plan.Logs.Access != "":
+	case p.noLogs == turnedOff, p.plan.Logs != nil && p.plan.Logs.AccessContainer != "":
 		logs = absence{why: "the logs check is disabled or advisory", fix: "let the logs check decide"}
 	case p.noLogs != nil:
 		logs = *p.noLogs

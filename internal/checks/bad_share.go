@@ -11,15 +11,15 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// forecastAfter is how many seconds of a step must have been read before its request rate is believed.
+// forecastAfter is how many seconds of a step must have been read before its request rate is used for a forecast.
 const forecastAfter = 10
 
-// A measure is a share of bad requests that the canary must prove to be small: errors, or slow ones.
-type measure struct {
+// A badShare is the share of errors, or of slow requests, which the canary must prove to be small.
+type badShare struct {
 	*judge.Comparison
-	counted counted
-	limit   *judge.Limit
-	// bad names a bad request, and limitText the absolute limit, whose rate is 0 if there is none.
+	stats requestStats
+	limit *judge.Limit
+	// bad is the words for such requests. limitText and limitRate are the user's absolute limit, and are zero if there is none.
 	bad, limitText string
 	limitRate      float64
 }
@@ -37,10 +37,10 @@ func ofAll(tally judge.Tally) string {
 	return "(" + words.Number(tally.Bad) + " of " + words.Number(tally.Requests) + ")"
 }
 
-func (m measure) describe(sides judge.Sides) string {
+func (m badShare) describe(sides judge.Sides) string {
 	text := fmt.Sprintf("%s %s %s", words.Percent(sides.Canary.Rate()), m.bad, ofAll(sides.Canary))
 	switch {
-	case m.counted.plan.Scaling:
+	case m.stats.plan.Scaling:
 		return fmt.Sprintf("%s, and %s %s before the first step", text, words.Percent(m.Remembered.Rate()), ofAll(m.Remembered))
 	case m.Alone():
 		return fmt.Sprintf("canary %s, stable %s %s when it last had traffic", text, words.Percent(m.Remembered.Rate()), ofAll(m.Remembered))
@@ -49,10 +49,10 @@ func (m measure) describe(sides judge.Sides) string {
 	}
 }
 
-// isRecent reports harm that the whole rollout's numbers would hide.
-func (m measure) isRecent() bool { return m.BadSeconds < m.Alarm.Seconds/4 && !m.counted.plan.Scaling }
+// isRecent reports whether the harm began so lately that the whole rollout's numbers would hide it.
+func (m badShare) isRecent() bool { return m.BadSeconds < m.Alarm.Seconds/4 && !m.stats.plan.Scaling }
 
-func (m measure) describeHarm() string {
+func (m badShare) describeHarm() string {
 	if m.isRecent() {
 		return fmt.Sprintf("%s in the last %s", m.describe(m.BadStretch), wholeSeconds(m.BadSeconds))
 	}
@@ -64,9 +64,9 @@ func showTotals(r result, total judge.Sides) {
 	r.status.Stable = &spec.Requests{Total: total.Stable.Requests, Bad: total.Stable.Bad}
 }
 
-// weighProof is for a measure that has shown no harm.
-func (m measure) weighProof(r result, numbers string) {
-	last := m.counted.goal.Last
+// judgeProof sets the result of a check that has found no harm.
+func (m badShare) judgeProof(r result, numbers string) {
+	last := m.stats.goal.Last
 	switch {
 	case m.Step.Canary.Requests == 0:
 		r.set(spec.CheckNoData, numbers+"; no canary request in this step yet")
@@ -83,9 +83,9 @@ func (m measure) weighProof(r result, numbers string) {
 	}
 }
 
-// shortfall says what the proof lacks at the present request rate.
-func (m measure) shortfall() (why string, hopeless bool) {
-	c := m.counted
+// whyNoProof says what the proof lacks, and whether it can come in time at the present request rate.
+func (m badShare) whyNoProof() (why string, hopeless bool) {
+	c := m.stats
 	if c.StepSeconds == 0 || m.Satisfied(c.goal.Last) {
 		return "", false
 	}

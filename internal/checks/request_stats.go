@@ -12,64 +12,64 @@ import (
 )
 
 const (
-	// idlePause keeps stable's baseline fresh until the canary serves.
+	// idlePause is how often stable is read until the canary serves, to keep its baseline fresh.
 	idlePause = 500 * time.Millisecond
-	// unknownInterval is taken for the scrape interval of a store that does not show its own.
+	// unknownInterval is assumed when Prometheus's scrape interval cannot be told.
 	unknownInterval = 5 * time.Second
 )
 
-// counted is the requests that one source has counted, with all that is needed to judge them.
-type counted struct {
+// requestStats is the requests that one source has counted, with all that is needed to judge them.
+type requestStats struct {
 	*judge.Traffic
 	*env
 	rules judge.Rules
-	// name is what counts them, and failures are the canary's commonest.
+	// name is the metric or the log that counts them, and failures are the canary's commonest.
 	name     string
 	failures []spec.FailedRequests
 	// hasGaps is set while some requests go unseen, so that their number says nothing.
 	hasGaps bool
 }
 
-func (e *env) counted(source Source) counted {
-	c := counted{Traffic: &e.state.Traffic, env: e, rules: e.plan.Rules}
+func (e *env) statsOf(source Source) requestStats {
+	c := requestStats{Traffic: &e.state.Traffic, env: e, rules: e.plan.Rules}
 	switch source {
 	case FromLogs:
-		memory := e.state.Memory[e.plan.placeOf(spec.CheckLogs)]
+		memory := e.state.Memory[e.plan.indexOf(spec.CheckLogs)]
 		c.name, c.hasGaps = "its access lines", memory.Logs.Sampled
 		if memory.Traffic != nil {
 			c.Traffic, c.rules = memory.Traffic, e.plan.Logs.accessRules(judge.Rules{Warmup: c.rules.Warmup, Second: true})
 		}
 	case FromGateway:
 		c.name = e.plan.Gateway.Family.Requests
-		if place := e.plan.placeOf(spec.CheckGateway); place >= 0 {
-			c.Traffic, c.rules = e.state.Memory[place].Traffic, judge.Rules{Warmup: c.rules.Warmup, Second: true}
+		if index := e.plan.indexOf(spec.CheckGateway); index >= 0 {
+			c.Traffic, c.rules = e.state.Memory[index].Traffic, judge.Rules{Warmup: c.rules.Warmup, Second: true}
 		}
 	default:
 		c.name = e.plan.Metrics.Family.Requests
 	}
 	c.hasGaps, c.failures = c.hasGaps || c.Ledger.SeveralProcesses, e.state.evidenceOf(spec.Witness(source)).Failures
-	if place := e.plan.placeOf(spec.CheckMissingRequests); place >= 0 && e.plan.Checks[place].source() == source {
-		c.rules.MostMissing = float64(*e.plan.Checks[place].MissingRequests.Max) / 100
+	if index := e.plan.indexOf(spec.CheckMissingRequests); index >= 0 && e.plan.Checks[index].source() == source {
+		c.rules.MostMissing = float64(*e.plan.Checks[index].MissingRequests.Max) / 100
 	}
 	return c
 }
 
-// weighCounted updates the checks at these places that judge requests.
-func (e *env) weighCounted(source Source, places []int) {
-	c := e.counted(source)
+// judgeCounted updates those of the checks that judge the source's requests.
+func (e *env) judgeCounted(source Source, indexes []int) {
+	c := e.statsOf(source)
 	if c.rules.Second {
 		c.Series = judge.Series{} // only the primary source's is shown
 	}
-	for _, place := range places {
-		result := e.result(place)
-		if weigh := kindOf(result.check.Check).weigh; weigh != nil && !result.failed() {
-			weigh(c, result)
+	for _, index := range indexes {
+		result := e.result(index)
+		if judgeRequests := kindOf(result.check.Check).judgeRequests; judgeRequests != nil && !result.failed() {
+			judgeRequests(c, result)
 		}
 	}
 }
 
-// describeHarm is for a second source, which has one check for all that it can find wrong.
-func (c counted) describeHarm() string {
+// describeHarm is for a secondary source, whose errors, 4xx and latency all belong to one check.
+func (c requestStats) describeHarm() string {
 	switch {
 	case c.Errors.Harmful():
 		return errorShare(c).describeHarm() + c.describeFailures(false)
@@ -81,7 +81,7 @@ func (c counted) describeHarm() string {
 }
 
 // describeFailures names the canary's commonest errors, or its 4xx, to end a summary with.
-func (c counted) describeFailures(clientErrors bool) string {
+func (c requestStats) describeFailures(clientErrors bool) string {
 	const named = 2
 	failures := slices.DeleteFunc(slices.Clone(c.failures), func(f spec.FailedRequests) bool {
 		is4xx := len(f.Status) == len("404") && f.Status[0] == '4' && f.Status != "499"
@@ -101,10 +101,10 @@ func (c counted) describeFailures(clientErrors bool) string {
 // A counterReader reads counters of requests: the pods' own, or a gateway's.
 type counterReader struct {
 	*env
-	source Source
-	places []int
-	from   metrics.Source
-	// where names the counters, and interval is how often a store gets new ones. That is 0 for the pods themselves.
+	source  Source
+	indexes []int
+	from    metrics.Source
+	// where says where the counters are, and interval is how often Prometheus scrapes them. It is 0 if Serin reads the pods itself.
 	where    string
 	interval time.Duration
 
@@ -112,29 +112,29 @@ type counterReader struct {
 	prepared   time.Time
 }
 
-func (c *counterReader) pause() time.Duration { return max(c.counted(c.source).Pause(), c.interval) }
+func (c *counterReader) pause() time.Duration { return max(c.statsOf(c.source).Pause(), c.interval) }
 
-func (c *counterReader) prepare(now time.Time, view serving) reading {
+func (c *counterReader) prepare(now time.Time, view readyPods) readFunc {
 	if len(view.Canary) == 0 && now.Sub(c.prepared) < idlePause {
 		return nil
 	}
 	if len(view.Canary) > c.canaryPods && !c.prepared.IsZero() {
-		c.counted(c.source).TrafficMoves()
+		c.statsOf(c.source).TrafficMoves()
 	}
 	c.canaryPods, c.prepared = len(view.Canary), now
 	if c.interval > 0 {
-		c.state.Memory[c.places[0]].NextQuery = now.Add(c.interval)
+		c.state.Memory[c.indexes[0]].NextQuery = now.Add(c.interval)
 	}
-	pods := view.few(podsRead)
+	pods := view.oldest(podsRead)
 	return func(ctx context.Context) (func() error, error) {
 		read, readErr := c.from.Read(ctx, pods)
 		read.Split = view.split
 		failures := commonest(read.Failures, c.access.Redact)
 		return func() error {
-			stats := c.counted(c.source)
+			stats := c.statsOf(c.source)
 			err := c.from.Observe(stats.Traffic, stats.rules, read, pods)
-			c.state.showCounted(spec.Witness(c.source), stats.name+" "+c.where, stats.Traffic, failures)
-			c.weighCounted(c.source, c.places)
+			c.state.setCountedEvidence(spec.Witness(c.source), stats.name+" "+c.where, stats.Traffic, failures)
+			c.judgeCounted(c.source, c.indexes)
 			return err
 		}, readErr
 	}
