@@ -199,19 +199,10 @@ const (
 )
 
 // PerSecond is how many of the unit make a second. It is 0 for one that is not known.
-func (u Unit) PerSecond() float64 {
-	switch Unit(strings.ToLower(string(u))) {
-	case Seconds, "s":
-		return 1
-	case Milliseconds, "ms":
-		return 1e3
-	case Microseconds, "us":
-		return 1e6
-	case Nanoseconds, "ns":
-		return 1e9
-	default:
-		return 0
-	}
+func (u Unit) PerSecond() float64 { return unitsPerSecond[Unit(strings.ToLower(string(u)))] }
+
+var unitsPerSecond = map[Unit]float64{
+	Seconds: 1, "s": 1, Milliseconds: 1e3, "ms": 1e3, Microseconds: 1e6, "us": 1e6, Nanoseconds: 1e9, "ns": 1e9,
 }
 
 // Prometheus is a server with its query API.

@@ -41,9 +41,9 @@ func (m badShare) describe(sides judge.Sides) string {
 	text := fmt.Sprintf("%s %s %s", words.Percent(sides.Canary.Rate()), m.bad, ofAll(sides.Canary))
 	switch {
 	case m.stats.plan.Scaling:
-		return fmt.Sprintf("%s, and %s %s before the first step", text, words.Percent(m.Remembered.Rate()), ofAll(m.Remembered))
-	case m.Alone():
-		return fmt.Sprintf("canary %s, stable %s %s when it last had traffic", text, words.Percent(m.Remembered.Rate()), ofAll(m.Remembered))
+		return fmt.Sprintf("%s, and %s %s before the first step", text, words.Percent(m.Baseline.Rate()), ofAll(m.Baseline))
+	case m.StableIsIdle():
+		return fmt.Sprintf("canary %s, stable %s %s when it last had traffic", text, words.Percent(m.Baseline.Rate()), ofAll(m.Baseline))
 	default:
 		return fmt.Sprintf("canary %s, stable %s %s", text, words.Percent(sides.Stable.Rate()), ofAll(sides.Stable))
 	}
@@ -54,7 +54,7 @@ func (m badShare) isRecent() bool { return m.BadSeconds < m.Alarm.Seconds/4 && !
 
 func (m badShare) describeHarm() string {
 	if m.isRecent() {
-		return fmt.Sprintf("%s in the last %s", m.describe(m.BadStretch), wholeSeconds(m.BadSeconds))
+		return fmt.Sprintf("%s in the last %s", m.describe(m.BadWindow), wholeSeconds(m.BadSeconds))
 	}
 	return m.describe(m.Total)
 }
@@ -75,7 +75,7 @@ func (m badShare) judgeProof(r result, numbers string) {
 	case !m.Satisfied(last) && r.check.BestEffort:
 		r.set(spec.CheckNoData, numbers+"; no sign of harm, and no proof is waited for")
 	case !m.Satisfied(last):
-		r.set(spec.CheckNoData, fmt.Sprintf("%s; needs about %s more", numbers, words.Number(m.Lacks())))
+		r.set(spec.CheckNoData, fmt.Sprintf("%s; needs about %s more", numbers, words.Number(m.RequestsNeeded())))
 	case last:
 		r.pass(numbers + "; enough to promote")
 	default:
@@ -90,7 +90,7 @@ func (m badShare) whyNoProof() (why string, hopeless bool) {
 		return "", false
 	}
 	canary, stable, timeout := c.Step.Canary.Requests, c.Step.Stable.Requests, time.Duration(c.plan.EvidenceTimeout)
-	came, more, left := canary, m.Lacks(), timeout-c.state.Waited
+	came, more, left := canary, m.RequestsNeeded(), timeout-c.state.Waited
 	if !c.goal.Last { // at best, the last step gets all of the service's requests
 		came, left = canary+stable, timeout+time.Duration(c.goal.LastHold)
 	}
@@ -105,7 +105,7 @@ func (m badShare) whyNoProof() (why string, hopeless bool) {
 	case canary == 0:
 		return fmt.Sprintf("the canary counted no request in %s, and stable %s: clients may be keeping their connections, "+
 			"or the release has renamed %s", watched, words.Number(stable), c.name), hopeless
-	case c.Missing.Elsewhere && c.plan.ByPods:
+	case c.Missing.WentToStable && c.plan.ByPods:
 		return fmt.Sprintf("the canary got %s in %s, and stable the rest of its share, as when clients keep their connections: "+
 			"--route divides each request", count(canary, "request"), watched), hopeless
 	default:

@@ -11,7 +11,7 @@ func describeShareOf4xx(c requestStats, sides judge.Sides) string {
 }
 
 func describeClientErrors(c requestStats) string {
-	return describeShareOf4xx(c, c.ClientErrors.Stretch.Sides)
+	return describeShareOf4xx(c, c.ClientErrors.Window.Sides)
 }
 
 // scannerStatuses are what a vulnerability scanner gets. Other 4xx, such as a 401, may be the canary's fault however they add up.

@@ -53,23 +53,19 @@ func (r *Runner) decide(now time.Time, elapsed time.Duration) bool {
 
 func (r *Runner) failure() *verdict.Verdict {
 	for _, status := range r.state.Checks {
-		if status.State == spec.CheckFailed && !status.Advisory {
-			return verdictOf(status)
+		if status.State != spec.CheckFailed || status.Advisory {
+			continue
 		}
+		failure := verdict.New(spec.Failed, spec.Cause(status.Kind), "%s", status.Summary)
+		if !status.Kind.BuiltIn() { // a built-in check's summary already says what it is about
+			failure.Reason = "check " + status.Name + ": " + failure.Reason
+		}
+		if status.Query != "" {
+			failure.Details = []string{words.Line(status.Query, maxMessage)}
+		}
+		return failure
 	}
 	return nil
-}
-
-// verdictOf is for a check that has failed.
-func verdictOf(status spec.CheckStatus) *verdict.Verdict {
-	failure := verdict.New(spec.Failed, spec.Cause(status.Kind), "%s", status.Summary)
-	if !status.Kind.BuiltIn() { // the others' summaries say what they are about
-		failure.Reason = "check " + status.Name + ": " + failure.Reason
-	}
-	if status.Query != "" {
-		failure.Details = []string{words.Line(status.Query, maxMessage)}
-	}
-	return failure
 }
 
 func (r *Runner) sourceOutage(elapsed time.Duration) *verdict.Verdict {

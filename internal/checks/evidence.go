@@ -23,11 +23,12 @@ var witnessOrder = []spec.Witness{
 	spec.WitnessMetrics, spec.WitnessGateway, spec.WitnessLogs, spec.WitnessMissingRequests, spec.WitnessCPU, spec.WitnessMemory,
 }
 
-func (s *State) evidenceOf(witness spec.Witness) spec.Evidence {
+// failuresSeenBy returns the canary's commonest failures in a witness's evidence.
+func (s *State) failuresSeenBy(witness spec.Witness) []spec.FailedRequests {
 	if i := slices.IndexFunc(s.Evidence, func(e spec.Evidence) bool { return e.Witness == witness }); i >= 0 {
-		return s.Evidence[i]
+		return s.Evidence[i].Failures
 	}
-	return spec.Evidence{}
+	return nil
 }
 
 // setEvidence replaces the witness's earlier evidence.
@@ -42,7 +43,7 @@ func (s *State) setEvidence(evidence spec.Evidence) {
 // setCountedEvidence keeps the earlier failures if there are none now, since the pod that counted them may have gone.
 func (s *State) setCountedEvidence(witness spec.Witness, source string, traffic *judge.Traffic, failures []spec.FailedRequests) {
 	if len(failures) == 0 {
-		failures = s.evidenceOf(witness).Failures
+		failures = s.failuresSeenBy(witness)
 	}
 	canary, stable := seenIn(traffic)
 	if canary.Requests+stable.Requests == 0 {

@@ -16,7 +16,7 @@ func findGateway(ctx context.Context, p *Planner, check spec.GatewayCheck) (*met
 	found, err := p.prometheus.FindGateway(ctx, sides, check)
 	switch {
 	case err != nil:
-		return nil, &absence{why: "Serin could not look for a gateway's series (" + errorLine(err) + ")", fix: "check the Prometheus", searchFailed: true}
+		return nil, couldNot("look for a gateway's series", err, "check the Prometheus")
 	case found != nil:
 		return found, nil
 	case check.Requests != "":
@@ -55,7 +55,7 @@ func judgeGateway(c requestStats, r result) {
 	case c.Doubtful():
 		r.doubt(numbers + lookingAgain)
 	case c.Mean.Doubtful():
-		r.doubt(at + describeMeans(c, c.Mean.Lately()) + "; watching whether that lasts")
+		r.doubt(at + describeMeans(c, c.Mean.Latest()) + "; watching whether that lasts")
 	case c.Errors.Total.Canary.Requests == 0:
 		r.waive(c.plan.Gateway.Name + " has counted no canary request")
 	default:

@@ -42,7 +42,7 @@ func limitLatency(p *Planner, check spec.LatencyCheck, bounds []float64) {
 }
 
 func slowShare(c requestStats) badShare {
-	m := badShare{Comparison: &c.Latency, stats: c, limit: &c.LatencyLimit, bad: "slower than " + millis(c.Slow)}
+	m := badShare{Comparison: &c.Latency, stats: c, limit: &c.LatencyLimit, bad: "slower than " + millis(c.SlowBound)}
 	m.limitRate = c.rules.MaxSlowRate
 	if c.rules.MaxLatency > 0 {
 		m.limitText = fmt.Sprintf("%s slower than %s", words.Percent(c.rules.MaxSlowRate), asDuration(c.rules.MaxLatency))
@@ -55,7 +55,7 @@ func describeMeans(c requestStats, timings judge.Timings) string {
 		return "no request has been timed"
 	}
 	if c.plan.Scaling {
-		return fmt.Sprintf("%s on average, and %s before the first step", millis(timings.Canary.Mean()), millis(c.Mean.Remembered.Mean()))
+		return fmt.Sprintf("%s on average, and %s before the first step", millis(timings.Canary.Mean()), millis(c.Mean.Baseline.Mean()))
 	}
 	return fmt.Sprintf("canary takes %s on average, stable %s", millis(timings.Canary.Mean()), millis(timings.Stable.Mean()))
 }
@@ -66,7 +66,7 @@ func describeSlowness(c requestStats) string {
 	case !m.Harmful():
 		return describeMeans(c, c.Mean.Recent)
 	case m.isRecent():
-		return describeMeans(c, c.Mean.Lately()) + "; " + m.describeHarm()
+		return describeMeans(c, c.Mean.Latest()) + "; " + m.describeHarm()
 	default:
 		return describeMeans(c, c.Mean.Total) + "; " + m.describeHarm()
 	}
@@ -91,7 +91,7 @@ func judgeLatency(c requestStats, r result) {
 	case m.Doubtful(), m.limit.Doubtful():
 		r.doubt(numbers + lookingAgain)
 	case c.Mean.Doubtful():
-		r.doubt(describeMeans(c, c.Mean.Lately()) + "; watching whether that lasts")
+		r.doubt(describeMeans(c, c.Mean.Latest()) + "; watching whether that lasts")
 	case !c.Warm && r.check.BestEffort:
 		r.set(spec.CheckNoData, "a pod's latency counts "+c.plan.afterWarmup())
 	case !c.Warm:
@@ -100,7 +100,7 @@ func judgeLatency(c requestStats, r result) {
 		r.pass(numbers)
 	case !hasBuckets(c.plan):
 		r.set(spec.CheckNoData, numbers+"; too few canary requests in this step yet")
-	case c.Slow == 0:
+	case c.SlowBound == 0:
 		r.set(spec.CheckNoData, "stable has had too few requests to tell what is slow")
 	default:
 		m.judgeProof(r, numbers)

@@ -163,7 +163,7 @@ func (l logsReader) describeTraces() string {
 }
 
 func (l logsReader) notableKinds() []judge.LogKind {
-	return firstN(l.memory().News(l.plan.Logs.Rules), kindsQuoted)
+	return firstN(l.memory().Notable(l.plan.Logs.Rules), kindsQuoted)
 }
 
 func (l logsReader) setLogEvidence() {
@@ -187,22 +187,19 @@ func (l logsReader) setLogEvidence() {
 // judgeLogs needs no proof, since a silent log shows nothing either way.
 func (l logsReader) judgeLogs(r result, canaryServes bool) {
 	memory, numbers := l.memory(), l.describeTraces()
-	var second requestStats
-	if r.memory.Traffic != nil {
-		second = l.statsOf(FromLogs)
-	}
+	access, isSecondary := l.statsOf(FromLogs), r.memory.Traffic != nil // as the primary source, other checks judge the access lines
 	notableKinds := l.notableKinds()
 	switch {
 	case memory.Harmful() && len(notableKinds) > 0:
 		r.fail(numbers + ": " + notableKinds[0].Text)
 	case memory.Harmful():
 		r.fail(numbers)
-	case second.Traffic != nil && second.Harmful():
-		r.fail("in access lines, " + second.describeHarm())
+	case isSecondary && access.Harmful():
+		r.fail("in access lines, " + access.describeHarm())
 	case memory.Doubtful():
 		r.doubt(numbers + "; watching whether more come")
-	case second.Traffic != nil && second.Doubtful():
-		r.doubt("in access lines, " + errorShare(second).describe(second.Errors.Total) + lookingAgain)
+	case isSecondary && access.Doubtful():
+		r.doubt("in access lines, " + errorShare(access).describe(access.Errors.Total) + lookingAgain)
 	case !canaryServes:
 		r.waive("no canary pod is ready yet")
 	default:

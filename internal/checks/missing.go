@@ -11,7 +11,7 @@ import (
 
 // planMissing returns why missing requests cannot be detected, or nil if they can.
 func planMissing(p *builtInPlanner, check *builtIn) *absence {
-	check.MissingRequests = &spec.MissingRequestsCheck{Max: cmp.Or(check.MissingRequests.Max, new(spec.Rate(100*judge.MostMissing)))}
+	check.MissingRequests = &spec.MissingRequestsCheck{Max: cmp.Or(check.MissingRequests.Max, new(spec.Rate(100*judge.MaxMissing)))}
 	switch {
 	case !p.plan.ByPods && len(p.plan.Weights) == 0:
 		return &absence{why: "the canary has no set share of the requests", fix: "give it one with --traffic pods or --traffic route"}
@@ -25,12 +25,12 @@ func planMissing(p *builtInPlanner, check *builtIn) *absence {
 	}
 }
 
-func describeShare(stretch judge.Stretch) string {
-	finished := fmt.Sprintf("canary finished %s in %s", count(int64(stretch.Canary.Requests), "request"), wholeSeconds(stretch.Seconds))
-	if stretch.Stable.Due == 0 {
+func describeShare(window judge.Window) string {
+	finished := fmt.Sprintf("canary finished %s in %s", count(int64(window.Canary.Requests), "request"), wholeSeconds(window.Seconds))
+	if window.Stable.ShareSeconds == 0 {
 		return finished
 	}
-	return fmt.Sprintf("%s, where its share is %s", finished, words.Number(stretch.Expected()))
+	return fmt.Sprintf("%s, where its share is %s", finished, words.Number(window.Expected()))
 }
 
 func describeShortfall(missing *judge.Missing) string {
@@ -53,13 +53,13 @@ func judgeMissing(c requestStats, r result) {
 		r.fail(describeShortfall(found) + "; so the rest seem to hang or to be dropped")
 	case c.hasGaps:
 		r.waive("not all requests are seen, so none can be missed")
-	case found.Doubtful(), found.Short() && !found.Elsewhere && c.goal.Last && !r.check.BestEffort && !c.goal.Skipping:
+	case found.Doubtful(), found.IsShort() && !found.WentToStable && c.goal.Last && !r.check.BestEffort && !c.goal.Skipping:
 		r.doubt(describeShortfall(found) + "; the rest may hang, or go to stable, or traffic may have fallen")
-	case found.Elsewhere:
+	case found.WentToStable:
 		r.pass(numbers + "; stable answered the rest")
 	case found.Proven():
 		r.pass(numbers)
-	case found.Blind():
+	case found.Unprovable():
 		r.waive("stable gets no requests, and too few were seen before the canary took them over")
 	case found.Total.Seconds == 0 && !c.goal.Last:
 		r.waive(notSettled)

@@ -35,6 +35,11 @@ type absence struct {
 	searchFailed bool
 }
 
+// couldNot is the absence after a search that has failed.
+func couldNot(action string, err error, fix string) *absence {
+	return &absence{why: "Serin could not " + action + " (" + errorLine(err) + ")", fix: fix, searchFailed: true}
+}
+
 var turnedOff = &absence{why: "its check is disabled", fix: "remove `disabled`"}
 
 // A builtInPlanner looks for the witnesses that a service has, and plans the checks that they allow.

@@ -81,7 +81,7 @@ func findLogs(ctx context.Context, p *Planner, check spec.LogsCheck) (*LogsPlan,
 		})
 	}
 	if err := readFunc.Wait(); err != nil {
-		return nil, &absence{why: "Serin could not read stable's logs (" + errorLine(err) + ")", fix: "grant get on pods/log", searchFailed: true}
+		return nil, couldNot("read stable's logs", err, "grant get on pods/log")
 	}
 	plan.learn(surveys, containers, pods[0])
 	return plan, nil
@@ -125,9 +125,9 @@ func (l *LogsPlan) learn(surveys []podlogs.Survey, containers []string, pod *cor
 	}
 	var best podlogs.Counts
 	for i, survey := range surveys {
-		l.Rules.Usual, l.Rules.AtStart = remember(l.Rules.Usual, survey.Lately.Kinds), remember(l.Rules.AtStart, survey.AtStart.Kinds)
+		l.Rules.Usual, l.Rules.AtStart = remember(l.Rules.Usual, survey.Latest.Kinds), remember(l.Rules.AtStart, survey.AtStart.Kinds)
 		l.Rules.StartIsKnown = l.Rules.StartIsKnown || survey.StartIsKnown
-		lately := survey.Lately
+		lately := survey.Latest
 		if lately.Requests.Requests > best.Requests.Requests || best.Requests.Requests == 0 && lately.AccessLines > best.AccessLines {
 			best, l.AccessContainer = lately, containers[i%len(containers)]
 		}

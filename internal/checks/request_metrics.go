@@ -18,12 +18,11 @@ const (
 // findMetrics returns both results if several processes answer in turn: such metrics prove nothing, but can still show harm.
 func findMetrics(ctx context.Context, p *Planner) (*metrics.Found, *absence) {
 	found, lookedAt, err := searchMetrics(ctx, p)
-	if misnamed, isMisnamed := errors.AsType[*metrics.MisnamedError](err); isMisnamed {
+	switch misnamed, isMisnamed := errors.AsType[*metrics.MisnamedError](err); {
+	case isMisnamed:
 		return nil, &absence{why: misnamed.Error(), fix: "correct `metrics`"}
-	}
-	switch {
 	case err != nil:
-		return nil, &absence{why: "Serin could not look for request metrics (" + errorLine(err) + ")", fix: "give --prometheus URL", searchFailed: true}
+		return nil, couldNot("look for request metrics", err, "give --prometheus URL")
 	case found == nil:
 		why := "stable exposes no request metric"
 		if len(lookedAt) > 0 {

@@ -2,7 +2,6 @@ package checks
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/serin-rollouts/serin/internal/judge"
@@ -37,19 +36,19 @@ func (e *env) statsOf(source Source) requestStats {
 		memory := e.state.Memory[e.plan.indexOf(spec.CheckLogs)]
 		c.name, c.hasGaps = "its access lines", memory.Logs.Sampled
 		if memory.Traffic != nil {
-			c.Traffic, c.rules = memory.Traffic, e.plan.Logs.accessRules(judge.Rules{Warmup: c.rules.Warmup, Second: true})
+			c.Traffic, c.rules = memory.Traffic, e.plan.Logs.accessRules(judge.Rules{Warmup: c.rules.Warmup, Secondary: true})
 		}
 	case FromGateway:
 		c.name = e.plan.Gateway.Family.Requests
 		if index := e.plan.indexOf(spec.CheckGateway); index >= 0 {
-			c.Traffic, c.rules = e.state.Memory[index].Traffic, judge.Rules{Warmup: c.rules.Warmup, Second: true}
+			c.Traffic, c.rules = e.state.Memory[index].Traffic, judge.Rules{Warmup: c.rules.Warmup, Secondary: true}
 		}
 	default:
 		c.name = e.plan.Metrics.Family.Requests
 	}
-	c.hasGaps, c.failures = c.hasGaps || c.Ledger.SeveralProcesses, e.state.evidenceOf(spec.Witness(source)).Failures
+	c.hasGaps, c.failures = c.hasGaps || c.Counters.SeveralProcesses, e.state.failuresSeenBy(spec.Witness(source))
 	if index := e.plan.indexOf(spec.CheckMissingRequests); index >= 0 && e.plan.Checks[index].source() == source {
-		c.rules.MostMissing = float64(*e.plan.Checks[index].MissingRequests.Max) / 100
+		c.rules.MaxMissing = float64(*e.plan.Checks[index].MissingRequests.Max) / 100
 	}
 	return c
 }
@@ -57,7 +56,7 @@ func (e *env) statsOf(source Source) requestStats {
 // judgeCounted updates those of the checks that judge the source's requests.
 func (e *env) judgeCounted(source Source, indexes []int) {
 	c := e.statsOf(source)
-	if c.rules.Second {
+	if c.rules.Secondary {
 		c.Series = judge.Series{} // only the primary source's is shown
 	}
 	for _, index := range indexes {
@@ -83,19 +82,18 @@ func (c requestStats) describeHarm() string {
 // describeFailures names the canary's commonest errors, or its 4xx, to end a summary with.
 func (c requestStats) describeFailures(clientErrors bool) string {
 	const named = 2
-	failures := slices.DeleteFunc(slices.Clone(c.failures), func(f spec.FailedRequests) bool {
+	var answers []string
+	for _, f := range c.failures {
 		is4xx := len(f.Status) == len("404") && f.Status[0] == '4' && f.Status != "499"
 		is5xx := len(f.Status) == len("500") && (f.Status[0] == '5' || f.Status == "499")
-		return is4xx && !clientErrors || is5xx && clientErrors
-	})
-	var answers []string
-	for _, failure := range firstN(failures, named) {
-		answers = append(answers, failure.Answer())
+		if clientErrors && !is5xx || !clientErrors && !is4xx { // a status such as gRPC's may be either
+			answers = append(answers, f.Answer())
+		}
 	}
 	if len(answers) == 0 {
 		return ""
 	}
-	return "; the canary answered " + words.List(answers)
+	return "; the canary answered " + words.List(firstN(answers, named))
 }
 
 // A counterReader reads counters of requests: the pods' own, or a gateway's.

@@ -14,7 +14,8 @@ import (
 )
 
 func podWith(t *testing.T, status string) []*corev1.Pod {
-	return fixture.Parse[[]*corev1.Pod](t, `[{metadata: {name: p}, spec: {nodeName: node, initContainers: [{name: sidecar, restartPolicy: Always}]}, status: {`+status+`}}]`)
+	return fixture.Parse[[]*corev1.Pod](t, `[{metadata: {name: p},
+		spec: {nodeName: node, initContainers: [{name: sidecar, restartPolicy: Always}]}, status: {`+status+`}}]`)
 }
 
 func TestFirstFault(t *testing.T) {
@@ -70,7 +71,8 @@ func TestRolledOut(t *testing.T) {
 
 func TestCrashFromBeforeAMomentIsOverlooked(t *testing.T) {
 	crashedAt := func(hour string) []*corev1.Pod {
-		return []*corev1.Pod{fixture.Parse[*corev1.Pod](t, `{status: {containerStatuses: [{name: shop, lastState: {terminated: {exitCode: 1, finishedAt: "2026-01-01T`+hour+`:00:00Z"}}}]}}`)}
+		return []*corev1.Pod{fixture.Parse[*corev1.Pod](t, `{status: {containerStatuses: [{name: shop,
+			lastState: {terminated: {exitCode: 1, finishedAt: "2026-01-01T`+hour+`:00:00Z"}}}]}}`)}
 	}
 	before := health.LastExit(crashedAt("10"))
 

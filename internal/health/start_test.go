@@ -15,7 +15,8 @@ func restarted(t *testing.T, ready string, readyChanged, restarts int, state, re
 	return fixture.Parse[[]*corev1.Pod](t, fmt.Sprintf(`[{status: {startTime: "2026-01-01T00:00:00Z",
 		conditions: [{type: Ready, status: %q, lastTransitionTime: "2026-01-01T00:00:%02dZ"}],
 		containerStatuses: [{name: shop, restartCount: %d, state: {%s: {}},
-			lastState: {terminated: {exitCode: 1, reason: %s, finishedAt: "2026-01-01T00:00:05Z"}}}]}}]`, ready, readyChanged, restarts, state, reason))
+			lastState: {terminated: {exitCode: 1, reason: %s, finishedAt: "2026-01-01T00:00:05Z"}}}]}}]`,
+		ready, readyChanged, restarts, state, reason))
 }
 
 func TestExitBeforeReadinessIsAllowedOnlyAsStableHasDone(t *testing.T) {

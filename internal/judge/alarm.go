@@ -9,19 +9,19 @@ const (
 	// falseAlarm is α for errors. All other tests share as much again, which makes 1 %.
 	falseAlarm = 0.005
 
-	// loneEvidence is the most, in nats, that one second proves by itself: about two errors at a 20 % share.
-	loneEvidence = 3.0
-	// Harm has lasted once it shows this much evidence on both sides of a whole second. A canary that is bad from its
-	// first requests needs less: it has only one opening, and so few chances to be unlucky in it.
+	// maxEvidenceOfOneSecond is the most, in nats, that one second may count by itself: about two errors at a 20 % share.
+	maxEvidenceOfOneSecond = 3.0
+	// Harm counts as lasting once there is this much evidence both before and after a gap of a second. In the canary's first seconds less is
+	// needed: a rollout has only one such start, so that adds few false alarms.
 	lastingEvidence, openingEvidence, openingSeconds = 5.0, 0.5, 2.0
 	// recentSeconds is how long the rest of a bad second's evidence is kept, in case the harm lasts.
 	recentSeconds = 2.0
-	// The bet fades by one nat in so many seconds or, on a busy service, requests, so that bursts far apart do not add up.
+	// Evidence fades by one nat in this many seconds, or requests on a busy service, so that bursts far apart do not add up.
 	slowFade, quickFade, fadeRequests = 120.0, 15.0, 300.0
-	// nearlyOne is a second, for polls that come a little early.
-	nearlyOne          = 0.9
+	// aboutOneSecond stands for one second, since polls may come a little early.
+	aboutOneSecond     = 0.9
 	negligibleEvidence = 1e-6
-	// longPoll is from how many seconds on two bursts may well fall into two polls in a row.
+	// longPoll is the length, in seconds, from which two separate bursts may well fall into two polls in a row.
 	longPoll = 4.0
 )
 
@@ -33,18 +33,18 @@ var (
 
 // alarm is the test that fails a canary.
 //
-// Real errors come in bursts, which the models take for overwhelming evidence. So one second counts only for a little,
-// and for the rest once the harm has outlasted it. That only ever lowers the bet, so its guarantee stands.
+// Real errors come in bursts, which the models would take for overwhelming evidence. So one second counts only a little, and counts in full
+// once the harm has lasted. That only ever lowers the bet, so the bound on false alarms still holds.
 type alarm struct {
 	Bet bet `json:"bet,omitempty"`
-	// Unguarded is what Bet would be if the recent polls counted in full.
-	Unguarded bet `json:"unguarded,omitempty"`
+	// Uncapped is what Bet would be if the recent polls counted in full.
+	Uncapped bet `json:"unguarded,omitempty"`
 	// Recent has the latest poll last.
-	Recent  []trace `json:"recent,omitempty"`
-	Seconds float64 `json:"seconds,omitempty"`
+	Recent  []recentPoll `json:"recent,omitempty"`
+	Seconds float64      `json:"seconds,omitempty"`
 }
 
-type trace struct {
+type recentPoll struct {
 	Seconds  float64 `json:"s"`
 	Evidence float64 `json:"e,omitempty"`
 	Counted  float64 `json:"c,omitempty"`
@@ -52,32 +52,32 @@ type trace struct {
 	Brief bool `json:"b,omitempty"`
 }
 
-// An extent is how much of the canary a poll covers.
-type extent struct {
+// A pollSize is how much of the canary's traffic a poll covers.
+type pollSize struct {
 	seconds  float64
 	requests int64
 	// excess is the share of them that were bad, beyond what is usual.
 	excess float64
 }
 
-func (a *alarm) rung() bool { return a.Bet.wealth() >= 1/falseAlarm }
+func (a *alarm) fired() bool { return a.Bet.wealth() >= 1/falseAlarm }
 
 func (a *alarm) opening() bool { return a.Seconds < openingSeconds }
 
-// stakeOver is the part of the time's stake that falls on the next seconds.
+// stakeOver is the part of timeStake that falls on the next seconds.
 func (a *alarm) stakeOver(seconds float64) float64 {
 	return timeStake * spread(a.Seconds, a.Seconds+seconds, hour)
 }
 
 // doubtful reports whether a recent poll looked worse than it was allowed to count.
 func (a *alarm) doubtful() bool {
-	return slices.ContainsFunc(a.Recent, func(poll trace) bool { return poll.Evidence > poll.Counted })
+	return slices.ContainsFunc(a.Recent, func(poll recentPoll) bool { return poll.Evidence > poll.Counted })
 }
 
-func (a *alarm) add(poll model, stake float64, covered extent) {
+func (a *alarm) add(poll model, stake float64, covered pollSize) {
 	seconds := covered.seconds
 	if !a.doubtful() {
-		a.Unguarded = slices.Clone(a.Bet)
+		a.Uncapped = slices.Clone(a.Bet)
 	}
 	ratios, allowed := poll.against(1, harms), a.allowance()
 	evidence := logMean(ratios, harmWeights)
@@ -85,16 +85,16 @@ func (a *alarm) add(poll model, stake float64, covered extent) {
 		evidence = 0
 	}
 	fade := max(seconds/slowFade, min(seconds/quickFade, float64(covered.requests)/fadeRequests))
-	guarded := make([]float64, len(ratios))
+	capped := make([]float64, len(ratios))
 	for i, ratio := range ratios {
-		ratios[i], guarded[i] = ratio-fade, min(ratio, allowed)-fade
+		ratios[i], capped[i] = ratio-fade, min(ratio, allowed)-fade
 	}
-	a.Unguarded.play(stake, harmWeights, ratios)
-	a.Bet.play(stake, harmWeights, guarded)
+	a.Uncapped.play(stake, harmWeights, ratios)
+	a.Bet.play(stake, harmWeights, capped)
 	brief := seconds >= longPoll && covered.excess*seconds <= 1
-	a.Recent = append(a.Recent, trace{seconds, evidence, min(max(evidence, 0), allowed), brief})
+	a.Recent = append(a.Recent, recentPoll{seconds, evidence, min(max(evidence, 0), allowed), brief})
 	if a.lasting() {
-		a.Bet = slices.Clone(a.Unguarded)
+		a.Bet = slices.Clone(a.Uncapped)
 	}
 	a.Seconds += seconds
 	for older := a.Recent[1:]; span(older) >= recentSeconds; older = older[1:] {
@@ -104,9 +104,9 @@ func (a *alarm) add(poll model, stake float64, covered extent) {
 
 // allowance is how much evidence the next poll may add.
 func (a *alarm) allowance() float64 {
-	allowed, seconds := loneEvidence, 0.0
+	allowed, seconds := maxEvidenceOfOneSecond, 0.0
 	for _, poll := range slices.Backward(a.Recent) {
-		if seconds >= nearlyOne {
+		if seconds >= aboutOneSecond {
 			break
 		}
 		allowed, seconds = allowed-poll.Counted, seconds+poll.Seconds
@@ -114,11 +114,10 @@ func (a *alarm) allowance() float64 {
 	return max(0, allowed)
 }
 
-// lasting reports harm in polls that no single second can cover. Where polls are seconds apart, two in a row must do,
-// if neither is brief.
+// lasting reports whether the harm spans polls that no single second covers. With long polls, two in a row that are not brief will do.
 func (a *alarm) lasting() bool {
 	needed, floor := lastingEvidence, 0.0
-	if a.opening() { // no calm poll is passed over
+	if a.opening() { // at the start, good polls count against the harm too
 		needed, floor = openingEvidence, math.Inf(-1)
 	}
 	var before, between, after float64
@@ -127,7 +126,7 @@ func (a *alarm) lasting() bool {
 		case poll.Brief:
 		case before < needed:
 			before = max(before, floor) + poll.Evidence
-		case between < 1 && poll.Seconds < 2*nearlyOne:
+		case between < 1 && poll.Seconds < 2*aboutOneSecond:
 			between += poll.Seconds
 		default:
 			after = max(after, floor) + poll.Evidence
@@ -136,7 +135,7 @@ func (a *alarm) lasting() bool {
 	return after >= needed
 }
 
-func span(traces []trace) (seconds float64) {
+func span(traces []recentPoll) (seconds float64) {
 	for _, t := range traces {
 		seconds += t.Seconds
 	}

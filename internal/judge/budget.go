@@ -1,7 +1,7 @@
 package judge
 
-// A test is how strict one comparison is.
-type test struct {
+// A strictness says how strict one comparison is.
+type strictness struct {
 	// tolerated is θ₀: the canary's odds of a bad request may be so many times stable's.
 	tolerated float64
 	// budget is the test's α, as a part of falseAlarm.
@@ -10,41 +10,34 @@ type test struct {
 
 // Errors have half of the false-alarm budget, since they must be caught soonest. All other tests share the other half.
 var (
-	errorsTest       = test{tolerated, 1}
-	slowTest         = test{tolerated, 0.2}
-	meanTest         = test{tolerated, 0.1}
-	clientErrorsTest = test{2, 0.1} // clients differ more in their mistakes than pods do in theirs
-	tracesTest       = test{tolerated, 0.1}
+	errorsTest       = strictness{tolerated, 1}
+	slowTest         = strictness{tolerated, 0.2}
+	meanTest         = strictness{tolerated, 0.1}
+	clientErrorsTest = strictness{2, 0.1} // 4xx vary more between clients than errors do between pods
+	tracesTest       = strictness{tolerated, 0.1}
 )
 
-// secondBudget scales the budgets of a witness that counts the same requests as the one that gives the proof.
-const secondBudget = 0.1
+// secondaryBudget scales the budgets of a secondary witness, since it counts the same requests as the primary one.
+const secondaryBudget = 0.1
 
-func (r Rules) scale(t test) test {
-	if r.Second {
-		t.budget *= secondBudget
+func (r Rules) scale(t strictness) strictness {
+	if r.Secondary {
+		t.budget *= secondaryBudget
 	}
 	return t
 }
 
-// stakes lays a test's stake over the steps.
+// stakes spreads a test's stake over the steps, so that it reacts afresh in each.
 type stakes struct {
 	Steps int `json:"steps"`
 	// Stake is what the next poll with canary requests lays on the alarm.
 	Stake float64 `json:"stake,omitempty"`
 }
 
-// nextStep starts further alarm tests.
+// nextStep adds the new step's part of the stake.
 func (s *stakes) nextStep() {
 	s.Steps++
 	s.Stake += stakeAtStep(s.Steps)
-}
-
-// take returns the steps' stake with that of the time, scaled to the test's budget.
-func (s *stakes) take(t test, ofTime float64) float64 {
-	stake := t.budget * (s.Stake + ofTime)
-	s.Stake = 0
-	return stake
 }
 
 func stakeAtStep(number int) float64 {
@@ -52,4 +45,11 @@ func stakeAtStep(number int) float64 {
 		return firstStake
 	}
 	return stepsStake / float64((number-1)*number)
+}
+
+// take returns the stake for the next poll, scaled to the test's budget: any that a new step has added, and that for the time.
+func (s *stakes) take(t strictness, ofTime float64) float64 {
+	stake := t.budget * (s.Stake + ofTime)
+	s.Stake = 0
+	return stake
 }

@@ -7,53 +7,53 @@ import (
 )
 
 const (
-	// The canary has an excess from so many 4xx on, if their share is also so much above stable's.
-	fewestForExcess, leastExcess = 5, 0.02
-	// calmRequests with no excess end a stretch.
+	// The canary has an excess once it has this many 4xx, and their share is this much above stable's.
+	minForExcess, minExcess = 5, 0.02
+	// After calmRequests with no excess, the window starts anew.
 	calmRequests = 100
-	// So many nats tell that the 4xx have taken the place of other answers, or that they have come on top of them.
+	// This much evidence, in nats, shows that the 4xx have replaced other answers, or that they have come on top of them.
 	replacedEvidence, addedEvidence = 7.0, 3.0
 	// A canary that answers this share with a 4xx serves nobody.
 	nearlyAll = 0.9
 )
 
-// ClientErrors compares the share of 4xx. A scanner that sticks to a pod raises that too, so more is needed to fail a
-// canary: either its other pods have the excess as well, or the 4xx have taken the place of its ordinary answers.
+// ClientErrors compares the share of 4xx. A scanner that keeps to one pod raises that share too, so failing a canary takes more: either its
+// other pods have the excess as well, or the 4xx have replaced its ordinary answers.
 type ClientErrors struct {
 	All Comparison `json:"all"`
 	// OtherPods leaves out the canary pod that has the most.
 	OtherPods Comparison `json:"otherPods"`
-	// Stretch is the requests since the canary last had no excess.
-	Stretch excess `json:"stretch"`
+	// Window is the requests since the canary last had no excess.
+	Window excess `json:"stretch"`
 	// Harmful is final.
 	Harmful bool `json:"harmful,omitempty"`
 }
 
 type excess struct {
 	Sides
-	// CanaryDue and StableDue are the shares that were meant for the pods that were read, times the seconds.
-	CanaryDue float64 `json:"canaryDue,omitempty"`
-	StableDue float64 `json:"stableDue,omitempty"`
+	// CanaryShare and StableShare are the traffic shares of the pods that were read, times the seconds.
+	CanaryShare float64 `json:"canaryDue,omitempty"`
+	StableShare float64 `json:"stableDue,omitempty"`
 	// ByPod has the canary's 4xx, and OtherPods is as in ClientErrors.
 	ByPod     map[string]int64 `json:"byPod,omitempty"`
 	OtherPods Tally            `json:"otherPods"`
 }
 
-func countClientErrors(r rise) Tally { return Tally{r.Errors.Requests, r.ClientErrors} }
+func countClientErrors(r increase) Tally { return Tally{r.Errors.Requests, r.ClientErrors} }
 
-func (c *ClientErrors) add(t test, rises []rise, split Split, seconds float64) {
+func (c *ClientErrors) add(t strictness, increases []increase, split Split, seconds float64) {
 	if c.Harmful {
 		return
 	}
-	if !c.hasExcess() && c.Stretch.Canary.Requests >= calmRequests {
-		c.Stretch = excess{}
+	if !c.hasExcess() && c.Window.Canary.Requests >= calmRequests {
+		c.Window = excess{}
 		c.All.rearm()
 	}
-	all := pollOf(rises, countClientErrors)
-	c.Stretch.add(all.forHarm, rises, split)
-	worst := c.Stretch.worstPod(rises)
-	others := pollOf(slices.DeleteFunc(slices.Clone(rises), func(r rise) bool { return r.Pod == worst }), countClientErrors)
-	c.Stretch.OtherPods = c.Stretch.OtherPods.plus(others.forHarm.Canary)
+	all := pollOf(increases, countClientErrors)
+	c.Window.add(all.forHarm, increases, split)
+	worst := c.Window.worstPod(increases)
+	others := pollOf(slices.DeleteFunc(slices.Clone(increases), func(r increase) bool { return r.Pod == worst }), countClientErrors)
+	c.Window.OtherPods = c.Window.OtherPods.plus(others.forHarm.Canary)
 
 	t.budget /= 2
 	c.All.add(t, all, seconds, false)
@@ -64,13 +64,13 @@ func (c *ClientErrors) add(t test, rises []rise, split Split, seconds float64) {
 	}
 }
 
-func (e *excess) add(poll Sides, rises []rise, split Split) {
+func (e *excess) add(poll Sides, increases []increase, split Split) {
 	e.Sides = e.plus(poll)
 	if e.Canary.Requests == 0 { // the canary does not serve yet
 		*e = excess{}
 		return
 	}
-	for _, r := range rises {
+	for _, r := range increases {
 		if r.Canary && r.ClientErrors > 0 {
 			if e.ByPod == nil {
 				e.ByPod = map[string]int64{}
@@ -80,73 +80,73 @@ func (e *excess) add(poll Sides, rises []rise, split Split) {
 		switch {
 		case !split.known():
 		case r.Canary:
-			e.CanaryDue += r.seconds * split.OfPod(true)
+			e.CanaryShare += r.seconds * split.OfPod(true)
 		default:
-			e.StableDue += r.seconds * split.OfPod(false)
+			e.StableShare += r.seconds * split.OfPod(false)
 		}
 	}
 }
 
-func (e *excess) worstPod(rises []rise) string {
-	canaries := slices.DeleteFunc(slices.Clone(rises), func(r rise) bool { return !r.Canary })
+func (e *excess) worstPod(increases []increase) string {
+	canaries := slices.DeleteFunc(slices.Clone(increases), func(r increase) bool { return !r.Canary })
 	if len(canaries) == 0 {
 		return ""
 	}
-	return slices.MaxFunc(canaries, func(a, b rise) int { return cmp.Compare(e.ByPod[a.Pod], e.ByPod[b.Pod]) }).Pod
+	return slices.MaxFunc(canaries, func(a, b increase) int { return cmp.Compare(e.ByPod[a.Pod], e.ByPod[b.Pod]) }).Pod
 }
 
 func (c *ClientErrors) stableRate() float64 {
-	if c.All.Alone() {
-		return c.All.Remembered.Rate()
+	if c.All.StableIsIdle() {
+		return c.All.Baseline.Rate()
 	}
-	return c.Stretch.Stable.Rate()
+	return c.Window.Stable.Rate()
 }
 
 func (c *ClientErrors) hasExcess() bool {
-	canary, stable := c.Stretch.Canary.Rate(), c.stableRate()
+	canary, stable := c.Window.Canary.Rate(), c.stableRate()
 	oddsAreHigh := canary*(1-stable) > clientErrorsTest.tolerated*stable*(1-canary)
-	return c.Stretch.Canary.Bad >= fewestForExcess && canary-stable > leastExcess && oddsAreHigh
+	return c.Window.Canary.Bad >= minForExcess && canary-stable > minExcess && oddsAreHigh
 }
 
-// replacement is the log-likelihood ratio that the canary lacks as many ordinary answers as it has 4xx too many, to its lacking none.
+// replacement is the evidence, in nats, that the canary's extra 4xx have replaced ordinary answers. It is negative if they came on top.
 func (c *ClientErrors) replacement() float64 {
-	const fewestLeft = 0.02
-	e := c.Stretch
-	if e.CanaryDue == 0 || e.StableDue == 0 {
+	const minLeft = 0.02
+	e := c.Window
+	if e.CanaryShare == 0 || e.StableShare == 0 {
 		return 0
 	}
-	left := max((1-e.Canary.Rate())/(1-e.Stable.Rate()), fewestLeft)
-	ordinary := divided(e.Canary.Requests-e.Canary.Bad, e.Stable.Requests-e.Stable.Bad, e.CanaryDue/(e.CanaryDue+e.StableDue))
+	left := max((1-e.Canary.Rate())/(1-e.Stable.Rate()), minLeft)
+	ordinary := sharedOut(e.Canary.Requests-e.Canary.Bad, e.Stable.Requests-e.Stable.Bad, e.CanaryShare/(e.CanaryShare+e.StableShare))
 	return ordinary(left) - ordinary(1)
 }
 
 func (c *ClientErrors) replaced() bool {
 	const shareIsOff = 1.5
-	e := c.Stretch
+	e := c.Window
 	if e.Canary.Rate() >= nearlyAll {
-		return c.replacement() >= replacedEvidence || e.CanaryDue == 0 || e.StableDue == 0
+		return c.replacement() >= replacedEvidence || e.CanaryShare == 0 || e.StableShare == 0
 	}
 	// Kept-alive connections also leave a canary short of ordinary answers, but then it is short of requests too.
-	ofShare := float64(e.Canary.Requests) * e.StableDue / (float64(e.Stable.Requests) * e.CanaryDue)
+	ofShare := float64(e.Canary.Requests) * e.StableShare / (float64(e.Stable.Requests) * e.CanaryShare)
 	return c.replacement() >= replacedEvidence && math.Abs(math.Log(ofShare)) < math.Log(shareIsOff)
 }
 
-// OfOnePod reports an excess that the canary's other pods do not have.
+// OfOnePod reports whether there is an excess that the canary's other pods do not have.
 func (c *ClientErrors) OfOnePod() bool {
-	const fewestExpected, partOfExcess = 10, 0.25
-	more, others := c.Stretch.Canary.Rate()-c.stableRate(), c.Stretch.OtherPods
-	return c.hasExcess() && more*float64(others.Requests) >= fewestExpected && others.Rate()-c.stableRate() < partOfExcess*more
+	const minExpected, partOfExcess = 10, 0.25
+	more, others := c.Window.Canary.Rate()-c.stableRate(), c.Window.OtherPods
+	return c.hasExcess() && more*float64(others.Requests) >= minExpected && others.Rate()-c.stableRate() < partOfExcess*more
 }
 
-// OfOneClient also reports an excess that came on top of all the ordinary answers of the canary's share.
+// OfOneClient reports whether an excess is of one pod, or came on top of a full share of ordinary answers.
 func (c *ClientErrors) OfOneClient() bool {
 	const standardErrors = 2
-	e := c.Stretch
+	e := c.Window
 	if c.OfOnePod() || !c.hasExcess() || c.replacement() > -addedEvidence {
 		return c.OfOnePod()
 	}
 	canary, stable := float64(e.Canary.Requests-e.Canary.Bad), float64(e.Stable.Requests-e.Stable.Bad)
-	share := e.CanaryDue / (e.CanaryDue + e.StableDue)
+	share := e.CanaryShare / (e.CanaryShare + e.StableShare)
 	return canary > (canary+stable)*share-standardErrors*math.Sqrt((canary+stable)*share*(1-share))
 }
 
@@ -154,17 +154,17 @@ func (c *ClientErrors) OfOneClient() bool {
 func (c *ClientErrors) Doubtful() bool { return c.hasExcess() && !c.OfOneClient() }
 
 // withoutScanners takes stable's extra 4xx out of its durations. A scanner's 404s are quick, and would make the canary look slow.
-func (c *ClientErrors) withoutScanners(rises []rise) []rise {
-	rises = slices.Clone(rises)
+func (c *ClientErrors) withoutScanners(increases []increase) []increase {
+	increases = slices.Clone(increases)
 	canary, stable := c.All.Total.Canary.Rate(), c.All.Total.Stable.Rate()
 	var extraShare float64
-	if stable-canary >= leastExcess {
+	if stable-canary >= minExcess {
 		extraShare = 1 - canary/stable
 	}
-	for i, r := range rises {
+	for i, r := range increases {
 		if !r.Canary {
-			rises[i].Durations = r.Durations.withoutQuick(int64(math.Round(float64(r.ClientErrors) * extraShare)))
+			increases[i].Durations = r.Durations.withoutQuick(int64(math.Round(float64(r.ClientErrors) * extraShare)))
 		}
 	}
-	return rises
+	return increases
 }

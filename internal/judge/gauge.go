@@ -2,10 +2,8 @@ package judge
 
 import "time"
 
-const (
-	// A gauge fails at so many high readings in a row, and passes from so many in all.
-	highReadings, fewestReadings = 3, 2
-)
+// A gauge fails after highReadings high ones in a row, and can pass once it has had minReadings.
+const highReadings, minReadings = 3, 2
 
 // Gauge compares what a pod of each side uses, such as CPU or memory. Its state can be stored as JSON.
 type Gauge struct {
@@ -18,7 +16,7 @@ type Gauge struct {
 	High     int `json:"high,omitempty"`
 }
 
-// Observe takes a reading, and the most that the canary may use beside it. One that it has seen before adds nothing.
+// Observe takes a reading, and the most that the canary may use. A reading that it has seen before adds nothing.
 func (g *Gauge) Observe(at time.Time, canary, stable, most float64) {
 	if !at.After(g.At) || g.Harmful() {
 		return
@@ -38,4 +36,4 @@ func (g *Gauge) Harmful() bool { return g.High >= highReadings }
 func (g *Gauge) Doubtful() bool { return g.High > 0 }
 
 // Satisfied reports whether a step may end.
-func (g *Gauge) Satisfied() bool { return g.Readings >= fewestReadings && !g.Doubtful() }
+func (g *Gauge) Satisfied() bool { return g.Readings >= minReadings && !g.Doubtful() }

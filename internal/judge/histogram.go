@@ -31,7 +31,7 @@ func (h Histogram) boundAbove(quantile float64) float64 {
 	return h.Bounds[len(h.Bounds)-1]
 }
 
-// boundFrom returns the first bound that is at least so long, or else the last.
+// boundFrom returns the first bound at or above a duration, or else the last.
 func (h Histogram) boundFrom(seconds float64) float64 {
 	i, _ := slices.BinarySearch(h.Bounds, seconds)
 	return h.Bounds[min(i, len(h.Bounds)-1)]
@@ -45,7 +45,7 @@ func (h Histogram) timing() Timing {
 	return Timing{float64(h.Count), h.Sum}
 }
 
-// withoutQuick takes off requests that took no time.
+// withoutQuick subtracts requests that took next to no time, such as probes.
 func (h Histogram) withoutQuick(quick int64) Histogram {
 	h.Count, h.Within = max(0, h.Count-quick), slices.Clone(h.Within)
 	for i, within := range h.Within {

@@ -75,7 +75,7 @@ func TestAbout300CleanRequestsOfTheLastStepAreProof(t *testing.T) {
 	traffic.read(3, canaryAt(3, 9295, 0), stableAt(3, 9300, 0))
 	assert.True(t, traffic.Errors.Satisfied(false))
 	assert.False(t, traffic.Errors.Satisfied(true))
-	assert.InDelta(t, 25, traffic.Errors.Lacks(), 10)
+	assert.InDelta(t, 25, traffic.Errors.RequestsNeeded(), 10)
 	traffic.read(4, canaryAt(4, 9325, 0), stableAt(4, 9330, 0))
 	assert.True(t, traffic.Errors.Satisfied(true))
 }
@@ -109,11 +109,8 @@ func TestCanaryThatIsBadFromTheStartIsFailedOnceThatOutlastsASecond(t *testing.T
 		traffic := newTraffic()
 		for tenths = 1; tenths <= 100; tenths++ { // 100 requests a second, a fifth of them to a canary that fails half
 			seconds := float64(tenths) / 10
-			if traffic.read(
-				seconds,
-				canaryAt(seconds, 2*tenths, min(tenths, badTenths)),
-				stableAt(seconds, 8*tenths, 0),
-			); traffic.Errors.Harmful() {
+			traffic.read(seconds, canaryAt(seconds, 2*tenths, min(tenths, badTenths)), stableAt(seconds, 8*tenths, 0))
+			if traffic.Errors.Harmful() {
 				return tenths
 			}
 		}
@@ -167,7 +164,7 @@ func TestLatencyCountsAfterWarmUpAndBeyondStablesBound(t *testing.T) {
 	read(10, timed(canaryAt(10, 50, 2), 0, 0, 0), timed(stableAt(10, 200, 0), 120, 192, 200))
 	read(11, timed(canaryAt(11, 60, 2), 5, 7, 10), timed(stableAt(11, 210, 0), 125, 201, 210))
 
-	assert.InDelta(t, 0.1, traffic.Slow, 0)
+	assert.InDelta(t, 0.1, traffic.SlowBound, 0)
 	assert.Equal(t, Sides{Canary: Tally{10, 3}, Stable: Tally{10, 1}}, traffic.Latency.Total)
 	assert.Equal(t, Tally{60, 2}, traffic.Errors.Total.Canary, "errors count at once")
 }

@@ -4,9 +4,9 @@ import "slices"
 
 const (
 	// A request is slow if it takes longer than this quantile of stable's, rounded up to a bucket bound.
-	slowQuantile, fewestForQuantile = 0.95, 20
-	// No request is slow within leastSlow seconds: a cold cache or a busy node adds as much, and no user notices.
-	leastSlow = 0.01
+	slowQuantile, minForQuantile = 0.95, 20
+	// No request is slow within minSlow seconds: a cold cache or a busy node adds as much, and no user notices.
+	minSlow = 0.01
 )
 
 // latencyTests compare the share of slow requests and the mean latency with stable's, and check the user's limit.
@@ -14,8 +14,8 @@ type latencyTests struct {
 	Latency      Comparison `json:"latency"`
 	LatencyLimit Limit      `json:"latencyLimit,omitzero"`
 	Mean         Mean       `json:"mean,omitzero"`
-	// Slow is the bound, in seconds, beyond which a request counts as slow. It is 0 until stable has had enough requests.
-	Slow float64 `json:"slow,omitempty"`
+	// SlowBound is the bound, in seconds, beyond which a request counts as slow. It is 0 until stable has had enough requests.
+	SlowBound float64 `json:"slow,omitempty"`
 	// Warm is set once a canary pod's latency counts.
 	Warm bool `json:"warm,omitempty"`
 	// StableDurations sets Slow for the next step.
@@ -24,19 +24,19 @@ type latencyTests struct {
 
 func (l *latencyTests) chooseSlow() {
 	stable := l.StableDurations
-	if stable.Count < fewestForQuantile || len(stable.Bounds) == 0 {
+	if stable.Count < minForQuantile || len(stable.Bounds) == 0 {
 		return
 	}
-	if slow := stable.boundFrom(max(stable.boundAbove(slowQuantile), leastSlow)); slow != l.Slow {
-		l.Slow, l.Latency.Total, l.Latency.Remembered = slow, Sides{}, stable.slowerThan(slow)
+	if slow := stable.boundFrom(max(stable.boundAbove(slowQuantile), minSlow)); slow != l.SlowBound {
+		l.SlowBound, l.Latency.Total, l.Latency.Baseline = slow, Sides{}, stable.slowerThan(slow)
 	}
 	l.StableDurations = Histogram{}
 }
 
-func (l *latencyTests) addLatency(rules Rules, rises []rise, seconds float64, inStep, stableIsIdle bool) {
-	rises = slices.DeleteFunc(slices.Clone(rises), func(r rise) bool { return r.from.Before(r.ReadySince.Add(rules.Warmup)) })
+func (l *latencyTests) addLatency(rules Rules, increases []increase, seconds float64, inStep, stableIsIdle bool) {
+	increases = slices.DeleteFunc(slices.Clone(increases), func(r increase) bool { return r.from.Before(r.ReadySince.Add(rules.Warmup)) })
 	var timings Timings
-	for _, r := range rises {
+	for _, r := range increases {
 		if r.Canary {
 			timings.Canary = timings.Canary.plus(r.Durations.timing())
 		} else {
@@ -44,18 +44,18 @@ func (l *latencyTests) addLatency(rules Rules, rises []rise, seconds float64, in
 			l.StableDurations = l.StableDurations.plus(1, r.Durations)
 		}
 	}
-	if slices.ContainsFunc(rises, func(r rise) bool { return r.Canary }) {
+	if slices.ContainsFunc(increases, func(r increase) bool { return r.Canary }) {
 		slowerThan := func(bound float64) poll {
-			return pollOf(rises, func(r rise) Tally { return r.Durations.slowerThan(bound) })
+			return pollOf(increases, func(r increase) Tally { return r.Durations.slowerThan(bound) })
 		}
 		l.Warm = true
-		l.Latency.add(rules.scale(slowTest), slowerThan(l.Slow), seconds, inStep)
+		l.Latency.add(rules.scale(slowTest), slowerThan(l.SlowBound), seconds, inStep)
 		l.Mean.add(rules.scale(meanTest), timings, seconds, stableIsIdle)
 		if rules.MaxLatency > 0 {
 			l.LatencyLimit.add(slowerThan(rules.MaxLatency).forHarm.Canary, rules.MaxSlowRate, seconds)
 		}
 	}
-	if l.Slow == 0 {
+	if l.SlowBound == 0 {
 		l.chooseSlow()
 	}
 }

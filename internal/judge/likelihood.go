@@ -1,5 +1,8 @@
 // Package judge decides, from request counts alone, whether a canary is worse than stable.
 // Its tests stay valid however often they are read. docs/statistics.md has the method.
+//
+// Each test is written as a bet against the null hypothesis. It lays stakes that add up to at most 1, and each poll multiplies
+// them by its likelihood ratio. The test decides when the sum, its wealth, reaches 1/α. Evidence is the log of a ratio, in nats.
 package judge
 
 import "math"
@@ -63,8 +66,8 @@ func binomial(canary Tally, rate float64) model {
 	}
 }
 
-// divided models how events split between the sides, when the canary's odds are a multiple of those of its share.
-func divided(canary, stable int64, share float64) model {
+// sharedOut models how events split between the sides, when the canary's odds are a multiple of those of its share.
+func sharedOut(canary, stable int64, share float64) model {
 	return binomial(Tally{Requests: canary + stable, Bad: canary}, share)
 }
 
@@ -79,7 +82,8 @@ func hypergeometric(poll Sides) model {
 		term, sum, logScale := 1.0, 1.0, 0.0
 		for k := fewest; k < most && term > sum*negligible; k++ {
 			term *= oddsRatio * float64(canary-k) * float64(bad-k) / (float64(k+1) * float64(stable-bad+k+1))
-			if sum += term; sum > rescaleAt {
+			sum += term
+			if sum > rescaleAt {
 				term, sum, logScale = term/sum, 1, logScale+math.Log(sum)
 			}
 		}
@@ -91,18 +95,18 @@ func hypergeometric(poll Sides) model {
 // With stakes of 1 in all, Ville's inequality gives it a chance of at most α ever to reach 1/α under the null.
 type bet []float64
 
-// play adds a stake, split among the alternatives by their weights, and settles one poll.
+// play adds a stake, split among the alternatives by their weights, and then multiplies each by one poll's likelihood ratio.
 func (b *bet) play(stake float64, weights, logRatios []float64) {
-	const mostPerPoll = 100 // far past any threshold, and finite, as JSON needs
+	const maxPerPoll = 100 // far past any threshold, and finite, as JSON needs
 	if *b == nil {
 		*b = make(bet, len(weights))
 	}
 	for i, weight := range weights {
-		(*b)[i] = ((*b)[i] + stake*weight) * math.Exp(min(logRatios[i], mostPerPoll))
+		(*b)[i] = ((*b)[i] + stake*weight) * math.Exp(min(logRatios[i], maxPerPoll))
 	}
 }
 
-// limit lowers a bet that is not cashed in, so that it stays finite.
+// limit keeps a bet finite while it is over its threshold and the test goes on.
 func (b bet) limit(most float64) {
 	for i := range b {
 		b[i] = min(b[i], most)
@@ -116,5 +120,5 @@ func (b bet) wealth() (sum float64) {
 	return sum
 }
 
-// spread is the part of a stake that falls between two moments, when half of it is laid by halfTime and the rest for ever after.
+// spread is the part of a stake that falls between two moments. Half of it falls before halfTime, and the rest over all later time.
 func spread(from, to, halfTime float64) float64 { return to/(to+halfTime) - from/(from+halfTime) }

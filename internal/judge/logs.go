@@ -8,14 +8,14 @@ import (
 )
 
 const (
-	// mostKinds are remembered, which bounds the size of a heartbeat.
-	mostKinds = 40
+	// maxKinds are remembered, which bounds the size of a heartbeat.
+	maxKinds = 40
 	// startTime is how long a new pod may print what stable printed at its own start.
 	startTime = time.Minute
-	// The canary is in doubt from so many nats of recent evidence. That is capped, and fades by so much in a second.
-	doubtEvidence, mostRecentEvidence, recentFade = 1.2, 2.0, 0.1
-	// fewestNewErrors of a kind that stable never printed are worth a warning.
-	fewestNewErrors = 3
+	// The canary is in doubt once its recent evidence, in nats, reaches doubtEvidence. That is capped, and fades by recentFade a second.
+	doubtEvidence, maxRecentEvidence, recentFade = 1.2, 2.0, 0.1
+	// minNewErrors of a kind that stable never printed are worth a warning.
+	minNewErrors = 3
 )
 
 // LogKind is the entries of a log that read the same once their numbers, ids and quoted parts are masked.
@@ -53,21 +53,21 @@ type PodLog struct {
 // Logs compares how many panics and stack traces the sides print. Its state can be stored as JSON.
 type Logs struct {
 	Kinds []LogKind `json:"kinds,omitempty"`
-	// All counts every trace. New counts those of the kinds that one side has not printed, so that a noisy stable hides no new one.
+	// All counts every trace. New counts the kinds that only one side has printed, so that a noisy stable hides no new kind.
 	All traces `json:"all"`
 	New traces `json:"new"`
-	// Unjudged is how many seconds ago a new pod printed a trace that may be usual at a start, counted down from a few.
+	// Unjudged counts down the seconds of doubt after a new pod has printed a trace that may be normal at a start.
 	Unjudged float64 `json:"unjudged,omitempty"`
 }
 
-// NextStep must also be called before the first.
+// NextStep must also be called before the first step.
 func (l *Logs) NextStep() {
 	l.All.nextStep()
 	l.New.nextStep()
 }
 
 // Harmful reports that the canary prints more traces than tolerated. It is final.
-func (l *Logs) Harmful() bool { return l.All.Alarm.rung() || l.New.Alarm.rung() }
+func (l *Logs) Harmful() bool { return l.All.Alarm.fired() || l.New.Alarm.fired() }
 
 // Doubtful reports traces of the canary that may turn out to be too many.
 func (l *Logs) Doubtful() bool { return l.All.doubtful() || l.New.doubtful() || l.Unjudged > 0 }
@@ -94,7 +94,7 @@ func (l *Logs) Observe(rules LogRules, pods []PodLog, split Split, seconds float
 			}
 		}
 	}
-	// Which kinds are new is settled before the poll is seen, or the test would be of the sample's own choosing.
+	// Decide which kinds are new before adding this poll, or the data would choose its own test.
 	var all, unshared LogKind
 	for _, kind := range counted {
 		if kind.Trace {
@@ -107,9 +107,9 @@ func (l *Logs) Observe(rules LogRules, pods []PodLog, split Split, seconds float
 	for _, kind := range counted {
 		l.remember(kind)
 	}
-	followed, half := exposureOf(pods, split), test{tracesTest.tolerated, tracesTest.budget / 2}
+	followed, half := exposureOf(pods, split), strictness{tracesTest.tolerated, tracesTest.budget / 2}
 	l.All.add(half, all, followed, seconds)
-	if !followed.alone() {
+	if !followed.stableIsIdle() {
 		l.New.add(half, unshared, followed, seconds)
 	}
 }
@@ -134,17 +134,17 @@ func (l *Logs) remember(kind LogKind) {
 		l.Kinds[i].Text = cmp.Or(l.Kinds[i].Text, kind.Text)
 		return
 	}
-	if len(l.Kinds) == mostKinds {
+	if len(l.Kinds) == maxKinds {
 		slices.SortStableFunc(l.Kinds, func(a, b LogKind) int { return cmp.Compare(b.Canary+b.Stable, a.Canary+a.Stable) })
-		l.Kinds = l.Kinds[:mostKinds-1]
+		l.Kinds = l.Kinds[:maxKinds-1]
 	}
 	l.Kinds = append(l.Kinds, kind)
 }
 
-// News has what is worth showing, traces first: the kinds that only the canary prints, and once it has failed, those that it prints more.
-func (l *Logs) News(rules LogRules) []LogKind {
+// Notable lists the kinds worth showing, traces first: those that only the canary prints, and once it has failed, all of its traces.
+func (l *Logs) Notable(rules LogRules) []LogKind {
 	news := slices.DeleteFunc(slices.Clone(l.Kinds), func(kind LogKind) bool {
-		isNew := kind.Stable == 0 && !slices.Contains(rules.Usual, kind.ID) && (kind.Trace || kind.Canary >= fewestNewErrors)
+		isNew := kind.Stable == 0 && !slices.Contains(rules.Usual, kind.ID) && (kind.Trace || kind.Canary >= minNewErrors)
 		return kind.Canary == 0 || !isNew && (!kind.Trace || !l.Harmful())
 	})
 	rank := func(kind LogKind) float64 {

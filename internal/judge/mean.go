@@ -3,9 +3,9 @@ package judge
 import "math"
 
 const (
-	// A block has at least a second, and so many requests on each side.
+	// A block lasts at least a second, and has at least blockRequests on each side.
 	blockRequests = 10
-	// noticeable is the least, in seconds, by which the canary's mean must be higher. Nodes differ by less.
+	// noticeable is how much higher, in seconds, the canary's mean must at least be. Nodes differ by less than that.
 	noticeable = 0.005
 	// recentKeeps is the part of the recent requests that each block carries over to the next.
 	recentKeeps = 0.85
@@ -52,8 +52,8 @@ type Mean struct {
 	Recent       Timings `json:"recent"`
 	Block        Timings `json:"block"`
 	BlockSeconds float64 `json:"blockSeconds"`
-	// Remembered is what stable did while it had requests.
-	Remembered Timing `json:"remembered"`
+	// Baseline is what stable did while it had requests.
+	Baseline Timing `json:"remembered"`
 	// StepRequests are the canary's in the present step.
 	StepRequests float64 `json:"stepRequests"`
 
@@ -64,39 +64,39 @@ type Mean struct {
 	Harmful bool `json:"harmful,omitempty"`
 }
 
-// Lately is the last few seconds.
-func (m *Mean) Lately() Timings { return m.Recent.plus(m.Block) }
+// Latest is the last few seconds.
+func (m *Mean) Latest() Timings { return m.Recent.plus(m.Block) }
 
 // Doubtful reports that the canary has lately been slow, and the next blocks will tell whether it stays so.
-func (m *Mean) Doubtful() bool { return m.Lately().slow() }
+func (m *Mean) Doubtful() bool { return m.Latest().slow() }
 
 // Satisfied reports whether a step may end.
 func (m *Mean) Satisfied() bool { return m.StepRequests >= blockRequests && !m.Doubtful() }
 
-// add takes one poll. If stable has too few requests, the canary is compared with what it last did.
-func (m *Mean) add(t test, poll Timings, seconds float64, alone bool) {
+// add takes one poll. If stable is idle, the canary is compared with stable's baseline.
+func (m *Mean) add(t strictness, poll Timings, seconds float64, stableIsIdle bool) {
 	if m.Harmful {
 		return
 	}
 	m.remember(poll.Stable)
-	if alone && m.Remembered.Requests > 0 {
-		poll.Stable = m.Remembered.scaled(poll.Canary.Requests / m.Remembered.Requests)
+	if stableIsIdle && m.Baseline.Requests > 0 {
+		poll.Stable = m.Baseline.scaled(poll.Canary.Requests / m.Baseline.Requests)
 	}
 	m.Total, m.Block = m.Total.plus(poll), m.Block.plus(poll)
 	m.BlockSeconds, m.StepRequests = m.BlockSeconds+seconds, m.StepRequests+poll.Canary.Requests
-	if m.BlockSeconds >= nearlyOne && min(m.Block.Canary.Requests, m.Block.Stable.Requests) >= blockRequests {
+	if m.BlockSeconds >= aboutOneSecond && min(m.Block.Canary.Requests, m.Block.Stable.Requests) >= blockRequests {
 		m.closeBlock(t)
 	}
 }
 
 func (m *Mean) remember(stable Timing) {
-	m.Remembered = m.Remembered.plus(stable)
-	if m.Remembered.Requests > rememberedRequests {
-		m.Remembered = m.Remembered.scaled(rememberedRequests / (2 * m.Remembered.Requests))
+	m.Baseline = m.Baseline.plus(stable)
+	if m.Baseline.Requests > baselineRequests {
+		m.Baseline = m.Baseline.scaled(baselineRequests / (2 * m.Baseline.Requests))
 	}
 }
 
-func (m *Mean) closeBlock(t test) {
+func (m *Mean) closeBlock(t strictness) {
 	ratios := make([]float64, len(slowChances))
 	for i, chance := range slowChances {
 		if !m.Block.slow() {
@@ -107,7 +107,7 @@ func (m *Mean) closeBlock(t test) {
 	m.Bet.play(m.take(t, timeStake*spread(m.Seconds, m.Seconds+m.BlockSeconds, hour)), slowWeights, ratios)
 	m.Recent = Timings{m.Recent.Canary.scaled(recentKeeps), m.Recent.Stable.scaled(recentKeeps)}.plus(m.Block)
 	m.Seconds, m.Block, m.BlockSeconds = m.Seconds+m.BlockSeconds, Timings{}, 0
-	// Where a few requests take most of the time, the side that has fewer misses them in most blocks. Their sum does not.
+	// If a few requests take most of the time, the side with less traffic misses them in most blocks. So the sums must agree too.
 	m.Harmful = m.Bet.wealth() >= 1/falseAlarm && m.Recent.slow()
 	m.Bet.limit(1 / falseAlarm)
 }

@@ -10,7 +10,7 @@ type Sample struct {
 	Pod        string    `json:"pod"`
 	Canary     bool      `json:"-"`
 	ReadySince time.Time `json:"-"`
-	// WholeSide is set if it is a gateway's count for all pods of a side. That may be older than the canary, and falls when a caller goes.
+	// WholeSide is set for a gateway's count of all pods of a side. That may be older than the canary, and falls when a calling pod goes.
 	WholeSide bool `json:"-"`
 	// EarlyProbes is the most probes that it can have failed before it was ready.
 	EarlyProbes int64 `json:"-"`

@@ -7,34 +7,36 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// mostPoints keeps a series small enough for every heartbeat.
-const mostPoints = 80
+// maxPoints keeps a series small enough for every heartbeat.
+const maxPoints = 80
 
 // Series is both sides' traffic over time, for people to look at. It has no part in any verdict.
 type Series struct {
 	Points []spec.Point `json:"points,omitempty"`
 	// Span is how long a point lasts. It doubles whenever there are too many.
 	Span time.Duration `json:"span,omitempty"`
-	// These are the last point's.
+	// These are the durations within the last point.
 	Canary Histogram `json:"canary,omitzero"`
 	Stable Histogram `json:"stable,omitzero"`
 }
 
-func (s *Series) add(at time.Time, rises []rise) {
-	if s.Span = max(s.Span, time.Second); len(s.Points) == 0 || at.Sub(s.Points[len(s.Points)-1].Time) >= s.Span {
-		if len(s.Points) >= mostPoints {
+func (s *Series) add(at time.Time, increases []increase) {
+	s.Span = max(s.Span, time.Second)
+	if len(s.Points) == 0 || at.Sub(s.Points[len(s.Points)-1].Time) >= s.Span {
+		if len(s.Points) >= maxPoints {
 			s.halve()
 		}
 		s.Points, s.Canary, s.Stable = append(s.Points, spec.Point{Time: at.Round(time.Millisecond)}), Histogram{}, Histogram{}
 	}
 	point := &s.Points[len(s.Points)-1]
-	for _, r := range rises {
+	for _, r := range increases {
 		side, durations := &point.Stable, &s.Stable
 		if r.Canary {
 			side, durations = &point.Canary, &s.Canary
 		}
 		side.Requests, side.Errors = side.Requests+r.Errors.Requests, side.Errors+r.Errors.Bad
-		if *durations = durations.plus(1, r.Durations); durations.Count > 0 && len(durations.Bounds) > 0 {
+		*durations = durations.plus(1, r.Durations)
+		if durations.Count > 0 && len(durations.Bounds) > 0 {
 			side.P95 = durations.boundAbove(slowQuantile)
 		}
 	}
@@ -46,10 +48,8 @@ func (s *Series) halve() {
 	}
 	var joined []spec.Point
 	for pair := range slices.Chunk(s.Points, 2) {
-		joined = append(
-			joined,
-			spec.Point{Time: pair[0].Time, Canary: join(pair[0].Canary, pair[1].Canary), Stable: join(pair[0].Stable, pair[1].Stable)},
-		)
+		a, b := pair[0], pair[1]
+		joined = append(joined, spec.Point{Time: a.Time, Canary: join(a.Canary, b.Canary), Stable: join(a.Stable, b.Stable)})
 	}
 	s.Points, s.Span = joined, 2*s.Span
 }

@@ -8,24 +8,24 @@ import (
 )
 
 const (
-	// Pods are read often for a while after traffic moves, when a bad release shows, and most often when a verdict may be near.
-	hurriedPause, quickPause, usualPause = 100 * time.Millisecond, 250 * time.Millisecond, time.Second
-	quickFor                             = 10 * time.Second
+	// Pods are read often just after traffic moves, when a bad release shows, and most often when a verdict may be near.
+	urgentPause, quickPause, usualPause = 100 * time.Millisecond, 250 * time.Millisecond, time.Second
+	quickFor                            = 10 * time.Second
 )
 
 // Rules are what the plan has settled about judging traffic. Zero means no limit.
 type Rules struct {
 	Warmup time.Duration `json:"warmup"`
-	// Overhead is set if the pods count each scrape as a request. It is their probes and others' scrapes a second.
+	// Overhead is set if the pods count scrapes as requests. It is how many a second come from others than Serin.
 	Overhead float64 `json:"overhead,omitempty"`
-	// Probes is set if they count only their probes, and is how many come in a second.
+	// Probes is set if they count probes as requests, and is how many come in a second.
 	Probes float64 `json:"probes,omitempty"`
-	// OverheadIsUnsure is set if Serin could not try whether they do.
+	// OverheadIsUnsure is set if Serin could not test whether they do.
 	OverheadIsUnsure bool `json:"overheadIsUnsure,omitempty"`
-	// Second is set for a witness beside the one that gives the proof.
-	Second bool `json:"second,omitempty"`
-	// MostMissing is the part of its requests that a canary must be shown not to lose. If it is 0, they are not looked for.
-	MostMissing float64 `json:"mostMissing,omitempty"`
+	// Secondary is set for any witness but the one that gives the proof.
+	Secondary bool `json:"second,omitempty"`
+	// MaxMissing is the part of its requests that a canary must be shown not to lose. If it is 0, they are not looked for.
+	MaxMissing float64 `json:"mostMissing,omitempty"`
 
 	MaxErrorRate float64 `json:"maxErrorRate,omitempty"`
 	// At most MaxSlowRate of requests may take longer than the bucket bound MaxLatency, in seconds.
@@ -42,8 +42,8 @@ type Traffic struct {
 	latencyTests
 	stepProgress
 
-	Series Series `json:"series,omitzero"`
-	Ledger ledger `json:"ledger"`
+	Series   Series      `json:"series,omitzero"`
+	Counters podCounters `json:"ledger"`
 	// These are on the source's clock: when traffic last moved, the last reading with new samples, and the last reading of all.
 	Moved  time.Time `json:"moved,omitzero"`
 	Polled time.Time `json:"polled,omitzero"`
@@ -58,7 +58,7 @@ type stepProgress struct {
 	StepBegan time.Time `json:"stepBegan,omitzero"`
 }
 
-// NextStep must also be called before the first.
+// NextStep must also be called before the first step.
 func (t *Traffic) NextStep() {
 	t.Errors.nextStep()
 	t.Latency.nextStep()
@@ -69,7 +69,7 @@ func (t *Traffic) NextStep() {
 	t.chooseSlow()
 }
 
-// RestartStep drops what the step has measured towards its end. Evidence of harm holds at any weight, and stays.
+// RestartStep drops the step's progress towards its proof. Evidence of harm is valid at any weight, so it stays.
 func (t *Traffic) RestartStep() {
 	t.Errors.restartStep()
 	t.Latency.restartStep()
@@ -94,7 +94,7 @@ func (t *Traffic) Pause() time.Duration {
 	doubtful := t.Doubtful() || t.ErrorLimit.Doubtful() || t.LatencyLimit.Doubtful() || t.ClientErrors.OtherPods.Doubtful()
 	switch moved := t.Moved.IsZero() || t.Read.Sub(t.Moved) < quickFor; {
 	case doubtful, moved && t.Errors.Alarm.opening():
-		return hurriedPause
+		return urgentPause
 	case moved:
 		return quickPause
 	default:
@@ -104,15 +104,15 @@ func (t *Traffic) Pause() time.Duration {
 
 // Load is the recent requests a second of a pod, or 0 if it is not read.
 func (t *Traffic) Load(pod string) float64 {
-	if i := t.Ledger.find(pod); i >= 0 {
-		return t.Ledger.Counted[i].Load
+	if i := t.Counters.find(pod); i >= 0 {
+		return t.Counters.Counted[i].Load
 	}
 	return 0
 }
 
 // HasCounted reports whether the process that gave a sample has counted requests before.
 func (t *Traffic) HasCounted(sample Sample) bool {
-	return slices.ContainsFunc(t.Ledger.Counted, func(e entry) bool {
+	return slices.ContainsFunc(t.Counters.Counted, func(e lastSample) bool {
 		isOfProcess := sample.Process.Started == 0 || e.Process == sample.Process ||
 			e.Process.FirstSeries == 0 && e.Process.Is(sample.Process)
 		return e.Pod == sample.Pod && e.Restarts == sample.Restarts && isOfProcess && e.Errors.Requests > 0
@@ -121,8 +121,8 @@ func (t *Traffic) HasCounted(sample Sample) bool {
 
 // MixedPod names a pod whose counters have fallen with no restart, and so prove nothing.
 func (t *Traffic) MixedPod() string {
-	if i := slices.IndexFunc(t.Ledger.Counted, func(e entry) bool { return e.Mixed }); i >= 0 {
-		return t.Ledger.Counted[i].Pod
+	if i := slices.IndexFunc(t.Counters.Counted, func(e lastSample) bool { return e.Mixed }); i >= 0 {
+		return t.Counters.Counted[i].Pod
 	}
 	return ""
 }
@@ -134,8 +134,8 @@ func (t *Traffic) Overdue(pod string, readySince time.Time, reading Reading) boo
 	const longestDelay = 45 * time.Second
 	now := reading.At.Add(-longestDelay)
 	latest := readySince.Add(discovery)
-	if i := t.Ledger.find(pod); i >= 0 {
-		latest = t.Ledger.Counted[i].At
+	if i := t.Counters.find(pod); i >= 0 {
+		latest = t.Counters.Counted[i].At
 	}
 	for _, sample := range reading.Samples {
 		if sample.Pod == pod {
@@ -145,48 +145,43 @@ func (t *Traffic) Overdue(pod string, readySince time.Time, reading Reading) boo
 			now = sample.At
 		}
 	}
-	return now.Sub(latest) > 2*cmp.Or(t.Ledger.Interval, longestUsualInterval)+slack
+	return now.Sub(latest) > 2*cmp.Or(t.Counters.Interval, longestUsualInterval)+slack
 }
 
 // Observe takes a reading. One that it has seen before adds nothing.
 func (t *Traffic) Observe(rules Rules, reading Reading) {
-	if t.Read = reading.At; t.StepBegan.IsZero() {
-		t.StepBegan = reading.At
-	}
-	if t.Moved.IsZero() {
-		t.Moved = reading.At
-	}
+	t.Read, t.StepBegan, t.Moved = reading.At, cmp.Or(t.StepBegan, reading.At), cmp.Or(t.Moved, reading.At)
 	if t.Polled.IsZero() {
 		t.learnStable(reading)
 	}
-	rises := t.Ledger.settle(rules, reading)
-	if len(rises) == 0 {
+	increases := t.Counters.increases(rules, reading)
+	if len(increases) == 0 {
 		return
 	}
 	seconds := reading.At.Sub(t.Polled).Seconds()
-	t.Series.add(t.Polled, rises)
+	t.Series.add(t.Polled, increases)
 	t.Polled = reading.At
-	t.addPoll(rules, rises, reading, max(seconds, hurriedPause.Seconds()/2))
+	t.addPoll(rules, increases, reading, max(seconds, urgentPause.Seconds()/2))
 }
 
-// learnStable starts from what stable's pods have done in their lives, for a first step that leaves them no requests.
+// learnStable takes the baseline from stable's lifetime counts, in case the first step leaves stable no requests.
 func (t *Traffic) learnStable(reading Reading) {
 	t.Polled = reading.At
 	for _, sample := range reading.Samples {
 		if !sample.Canary {
-			t.Errors.Remembered = t.Errors.Remembered.plus(sample.Errors)
+			t.Errors.Baseline = t.Errors.Baseline.plus(sample.Errors)
 			t.StableDurations = t.StableDurations.plus(1, sample.Durations)
 			t.Mean.remember(sample.Durations.timing())
-			t.ClientErrors.All.Remembered = t.ClientErrors.All.Remembered.plus(countClientErrors(rise{Sample: sample}))
-			t.ClientErrors.OtherPods.Remembered = t.ClientErrors.All.Remembered
+			t.ClientErrors.All.Baseline = t.ClientErrors.All.Baseline.plus(countClientErrors(increase{Sample: sample}))
+			t.ClientErrors.OtherPods.Baseline = t.ClientErrors.All.Baseline
 		}
 	}
 	t.chooseSlow()
 }
 
-func (t *Traffic) addPoll(rules Rules, rises []rise, reading Reading, seconds float64) {
-	inStep := !slices.ContainsFunc(rises, func(r rise) bool { return r.Canary && r.from.Before(t.StepBegan) })
-	errors := pollOf(rises, func(r rise) Tally { return r.Errors })
+func (t *Traffic) addPoll(rules Rules, increases []increase, reading Reading, seconds float64) {
+	inStep := !slices.ContainsFunc(increases, func(r increase) bool { return r.Canary && r.from.Before(t.StepBegan) })
+	errors := pollOf(increases, func(r increase) Tally { return r.Errors })
 	if inStep {
 		t.Step, t.StepSeconds = t.Step.plus(errors.shown), t.StepSeconds+seconds
 	}
@@ -194,17 +189,17 @@ func (t *Traffic) addPoll(rules Rules, rises []rise, reading Reading, seconds fl
 	if rules.MaxErrorRate > 0 {
 		t.ErrorLimit.add(errors.forHarm.Canary, rules.MaxErrorRate, seconds)
 	}
-	t.ClientErrors.add(rules.scale(clientErrorsTest), rises, reading.Split, seconds)
-	t.addLatency(rules, t.ClientErrors.withoutScanners(rises), seconds, inStep, t.Errors.Alone())
-	if rules.MostMissing > 0 && reading.Split.known() && !t.Ledger.SeveralProcesses {
-		settled := inStep &&
-			!slices.ContainsFunc(rises, func(r rise) bool { return r.Canary && r.from.Before(r.ReadySince.Add(settleTime)) })
-		t.Missing.add(rules, rises, reading, seconds, settled)
+	t.ClientErrors.add(rules.scale(clientErrorsTest), increases, reading.Split, seconds)
+	t.addLatency(rules, t.ClientErrors.withoutScanners(increases), seconds, inStep, t.Errors.StableIsIdle())
+	if rules.MaxMissing > 0 && reading.Split.known() && !t.Counters.SeveralProcesses {
+		isNew := func(r increase) bool { return r.Canary && r.from.Before(r.ReadySince.Add(settleTime)) }
+		settled := inStep && !slices.ContainsFunc(increases, isNew)
+		t.Missing.add(rules, increases, reading, seconds, settled)
 	}
 }
 
-// Forecast says how long it would take for so many more requests to come, at the rate at which these did in this step.
-// Soonest allows for a rate that is low only by chance. Likely is 0 if none came.
+// Forecast says how long more requests would take to come, at the rate of those that came in this step. soonest allows for a rate that is
+// low only by chance, and likely is 0 if none came.
 func (s *stepProgress) Forecast(came, more int64) (soonest, likely time.Duration) {
 	const longest = 365 * 24 * 3600
 	after := func(requests float64) time.Duration {

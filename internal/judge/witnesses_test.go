@@ -75,7 +75,7 @@ func TestCanaryThatRefusesOrdinaryRequestsFailsAlsoWithOnePod(t *testing.T) {
 
 func TestRequestsThatPileUpInFlightAreAHang(t *testing.T) {
 	f := newFleet(1, 2, 2)
-	f.rules.MostMissing = MostMissing
+	f.rules.MaxMissing = MaxMissing
 	f.play(20, func(_ int, sample *Sample) {
 		if sample.Canary && f.random.Float64() < 0.4 {
 			sample.Errors.Requests--
@@ -99,7 +99,7 @@ func TestSlackForProbesDoesNotLeaveNewPodsWithOnlyTheirErrors(t *testing.T) {
 			f.samples = append(f.samples, Sample{Pod: fmt.Sprint("new", i), Canary: true, ReadySince: at(f.second)})
 		}
 		f.play(2, failsAFifth)
-		seen := f.Errors.BadStretch.Canary
+		seen := f.Errors.BadWindow.Canary
 		assert.InDelta(t, 0.2, seen.Rate(), 0.1, "seed %d", seed)
 	}
 }
@@ -116,7 +116,7 @@ func TestProcessesThatThePageTellsApartAreEachCountedOnce(t *testing.T) {
 		traffic.read(float64(second+1), canary, stableAt(float64(second+1), 0, 0))
 	}
 	assert.Equal(t, Tally{40, 1}, traffic.Errors.Total.Canary)
-	assert.True(t, traffic.Ledger.SeveralProcesses)
+	assert.True(t, traffic.Counters.SeveralProcesses)
 }
 
 func TestCountersThatDipGiveNoProof(t *testing.T) {
@@ -171,11 +171,12 @@ func TestScannerDoesNotHideACanaryThatLacksOrdinaryAnswers(t *testing.T) {
 }
 
 func TestCanaryThatWasSentNothingIsNotFailedWhenAClientOfStableLeaves(t *testing.T) {
-	traffic, rules := newTraffic(), Rules{MostMissing: MostMissing}
+	traffic, rules := newTraffic(), Rules{MaxMissing: MaxMissing}
 	var served int64
 	for second := 1.0; second <= 60; second++ {
 		reading := Reading{At: at(second), Split: Split{StablePods: 1}}
-		if served += 60; second > 10 {
+		served += 60
+		if second > 10 {
 			served -= 30
 			reading.Samples, reading.Split = []Sample{canaryAt(second, 0, 0)}, Split{Share: 0.5, CanaryPods: 1, StablePods: 1}
 		}

@@ -100,10 +100,7 @@ var digitGroups = regexp.MustCompile(`\b\d{4}[-/]\d\d[-/]\d\d\b|\(?\b\d{2,6}\)?(
 
 func hideLongNumber(groups string) string {
 	const minDigits = 9
-	if len(strings.Join(strings.FieldsFunc(groups, func(r rune) bool { return !unicode.IsDigit(r) }), "")) < minDigits {
-		return groups
-	}
-	return Hidden
+	return hideIf(len(strings.Join(strings.FieldsFunc(groups, func(r rune) bool { return !unicode.IsDigit(r) }), "")) >= minDigits, groups)
 }
 
 // hideAddress hides an IP address in a run of letters, digits, dots and colons.
@@ -131,9 +128,7 @@ func hideRandom(run string) string {
 	parts := strings.Split(run, "/")
 	isBase64 := slices.ContainsFunc(parts, func(part string) bool { return hasUpper(part) && looksRandom(part) })
 	for i, part := range parts {
-		if looksRandom(part) || isBase64 && (hasUpper(part) || strings.ContainsAny(part, digits+"+")) {
-			parts[i] = Hidden
-		}
+		parts[i] = hideIf(looksRandom(part) || isBase64 && (hasUpper(part) || strings.ContainsAny(part, digits+"+")), part)
 	}
 	return strings.Join(parts, "/")
 }
@@ -186,19 +181,19 @@ func mapRuns(line string, belongs func(rune) bool, change func(string) string) s
 // Numbers hides the words that have a digit or an @, and those of a date. It is quick, but does not hide all secrets.
 func Numbers(line string) string {
 	if strings.Contains(line, "@") {
-		line = mapRuns(line, func(r rune) bool { return r == '@' || r == '.' || isInWord(r) }, func(run string) string {
-			if strings.Contains(run, "@") {
-				return Hidden
-			}
-			return run
-		})
+		inAddress := func(r rune) bool { return r == '@' || r == '.' || isInWord(r) }
+		line = mapRuns(line, inAddress, func(run string) string { return hideIf(strings.Contains(run, "@"), run) })
 	}
 	return mapRuns(line, isInWord, func(word string) string {
-		if strings.ContainsAny(word, digits) || len(word) <= 3 && slices.Contains(calendar, word) {
-			return Hidden
-		}
-		return word
+		return hideIf(strings.ContainsAny(word, digits) || len(word) <= 3 && slices.Contains(calendar, word), word)
 	})
+}
+
+func hideIf(hide bool, text string) string {
+	if hide {
+		return Hidden
+	}
+	return text
 }
 
 // Kind also hides all numbers, quoted parts and values, so that the lines of one statement in a program read the same.
@@ -213,9 +208,7 @@ func Path(path string) string {
 	path, _, _ = strings.Cut(path, "?")
 	parts := strings.Split(Secrets(path), "/")
 	for i, part := range parts {
-		if strings.Contains(part, Hidden) || strings.ContainsAny(part, digits) && !version.MatchString(part) {
-			parts[i] = Hidden
-		}
+		parts[i] = hideIf(strings.Contains(part, Hidden) || strings.ContainsAny(part, digits) && !version.MatchString(part), part)
 	}
 	return strings.Join(parts, "/")
 }

@@ -236,14 +236,14 @@ func CallPod(at *kube.Endpoint, call func() error) error {
 	}
 }
 
-func isNoHTTP(err error) bool {
-	_, noHTTP := errors.AsType[*kube.NoHTTPError](err)
-	return noHTTP
+func isA[E error](err error) bool {
+	_, is := errors.AsType[E](err)
+	return is
 }
+
+func isNoHTTP(err error) bool { return isA[*kube.NoHTTPError](err) }
 
 // Unreachable reports whether a call never got to the pod, or its answer never came whole.
 func Unreachable(err error) bool {
-	_, answered := errors.AsType[statusError](err)
-	_, malformed := errors.AsType[*syntaxError](err)
-	return err != nil && !answered && !malformed && !isNoHTTP(err) && !errors.Is(err, errTooLarge)
+	return err != nil && !isA[statusError](err) && !isA[*syntaxError](err) && !isNoHTTP(err) && !errors.Is(err, errTooLarge)
 }

@@ -163,7 +163,8 @@ func TestGuessThatFailsHidesNothing(t *testing.T) {
 }
 
 func TestReachTriesAPortForwardOnlyWhereTheProxyGotNoAnswer(t *testing.T) {
-	_, closed := clusterWith(t, nil).PodCaller("prod").Get(t.Context(), "shop-1", kube.Endpoint{Port: 8080, Path: "/"}, "") //nolint:bodyclose // there is none
+	caller := clusterWith(t, nil).PodCaller("prod")
+	_, closed := caller.Get(t.Context(), "shop-1", kube.Endpoint{Port: 8080, Path: "/"}, "") //nolint:bodyclose // there is none
 	silence := context.DeadlineExceeded
 	for name, c := range map[string]struct {
 		byProxy, byForward, want error

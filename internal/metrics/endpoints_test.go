@@ -13,15 +13,18 @@ import (
 func TestEndpointsFromAnnotationsAndMonitors(t *testing.T) {
 	pod := fixture.Parse[*corev1.Pod](t, `{metadata: {namespace: prod, labels: {app: shop},
 		annotations: {prometheus.io/scrape: "true", prometheus.io/port: "15020", prometheus.io/path: /stats/prometheus}},
-		spec: {containers: [{ports: [{name: web, containerPort: 8080}, {name: admin, containerPort: 9090}, {name: dns, containerPort: 53, protocol: UDP}]}]}}`)
+		spec: {containers: [{ports: [{name: web, containerPort: 8080}, {name: admin, containerPort: 9090},
+			{name: dns, containerPort: 53, protocol: UDP}]}]}}`)
 	services := fixture.Parse[[]corev1.Service](
 		t,
 		`[{metadata: {namespace: prod, labels: {team: a}, annotations: {prometheus.io/scrape: "true"}},
 		spec: {ports: [{name: metrics, port: 80, targetPort: admin}]}}]`,
 	)
 	monitors := fixture.Parse[[]*monitor](t, `[
-		{metadata: {namespace: prod}, spec: {selector: {matchLabels: {app: shop}}, podMetricsEndpoints: [{port: web, path: /pod}, {portNumber: 7000}]}},
-		{metadata: {namespace: monitoring}, spec: {namespaceSelector: {any: true}, selector: {matchLabels: {team: a}}, endpoints: [{port: metrics, scheme: HTTPS}]}},
+		{metadata: {namespace: prod}, spec: {selector: {matchLabels: {app: shop}},
+			podMetricsEndpoints: [{port: web, path: /pod}, {portNumber: 7000}]}},
+		{metadata: {namespace: monitoring}, spec: {namespaceSelector: {any: true}, selector: {matchLabels: {team: a}},
+			endpoints: [{port: metrics, scheme: HTTPS}]}},
 		{metadata: {namespace: monitoring}, spec: {selector: {}, podMetricsEndpoints: [{port: web, path: /elsewhere}]}},
 		{metadata: {namespace: prod}, spec: {selector: {matchLabels: {app: other}}, podMetricsEndpoints: [{port: web, path: /other}]}}]`)
 

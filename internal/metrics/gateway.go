@@ -55,17 +55,16 @@ func knownGateways(sides Sides) (gateways []Gateway) {
 			Canary: append(slices.Clone(scope), Match{label, canary}), Stable: append(slices.Clone(scope), Match{label, stable}),
 		})
 	}
-	proxy := func(requests, durations string, status, grpcStatus model.LabelName) Family {
+	proxy := func(requests string, status, grpcStatus model.LabelName) Family {
 		return Family{
-			Requests: requests, Durations: durations,
-			Errors:       []Match{{status, httpErrors}, {grpcStatus, grpcErrorNumbers}},
+			Requests: requests, Durations: libraryOf(requests).durations,
+			Errors:       append([]Match{{status, httpErrors}, {grpcStatus, grpcErrorNumbers}}, libraryOf(requests).errors...),
 			ClientErrors: []Match{{status, `4\d\d`}, {grpcStatus, grpcClientNumbers}},
 		}
 	}
 	canary, stable := regexp.QuoteMeta(sides.Canary), regexp.QuoteMeta(sides.Stable)
-	istio := proxy("istio_requests_total", "istio_request_duration_milliseconds", "response_code", "grpc_response_status")
-	linkerd := proxy("response_total", "response_latency_ms", "status_code", "grpc_status")
-	linkerd.Errors = append(linkerd.Errors, Match{"error", ".+"})
+	istio := proxy("istio_requests_total", "response_code", "grpc_response_status")
+	linkerd := proxy("response_total", "status_code", "grpc_status")
 	if len(sides.Services) > 0 {
 		canaries, stables := anyOf(slices.Sorted(maps.Values(sides.Services))), anyOf(slices.Sorted(maps.Keys(sides.Services)))
 		// When a Service has no endpoint, Istio's series name no workload, but they still name the Service.

@@ -69,8 +69,9 @@ func TestGatewayTellsTheSidesFromEachOtherAndFromTheirNeighbours(t *testing.T) {
 		},
 		"Istio by workload": {gatewayShape: istioWith(`reporter="source",destination_workload_namespace="$NS",destination_workload="$APP"`)},
 		"Istio by Service": {
-			gatewayShape: istioWith(`reporter="source",destination_workload="unknown",destination_service_namespace="$NS",destination_service_name="$APP"`),
-			routed:       true,
+			gatewayShape: istioWith(`reporter="source",destination_workload="unknown",` +
+				`destination_service_namespace="$NS",destination_service_name="$APP"`),
+			routed: true,
 		},
 		"Linkerd": {gatewayShape: linkerdWith(`direction="outbound",dst_namespace="$NS",dst_deployment="$APP",error=""`)},
 		"the user's own, with no unit in its name": {

@@ -39,8 +39,12 @@ func isOfMesh(counter string) bool { return libraryOf(counter).isMesh }
 
 // mayCountRequests reports whether a line that could not be parsed begins with the name of a request counter.
 func mayCountRequests(name string) bool {
-	return slices.Contains(usualCounters, name) || model.IsValidLegacyMetricName(name) && hasRequestWord(name) && !isOutbound(name) &&
-		(strings.HasSuffix(name, "_total") || strings.HasSuffix(name, countSuffix))
+	return slices.Contains(usualCounters, name) ||
+		model.IsValidLegacyMetricName(name) && hasRequestWord(name) && !isOutbound(name) && hasCounterSuffix(name)
+}
+
+func hasCounterSuffix(name string) bool {
+	return strings.HasSuffix(name, "_total") || strings.HasSuffix(name, countSuffix)
 }
 
 func isOutbound(name string) bool { return hasOutboundWord(name) && !hasInboundWord(name) }

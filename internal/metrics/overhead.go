@@ -60,8 +60,8 @@ func assumedOverhead(family Family, series model.Vector, pod *corev1.Pod) (_ Ove
 	return Overhead{Probes: probes.PerSecond(suspectProbes), Unsure: true}, suspectProbes
 }
 
-// mayCountProbe reports whether a probe may be counted as a user's request, although the series have paths. If it has no series of its own, it
-// may be answered before any route matches, or be labelled with only the end of its path, as under a mounted router.
+// mayCountProbe reports whether a probe may be counted as a user's request, although the series have paths. If it has no series of its own,
+// it may be answered before any route matches, or be labelled with only the end of its path, as under a mounted router.
 func (c Counter) mayCountProbe(probe probes.Probe, series model.Vector) (may bool) {
 	path := strings.Trim(probe.Path, "/")
 	if path == "" {

@@ -83,13 +83,16 @@ func TestProbesAndScrapesThatNoLabelTellsApartAreTakenOff(t *testing.T) {
 		labels map[string]string
 		want   Overhead
 	}{
-		"neither counts":                 {probing("/ping"), map[string]string{"/cart": bare}, Overhead{}},
-		"probes count, as in Express":    {probing("/ping"), map[string]string{"/cart": bare, "/ping": bare}, Overhead{Probes: 0.5}},
-		"both count":                     {probing("/ping"), map[string]string{"/cart": bare, "/ping": bare, "/metrics": bare}, Overhead{Scrapes: true, Probes: 0.5}},
-		"probes have their path":         {probing("/ping"), map[string]string{"/cart": cart, "/ping": ping}, Overhead{}},
-		"only scrapes have no route":     {probing("/ping"), map[string]string{"/cart": cart, "/ping": ping, "/metrics": bare}, Overhead{Scrapes: true}},
-		"only probes have no route":      {probing("/ping"), map[string]string{"/cart": cart, "/ping": bare}, Overhead{Probes: 0.5}},
-		"the route lacks a prefix":       {probing("/api/ping"), map[string]string{"/cart": cart, "/ping": ping, "/api/ping": ping}, Overhead{Probes: 0.5}},
+		"neither counts":              {probing("/ping"), map[string]string{"/cart": bare}, Overhead{}},
+		"probes count, as in Express": {probing("/ping"), map[string]string{"/cart": bare, "/ping": bare}, Overhead{Probes: 0.5}},
+		"both count": {probing("/ping"), map[string]string{"/cart": bare, "/ping": bare, "/metrics": bare},
+			Overhead{Scrapes: true, Probes: 0.5}},
+		"probes have their path": {probing("/ping"), map[string]string{"/cart": cart, "/ping": ping}, Overhead{}},
+		"only scrapes have no route": {probing("/ping"), map[string]string{"/cart": cart, "/ping": ping, "/metrics": bare},
+			Overhead{Scrapes: true}},
+		"only probes have no route": {probing("/ping"), map[string]string{"/cart": cart, "/ping": bare}, Overhead{Probes: 0.5}},
+		"the route lacks a prefix": {probing("/api/ping"), map[string]string{"/cart": cart, "/ping": ping, "/api/ping": ping},
+			Overhead{Probes: 0.5}},
 		"the probe is of /":              {probing("/"), map[string]string{"/cart": cart, "/": `code="200",route="/"`}, Overhead{Probes: 0.5}},
 		"a view has a name of its own":   {probing("/ping"), map[string]string{"/ping": `code="200",view="pong"`}, Overhead{Probes: 0.5}},
 		"a script's probe is not tested": {`exec: {command: [./check]}`, map[string]string{"/cart": bare}, Overhead{Probes: 0.5, Unsure: true}},

@@ -118,7 +118,7 @@ func (p *Prometheus) namesOf(ctx context.Context, matchers []string) (names []st
 		name := string(value)
 		isOfRuntime := slices.ContainsFunc([]string{"go_", "jvm_", "nodejs_", "python_", "process_", "container_", "kube_", "prober_"},
 			func(prefix string) bool { return strings.HasPrefix(name, prefix) })
-		mayCount := strings.HasSuffix(name, "_total") || strings.HasSuffix(name, countSuffix) || hasDurationWord(name) || hasRequestWord(name)
+		mayCount := hasCounterSuffix(name) || hasDurationWord(name) || hasRequestWord(name)
 		if mayCount && !isOfRuntime && model.IsValidLegacyMetricName(name) && len(names) < maxNames {
 			names = append(names, name)
 		}

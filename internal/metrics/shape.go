@@ -37,7 +37,9 @@ const (
 )
 
 // outboundLabels name the other end of a call, which a server's own metric has no need of.
-var outboundLabels = []model.LabelName{"client_name", "clientName", "upstream", "peer_service", "net_peer_name", "target_host", "dependency"}
+var outboundLabels = []model.LabelName{
+	"client_name", "clientName", "upstream", "peer_service", "net_peer_name", "target_host", "dependency",
+}
 
 // A recogniser finds a page's request metric by its name, its labels and their values.
 type recogniser struct {
@@ -69,7 +71,7 @@ func recognise(read page, own spec.Metrics, probed []probes.Probe, pagePath stri
 		find = r.named
 	}
 	family, err := find()
-	if family != nil && own.Durations != "" && family.Durations == "" && r.candidateOf(*family, true).all > 0 { // else it may have no series yet
+	if family != nil && own.Durations != "" && family.Durations == "" && r.candidateOf(*family, true).all > 0 { // else it may be idle
 		return nil, &MisnamedError{fmt.Sprintf("there is no histogram or summary %s beside %s", own.Durations, family.Requests)}
 	}
 	return family, err
@@ -156,14 +158,8 @@ func (r recogniser) statusOfRequests(name string) *status {
 }
 
 func (r recogniser) isCounter(name string) bool {
-	switch r.types[name] {
-	case "counter":
-		return true
-	case "gauge":
-		return false
-	default:
-		return strings.HasSuffix(name, "_total") || strings.HasSuffix(name, countSuffix) || slices.Contains(usualCounters, name)
-	}
+	namedAsOne := hasCounterSuffix(name) || slices.Contains(usualCounters, name)
+	return r.types[name] == "counter" || r.types[name] != "gauge" && namedAsOne
 }
 
 // describe fills in everything but which statuses are errors.

@@ -328,8 +328,8 @@ func TestASurveyTellsWhatAPodPrintedAtItsStartFromWhatItPrintsLately(t *testing.
 	require.NoError(t, err)
 	assert.True(t, survey.StartIsKnown)
 	assert.Equal(t, count("ERROR the cache is cold").Kinds, survey.AtStart.Kinds)
-	assert.Equal(t, count("ERROR no cart").Kinds, survey.Lately.Kinds)
-	assert.Equal(t, int64(surveyedLines-1), survey.Lately.Requests.Requests)
+	assert.Equal(t, count("ERROR no cart").Kinds, survey.Latest.Kinds)
+	assert.Equal(t, int64(surveyedLines-1), survey.Latest.Requests.Requests)
 
 	k.locked(func() { k.lines = k.lines[1:] }) // the file has rotated
 	survey, err = SurveyOf(t.Context(), k.Open, pod, "shop", Filter{}, unchanged)

@@ -18,7 +18,7 @@ const (
 
 // Survey is what one of stable's containers has logged before the rollout.
 type Survey struct {
-	Lately, AtStart Counts
+	Latest, AtStart Counts
 	// StartIsKnown is false if the log was rotated since the start, because the kubelet serves only the current file.
 	StartIsKnown bool
 }
@@ -47,7 +47,7 @@ func SurveyOf(ctx context.Context, open Open, pod *corev1.Pod, name string, filt
 	if err != nil {
 		return Survey{}, err
 	}
-	survey, started := Survey{Lately: lately}, startOf(pod, name)
+	survey, started := Survey{Latest: lately}, startOf(pod, name)
 	survey.AtStart, err = read(nil, func(stamp time.Time) bool {
 		isAtStart := stamp.Before(started.Add(startTime))
 		survey.StartIsKnown = survey.StartIsKnown || isAtStart

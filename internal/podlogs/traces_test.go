@@ -110,7 +110,8 @@ var traces = []struct{ name, log, headline string }{
 		"      at /app/db.js:3:9 {\n    code: 'ERR'\n  }\n}", "Error: connect ECONNREFUSED"},
 	{"Node's crash", "/app/server.js:14\n  throw failure;\n  ^\n\nRangeError: no cart §" + nodeFrames + "\n\nNode.js v22.1.0",
 		"RangeError: no cart"},
-	{"Spring", springError + "java.lang.IllegalStateException: no cart §" + javaFrames + "\nCaused by: java.io.IOException: closed\nby the peer" +
+	{"Spring", springError + "java.lang.IllegalStateException: no cart §" + javaFrames +
+		"\nCaused by: java.io.IOException: closed\nby the peer" +
 		javaFrames + "\n\t... 48 common frames omitted\n", "IllegalStateException: no cart"},
 	{"Spring, a message with a level", springError + "org.postgresql.util.PSQLException: ERROR: no table\n  Position: 15" + javaFrames,
 		"no table"},
@@ -144,7 +145,8 @@ var traces = []struct{ name, log, headline string }{
 		"no cart: closed"},
 	{"pino", `{"level":50,"time":17726190§,"err":{"type":"Error","message":"no cart §","stack":"Error: no cart §\n    at /app/a.js:1:2"}}`,
 		"no cart"},
-	{"logstash, cut short", `{"@timestamp":"2026-03-04T10:11:§Z","message":"failed","level":"ERROR","stack_trace":"java.io.IOException: closed` +
+	{"logstash, cut short", `{"@timestamp":"2026-03-04T10:11:§Z","message":"failed","level":"ERROR",` +
+		`"stack_trace":"java.io.IOException: closed` +
 		`\n\tat com.shop.Cart.total(Cart.java:31)\n\tat com.sh\`, "failed: java.io.IOException: closed"},
 	{"Serilog", `{"@t":"2026-03-04T10:11:§Z","@mt":"No cart {Id}","@l":"Error","@x":"System.Exception: closed\n   at Shop.Cart.Total()"}`,
 		"closed"},

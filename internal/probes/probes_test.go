@@ -26,9 +26,10 @@ func TestEachKindOfProbeIsReadAsTheApplicationSeesIt(t *testing.T) {
 		`exec: {command: [/bin/grpc_health_probe, "-addr=:9"]}`: {Path: grpcHealth, Command: true},
 		`exec: {command: [cat, /tmp/ready]}`:                    {Command: true},
 		`exec: {command: [curl, "localhost:3000/up"]}`:          {At: kube.Endpoint{Port: 3000, Path: "/up"}, Path: "/up", Command: true},
-		`exec: {command: [curl, "https://127.0.0.1/up"]}`:       {At: kube.Endpoint{Scheme: "https", Port: 443, Path: "/up"}, Path: "/up", Command: true},
-		`exec: {command: [sh, -c, "wget localhost:$PORT/up"]}`:  {Path: "/up", Command: true},
-		`exec: {command: [curl, "localhost:99999/up"]}`:         {Path: "/up", Command: true},
+		`exec: {command: [curl, "https://127.0.0.1/up"]}`: {At: kube.Endpoint{Scheme: "https", Port: 443, Path: "/up"},
+			Path: "/up", Command: true},
+		`exec: {command: [sh, -c, "wget localhost:$PORT/up"]}`: {Path: "/up", Command: true},
+		`exec: {command: [curl, "localhost:99999/up"]}`:        {Path: "/up", Command: true},
 	} {
 		want.PerSecond = 0.1
 		assert.Equal(t, []probes.Probe{want}, of(t, `{ports: [{name: web, containerPort: 8080}], readinessProbe: {`+probe+`}}`), probe)
@@ -44,7 +45,8 @@ func TestIstiosRewrittenProbesHaveThePathsThatTheTeamWrote(t *testing.T) {
 	const application = `{name: shop, readinessProbe: {httpGet: {port: 15020, path: /app-health/shop/readyz}},
 		livenessProbe: {httpGet: {port: 15020, path: /app-health/shop/livez}}}`
 	const sidecar = `{name: istio-proxy, env: [{name: ISTIO_KUBE_APP_PROBERS, value:
-		'{"/app-health/shop/readyz": {"httpGet": {"path": "/ping?x", "port": 8080}, "timeoutSeconds": 1}, "/app-health/shop/livez": {"tcpSocket": {"port": 8080}}}'}]}`
+		'{"/app-health/shop/readyz": {"httpGet": {"path": "/ping?x", "port": 8080}, "timeoutSeconds": 1},
+		"/app-health/shop/livez": {"tcpSocket": {"port": 8080}}}'}]}`
 
 	want := probes.Probe{At: kube.Endpoint{Port: 15020, Path: "/app-health/shop/readyz"}, Path: "/ping", PerSecond: 0.1}
 	assert.Equal(t, []probes.Probe{want}, of(t, application+","+sidecar))

@@ -72,7 +72,7 @@ func Faulty() []Row {
 		row("5 % panics, where both sides log other traces", Case{Panics: 0.05, Traces: 0.05}),
 		hanging("at 100 a second", Case{PerSecond: 100}),
 		hanging("at 10 a second", Case{PerSecond: 10}),
-		hanging("at 60 a second, in one step of 10 s", Case{PerSecond: 60, Steps: brief, Patience: 30 * time.Second, NoWarmup: true}),
+		hanging("at 60 a second, in one step of 10 s", Case{PerSecond: 60, Steps: brief, EvidenceTimeout: 30 * time.Second, NoWarmup: true}),
 		hanging("at 100 a second, from the last step on", Case{PerSecond: 100, Onset: 2 * time.Minute}),
 		row("5 % errors at a 25 % share, from the start", Case{CanaryRate: 0.05, Steps: long}),
 		row("5 % errors at a 25 % share, after an hour of health", Case{CanaryRate: 0.05, Steps: long, Onset: time.Hour}),
@@ -111,8 +111,10 @@ func (c Case) Repeat(rollouts int) (summary Summary) {
 		}
 	}
 	share := func(count int) float64 { return float64(count) / float64(rollouts) }
-	summary = Summary{Failed: share(len(caught)), Inconclusive: share(inconclusive), Promoted: share(promoted), ThresholdFailed: share(thresholdFailed)}
-	if slices.Sort(caught); len(caught) > 0 {
+	summary.Failed, summary.Inconclusive = share(len(caught)), share(inconclusive)
+	summary.Promoted, summary.ThresholdFailed = share(promoted), share(thresholdFailed)
+	if len(caught) > 0 {
+		slices.Sort(caught)
 		summary.MedianCaught = caught[len(caught)/2]
 	}
 	return summary

@@ -28,9 +28,9 @@ type Case struct {
 	PerSecond float64
 	BaseRate  float64
 	// Steps, and how long each may wait for its checks, are Serin's defaults if they are not set. NoWarmup turns that off.
-	Steps    []Step
-	Patience time.Duration
-	NoWarmup bool
+	Steps           []Step
+	EvidenceTimeout time.Duration
+	NoWarmup        bool
 	// Steady requests all take about 105 ms, so that twice as long is still within the same bucket.
 	Steady bool
 
@@ -94,7 +94,7 @@ func (c Case) Run(seed uint64) Result {
 	r := &rollout{service: newService(c, rand.New(rand.NewPCG(seed, 1))), witnesses: newWitnesses(warmup, seed%2 == 0)}
 	r.witnesses.nextStep()
 	for r.now < 0 {
-		r.witnesses.hear(&r.service, 0)
+		r.witnesses.observe(&r.service, 0)
 		r.advance(0, startTime/6)
 	}
 	r.result.Outcome = spec.Promoted
@@ -102,7 +102,8 @@ func (c Case) Run(seed uint64) Result {
 		if i > 0 {
 			r.witnesses.nextStep()
 		}
-		if outcome := r.runStep(step, i == len(c.Steps)-1, cmp.Or(c.Patience, time.Duration(*defaults.EvidenceTimeout))); outcome != "" {
+		outcome := r.runStep(step, i == len(c.Steps)-1, cmp.Or(c.EvidenceTimeout, time.Duration(*defaults.EvidenceTimeout)))
+		if outcome != "" {
 			r.result.Outcome, r.result.Caught = outcome, r.now-c.Onset
 			break
 		}
@@ -110,12 +111,12 @@ func (c Case) Run(seed uint64) Result {
 	return r.result
 }
 
-func (r *rollout) runStep(step Step, last bool, patience time.Duration) spec.Outcome {
+func (r *rollout) runStep(step Step, last bool, timeout time.Duration) spec.Outcome {
 	pause := r.witnesses.metrics.Pause
 	// The first poll falls anywhere in a second, as bursts do not wait for polls.
 	r.advance(step.Share, time.Duration(r.random.Float64()*float64(pause())))
-	for holdEnds := r.now + step.Hold; r.now < holdEnds+patience; r.advance(step.Share, pause()) {
-		r.witnesses.hear(&r.service, step.Share)
+	for holdEnds := r.now + step.Hold; r.now < holdEnds+timeout; r.advance(step.Share, pause()) {
+		r.witnesses.observe(&r.service, step.Share)
 		r.readThresholds()
 		switch {
 		case r.witnesses.harmful():
@@ -133,7 +134,8 @@ func (r *rollout) runStep(step Step, last bool, patience time.Duration) spec.Out
 // readThresholds is what a query with a fixed limit does: errors a point above the base rate, or a p95 above 250 ms.
 func (r *rollout) readThresholds() {
 	now := r.canary.sample
-	for r.window = append(r.window, now); now.At.Sub(r.window[0].At) > thresholdWindow; {
+	r.window = append(r.window, now)
+	for now.At.Sub(r.window[0].At) > thresholdWindow {
 		r.window = r.window[1:]
 	}
 	const limitsBucket = 5

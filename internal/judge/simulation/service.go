@@ -22,7 +22,7 @@ var bounds = []float64{0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5}
 // A side is all of its pods, as one.
 type side struct {
 	sample judge.Sample
-	// troubles has the error rate that each second adds, drawn as time goes.
+	// troubles has the extra error rate of each second, from bursts and outages. It is drawn as time goes.
 	troubles []float64
 	// These are the traces that it has logged since the last poll: of a kind that both sides have, of its start, and of panics.
 	usual, starting, panics int64
@@ -124,7 +124,8 @@ func (s *service) drawTroubles(second int) {
 	}
 	severity := func() float64 { return 0.1 + 0.9*s.random.Float64() }
 	if float64(second) >= s.outage.until {
-		if s.outage.rate = 0; s.random.Float64() < s.Outages {
+		s.outage.rate = 0
+		if s.random.Float64() < s.Outages {
 			s.outage.until, s.outage.rate = float64(second)+5+25*s.random.Float64(), severity()
 		}
 	}

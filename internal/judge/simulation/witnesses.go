@@ -33,15 +33,15 @@ func (w *witnesses) nextStep() {
 	w.logs.NextStep()
 }
 
-func (w *witnesses) hear(s *service, share float64) {
+func (w *witnesses) observe(s *service, share float64) {
 	at := epoch.Add(s.now)
 	s.canary.sample.At, s.stable.sample.At = at, at
 	samples, split := []judge.Sample{s.stable.sample}, judge.Split{Share: share, StablePods: 1}
 	if s.now >= 0 {
 		samples, split.CanaryPods = append(samples, s.canary.sample), 1
 	}
-	reading, second := judge.Reading{At: at, Samples: samples, Split: split}, judge.Rules{Warmup: w.warmup, Second: true}
-	w.metrics.Observe(judge.Rules{Warmup: w.warmup, MostMissing: judge.MostMissing}, reading)
+	reading, second := judge.Reading{At: at, Samples: samples, Split: split}, judge.Rules{Warmup: w.warmup, Secondary: true}
+	w.metrics.Observe(judge.Rules{Warmup: w.warmup, MaxMissing: judge.MaxMissing}, reading)
 	if at.Sub(w.gatewayPolled) >= gatewayInterval {
 		w.gateway.Observe(second, reading)
 		w.gatewayPolled = at
@@ -98,7 +98,7 @@ func (w *witnesses) satisfied(last bool) bool {
 	m := &w.metrics
 	inDoubt := m.Mean.Doubtful() || m.Missing.Doubtful() || last && m.ClientErrors.Doubtful() ||
 		w.access.Doubtful() || w.gateway.Doubtful() || w.gateway.Mean.Doubtful() || w.logs.Doubtful()
-	return !inDoubt && m.Errors.Satisfied(last) && m.Latency.Satisfied(last) && (!last || m.Missing.Proven() || m.Missing.Blind())
+	return !inDoubt && m.Errors.Satisfied(last) && m.Latency.Satisfied(last) && (!last || m.Missing.Proven() || m.Missing.Unprovable())
 }
 
 func (w *witnesses) hopeless(last bool) bool {

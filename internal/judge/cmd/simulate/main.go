@@ -43,7 +43,8 @@ func main() {
 			missed = append(missed, row.Name+" takes over twice as long")
 		}
 		fromTheStart = summary.MedianCaught
-		fmt.Printf("| %s | %.1f %% | %.1f %% | %.1f s |\n", row.Name, 100*summary.Failed, 100*summary.Inconclusive, summary.MedianCaught.Seconds())
+		fmt.Printf("| %s | %.1f %% | %.1f %% | %.1f s |\n",
+			row.Name, 100*summary.Failed, 100*summary.Inconclusive, summary.MedianCaught.Seconds())
 	}
 	if len(missed) > 0 {
 		fmt.Fprintln(os.Stderr, "missed:", strings.Join(missed, "; "))

@@ -6,97 +6,97 @@ import (
 )
 
 const (
-	// newPodFor is how long after it became ready a canary pod's counters are still taken to be all news.
+	// A canary pod that is first read within newPodFor of becoming ready is counted from zero.
 	newPodFor = 2 * time.Minute
 	// forgetAfter is longer than newPodFor, so that a pod that comes back is never counted from zero twice.
 	forgetAfter = 3 * time.Minute
-	// mostProcesses of a pod are remembered, which bounds the size of a heartbeat.
-	mostProcesses = 12
+	// maxProcesses of a pod are remembered, which bounds the size of a heartbeat.
+	maxProcesses = 12
 	// loadSeconds is how far back a pod's request rate looks.
 	loadSeconds = 5.0
 )
 
-// An entry is how far one process of a pod has been counted.
-type entry struct {
+// A lastSample is how far one process of a pod has been counted.
+type lastSample struct {
 	Sample
-	// Owed is how many probes and scrapes have yet to be taken off the pod's requests.
-	Owed float64 `json:"owed,omitempty"`
+	// ToSubtract is how many probes and scrapes have yet to be subtracted from the pod's requests.
+	ToSubtract float64 `json:"owed,omitempty"`
 	// Load is the pod's recent requests a second.
 	Load float64 `json:"load,omitempty"`
 	// Mixed is set once its counters have fallen with no restart, as they do when several processes answer in turn.
 	Mixed bool `json:"mixed,omitempty"`
 }
 
-// A rise is what one pod did between two samples.
-type rise struct {
+// An increase is what one pod's counters gained between two samples, as with PromQL's increase().
+type increase struct {
 	Sample
 	// from is when its process was last read, and seconds is how long ago its pod was.
 	from    time.Time
 	seconds float64
-	// unsure of its requests may have been probes and scrapes.
+	// unsure is how many of its requests may have been probes and scrapes.
 	unsure int64
-	// mixed rises can show harm, and prove nothing.
+	// mixed is as in lastSample. Such an increase can show harm, but proves nothing.
 	mixed bool
 }
 
-// ledger counts each request once. Prometheus scrapes each pod at another moment, so it holds new samples
-// back until every pod has one. A poll then covers about the same seconds on both sides.
-type ledger struct {
-	// Counted has each pod's latest entry last.
-	Counted []entry `json:"counted,omitempty"`
+// podCounters turns samples into increases, so that each request counts once. Prometheus scrapes each pod at a different moment, so new
+// samples are held back until every pod has one. A poll then covers about the same seconds on both sides.
+type podCounters struct {
+	// Counted has one for each process. Of a pod's, the latest comes last.
+	Counted []lastSample `json:"counted,omitempty"`
 	// Waiting is the oldest sample that is being held back.
-	Waiting entry `json:"waiting,omitzero"`
+	Waiting lastSample `json:"waiting,omitzero"`
 	// Interval is the latest time between two samples of one pod.
 	Interval time.Duration `json:"interval,omitempty"`
 	// SeveralProcesses is set once a pod has answered from more than one. Some of its requests may then never be seen.
 	SeveralProcesses bool `json:"severalProcesses,omitempty"`
 }
 
-// settle returns nothing while it waits.
-func (l *ledger) settle(rules Rules, reading Reading) (rises []rise) {
+// increases returns nothing while it holds samples back.
+func (l *podCounters) increases(rules Rules, reading Reading) (increases []increase) {
 	if !l.complete(reading) {
 		return nil
 	}
-	l.Waiting = entry{}
+	l.Waiting = lastSample{}
 	for _, sample := range reading.Samples {
 		latest := l.find(sample.Pod)
 		switch {
 		case latest < 0:
-			rises = append(rises, l.open(rules, sample)...)
+			increases = append(increases, l.addPod(rules, sample)...)
 		case sample.At.After(l.Counted[latest].At):
-			rises = append(rises, l.advance(rules, latest, sample))
+			increases = append(increases, l.advance(rules, latest, sample))
 		}
 	}
 	l.forget(reading)
-	return rises
+	return increases
 }
 
-// open returns a rise only for a new canary pod, all of whose requests are news.
-func (l *ledger) open(rules Rules, sample Sample) []rise {
+// addPod returns an increase only for a new canary pod, all of whose requests belong to this rollout.
+func (l *podCounters) addPod(rules Rules, sample Sample) []increase {
 	if rules.hasOverhead() { // nothing tells how many of its requests so far were probes
-		l.Counted = append(l.Counted, entry{Sample: sample, Owed: owedAtFirst})
+		l.Counted = append(l.Counted, lastSample{Sample: sample, ToSubtract: owedAtFirst})
 		return nil
 	}
-	l.Counted = append(l.Counted, entry{Sample: sample})
+	l.Counted = append(l.Counted, lastSample{Sample: sample})
 	age := sample.At.Sub(sample.ReadySince)
 	if !sample.Canary || sample.WholeSide || age >= newPodFor {
 		return nil
 	}
-	return []rise{rise{Sample: sample, from: sample.ReadySince, seconds: max(age.Seconds(), 0)}.withoutEarlyProbes()}
+	return []increase{increase{Sample: sample, from: sample.ReadySince, seconds: max(age.Seconds(), 0)}.withoutEarlyProbes()}
 }
 
 // advance counts what the sample's process has done since it was last read.
-func (l *ledger) advance(rules Rules, latest int, sample Sample) rise {
+func (l *podCounters) advance(rules Rules, latest int, sample Sample) increase {
 	last := l.Counted[latest]
 	l.Interval = sample.At.Sub(last.At)
-	next, risen := entry{Sample: sample}, rise{Sample: sample.since(sample), from: last.At}
-	own := slices.IndexFunc(l.Counted, func(e entry) bool { return e.Pod == sample.Pod && e.Process.Is(sample.Process) })
+	next, gain := lastSample{Sample: sample}, increase{Sample: sample.since(sample), from: last.At}
+	own := slices.IndexFunc(l.Counted, func(e lastSample) bool { return e.Pod == sample.Pod && e.Process.Is(sample.Process) })
 	if own >= 0 {
 		before := l.Counted[own]
 		switch {
 		case !sample.FellBelow(before.Sample):
 			next.Restarts, next.Mixed = before.Restarts, before.Mixed // Prometheus shows a restart later than the pod's status does
-			risen.Sample, risen.from = sample.since(before.Sample), before.At
+			gain.Sample, gain.from = sample.since(before.Sample), before.At
 		case sample.Restarts == before.Restarts && !sample.WholeSide:
 			// The highest counts stay. Counting on from the lower ones would count the gap between two processes at each climb.
 			next.Sample, next.Mixed = before.Sample, true
@@ -105,28 +105,28 @@ func (l *ledger) advance(rules Rules, latest int, sample Sample) rise {
 		l.SeveralProcesses = l.SeveralProcesses || own != latest || next.Mixed
 		l.Counted = slices.Delete(l.Counted, own, own+1)
 	}
-	risen.seconds, risen.mixed = l.Interval.Seconds(), next.Mixed
-	risen, next.Owed = risen.withoutEarlyProbes().withoutOverhead(rules, last.Owed)
-	next.Load = smoothLoad(last.Load, risen)
+	gain.seconds, gain.mixed = l.Interval.Seconds(), next.Mixed
+	gain, next.ToSubtract = gain.withoutEarlyProbes().withoutOverhead(rules, last.ToSubtract)
+	next.Load = smoothLoad(last.Load, gain)
 	l.Counted = append(l.Counted, next)
-	return risen
+	return gain
 }
 
-func smoothLoad(load float64, risen rise) float64 {
-	latest := float64(risen.Errors.Requests) / risen.seconds
+func smoothLoad(load float64, gain increase) float64 {
+	latest := float64(gain.Errors.Requests) / gain.seconds
 	if load == 0 {
 		return latest
 	}
-	return load + min(risen.seconds/loadSeconds, 1)*(latest-load)
+	return load + min(gain.seconds/loadSeconds, 1)*(latest-load)
 }
 
 // forget drops the pods and processes that have gone. A process that comes back is only counted from then on.
-func (l *ledger) forget(reading Reading) {
-	var kept []entry
+func (l *podCounters) forget(reading Reading) {
+	var kept []lastSample
 	processes := map[string]int{}
 	for _, e := range slices.Backward(l.Counted) {
 		isRead := processes[e.Pod] == 0 && slices.ContainsFunc(reading.Samples, func(s Sample) bool { return s.Pod == e.Pod })
-		if isRead || reading.At.Sub(e.At) <= forgetAfter && processes[e.Pod] < mostProcesses {
+		if isRead || reading.At.Sub(e.At) <= forgetAfter && processes[e.Pod] < maxProcesses {
 			kept = append(kept, e)
 			processes[e.Pod]++
 		}
@@ -135,8 +135,8 @@ func (l *ledger) forget(reading Reading) {
 	l.Counted = kept
 }
 
-// find returns the place of the pod's latest entry, or -1.
-func (l *ledger) find(pod string) int {
+// find returns the index of the pod's latest sample, or -1.
+func (l *podCounters) find(pod string) int {
 	for i, e := range slices.Backward(l.Counted) {
 		if e.Pod == pod {
 			return i
@@ -145,8 +145,8 @@ func (l *ledger) find(pod string) int {
 	return -1
 }
 
-// complete gives up on the pods that are behind once another has been scraped twice.
-func (l *ledger) complete(reading Reading) bool {
+// complete reports whether every pod has a new sample. It stops waiting for the others once one pod has been scraped twice.
+func (l *podCounters) complete(reading Reading) bool {
 	all := true
 	for _, sample := range reading.Samples {
 		i := l.find(sample.Pod)
@@ -156,11 +156,11 @@ func (l *ledger) complete(reading Reading) bool {
 		case i >= 0 && !sample.At.After(l.Counted[i].At):
 			all = false
 		case l.Waiting.Pod == "" || l.find(l.Waiting.Pod) < 0 && i >= 0:
-			l.Waiting = entry{Sample: Sample{Pod: sample.Pod, At: sample.At}}
+			l.Waiting = lastSample{Sample: Sample{Pod: sample.Pod, At: sample.At}}
 		}
 	}
 	if !slices.ContainsFunc(reading.Samples, func(sample Sample) bool { return sample.Pod == l.Waiting.Pod }) {
-		l.Waiting = entry{}
+		l.Waiting = lastSample{}
 	}
 	return all
 }
