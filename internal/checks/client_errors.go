@@ -6,12 +6,8 @@ import (
 	"github.com/serin-rollouts/serin/internal/judge"
 )
 
-func describeShareOf4xx(c requestStats, sides judge.Sides) string {
+func describeClientErrors(c requestStats, sides judge.Sides) string {
 	return badShare{Comparison: &c.ClientErrors.All, stats: c, bad: "client errors"}.describe(sides)
-}
-
-func describeClientErrors(c requestStats) string {
-	return describeShareOf4xx(c, c.ClientErrors.Window.Sides)
 }
 
 // scannerStatuses are what a vulnerability scanner gets. Other 4xx, such as a 401, may be the canary's fault however they add up.
@@ -23,14 +19,14 @@ func judgeClientErrors(c requestStats, r result) {
 	showTotals(r, found.All.Total)
 	isScanned := len(c.failures) > 0 && slices.Contains(scannerStatuses, c.failures[0].Status)
 	inDoubt := found.Doubtful() || found.OfOneClient() && !found.OfOnePod() && !isScanned
-	numbers := describeShareOf4xx(c, found.All.Total)
+	numbers, recent := describeClientErrors(c, found.All.Total), describeClientErrors(c, found.Window.Sides)
 	switch {
 	case found.Harmful:
-		r.fail(describeClientErrors(c) + c.describeFailures(true))
+		r.fail(recent + c.describeFailures(true))
 	case inDoubt && (c.goal.Last || c.goal.Skipping):
-		r.doubt(describeClientErrors(c) + c.describeFailures(true) + "; that may be the release, or one client")
+		r.doubt(recent + c.describeFailures(true) + "; that may be the release, or one client")
 	case inDoubt:
-		r.waive(describeClientErrors(c) + "; that may be the release, or one client")
+		r.waive(recent + "; that may be the release, or one client")
 	case found.OfOneClient():
 		r.pass(numbers + "; the canary's extra ones look like one client's")
 		c.state.warn("the canary had more client errors than stable, which Serin took for one client's: the evidence has their statuses")

@@ -20,9 +20,11 @@ const (
 	// Only podsFollowed pods of each side are followed, since each container costs a connection to its kubelet.
 	podsFollowed = 4
 	// maxBacklog is how far back a log is read, for a new pod or after a break.
-	maxBacklog  = 30 * time.Second
-	logsPause   = 250 * time.Millisecond
-	kindsQuoted = 3
+	maxBacklog = 30 * time.Second
+	logsPause  = 250 * time.Millisecond
+	// samplesKept is longer than the judge remembers a pod, so that the counters of a pod that comes back never seem to fall.
+	samplesKept               = 5 * time.Minute
+	failuresKept, kindsQuoted = 20, 3
 )
 
 type logsMemory struct {
@@ -209,4 +211,43 @@ func (l logsReader) judgeLogs(r result, canaryServes bool) {
 	if endsStep && len(notableKinds) > 0 && r.status.State == spec.CheckPassing {
 		l.state.warn("the canary logged kinds of error that stable did not: the evidence quotes them")
 	}
+}
+
+// countRequests adds up each pod's access lines, and gives the totals to the judge as if they were the pod's counters.
+func (l logsReader) countRequests(at time.Time, split judge.Split, pods metrics.Pods, batches []podlogs.Batch) {
+	memory, read := l.memory(), judge.Reading{At: at, Split: split}
+	for _, sample := range pods.Samples() {
+		own := ofPod(batches, sample.Pod)
+		i := slices.IndexFunc(own, func(batch podlogs.Batch) bool { return batch.Cursor.Container == l.plan.Logs.AccessContainer })
+		if i < 0 || own[i].Err != nil {
+			continue
+		}
+		read.Samples, memory.Sampled = append(read.Samples, memory.add(sample, own[i], at)), memory.Sampled || own[i].Sampled
+	}
+	memory.Samples = slices.DeleteFunc(memory.Samples, func(sample judge.Sample) bool { return at.Sub(sample.At) > samplesKept })
+	if memory.Sampled {
+		read.Split = judge.Split{}
+	}
+	stats := l.statsOf(FromLogs)
+	stats.Observe(stats.rules, read)
+}
+
+// add returns the pod's sample with the batch's access lines added to its earlier ones.
+func (m *logsMemory) add(sample judge.Sample, batch podlogs.Batch, at time.Time) judge.Sample {
+	i := slices.IndexFunc(m.Samples, func(earlier judge.Sample) bool { return earlier.Pod == sample.Pod })
+	if i < 0 {
+		i, m.Samples = len(m.Samples), append(m.Samples, judge.Sample{})
+	}
+	earlier := m.Samples[i]
+	sample.At, sample.EarlyProbes, sample.ClientErrors = at, 0, earlier.ClientErrors+batch.ClientErrors
+	sample.Errors = judge.Tally{Requests: earlier.Errors.Requests + batch.Requests.Requests, Bad: earlier.Errors.Bad + batch.Requests.Bad}
+	m.Samples[i] = sample
+	if sample.Canary {
+		for _, failure := range batch.Failures {
+			failure.Route = words.Line(failure.Route, maxRoute)
+			m.Failures = podlogs.AddFailure(m.Failures, failure)
+		}
+		m.Failures = largest(m.Failures, failuresKept)
+	}
+	return sample
 }

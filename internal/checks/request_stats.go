@@ -73,7 +73,7 @@ func (c requestStats) describeHarm() string {
 	case c.Errors.Harmful():
 		return errorShare(c).describeHarm() + c.describeFailures(false)
 	case c.ClientErrors.Harmful:
-		return describeClientErrors(c) + c.describeFailures(true)
+		return describeClientErrors(c, c.ClientErrors.Window.Sides) + c.describeFailures(true)
 	default:
 		return describeSlowness(c)
 	}

@@ -69,14 +69,14 @@ func (s Split) known() bool { return s.StablePods > 0 }
 // OfPod is the share of all requests that is meant for one pod of a side.
 func (s Split) OfPod(canary bool) float64 {
 	if canary {
-		return s.Share / float64(max(s.CanaryPods, 1))
+		return s.Share / s.pods(true)
 	}
-	return (1 - s.Share) / float64(max(s.StablePods, 1))
+	return (1 - s.Share) / s.pods(false)
 }
 
-func (s Split) pods(canary bool) int {
+func (s Split) pods(canary bool) float64 {
 	if canary {
-		return max(s.CanaryPods, 1)
+		return float64(max(s.CanaryPods, 1))
 	}
-	return max(s.StablePods, 1)
+	return float64(max(s.StablePods, 1))
 }

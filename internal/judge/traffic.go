@@ -148,8 +148,11 @@ func (t *Traffic) Overdue(pod string, readySince time.Time, reading Reading) boo
 	return now.Sub(latest) > 2*cmp.Or(t.Counters.Interval, longestUsualInterval)+slack
 }
 
-// Observe takes a reading. One that it has seen before adds nothing.
+// Observe takes a reading. One that is empty, or that it has seen before, adds nothing.
 func (t *Traffic) Observe(rules Rules, reading Reading) {
+	if len(reading.Samples) == 0 {
+		return
+	}
 	t.Read, t.StepBegan, t.Moved = reading.At, cmp.Or(t.StepBegan, reading.At), cmp.Or(t.Moved, reading.At)
 	if t.Polled.IsZero() {
 		t.learnStable(reading)

@@ -47,7 +47,7 @@ func windowOf(increases []increase, reading Reading, seconds float64) Window {
 			}
 		}
 		flow.ShareSeconds = podSeconds * reading.Split.OfPod(canary)
-		return flow, rateOf(flow.Requests, podSeconds).times(seconds * float64(reading.Split.pods(canary)))
+		return flow, rateOf(flow.Requests, podSeconds).times(seconds * reading.Split.pods(canary))
 	}
 	canary, allOfCanary := flowOf(true)
 	stable, allOfStable := flowOf(false)

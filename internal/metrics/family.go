@@ -111,11 +111,6 @@ func (m matcher) first(series *model.Sample) (value string, matched bool) {
 	return "", false
 }
 
-func (m matcher) any(series *model.Sample) bool {
-	_, matched := m.first(series)
-	return matched
-}
-
 // all passes over a label that the series does not have.
 func (m matcher) all(series *model.Sample) bool {
 	for _, match := range m {
@@ -142,7 +137,7 @@ func (c Counter) classify(series *model.Sample) (_ outcome, status string) {
 	if status, refused := c.refused.first(series); refused {
 		return clientError, status
 	}
-	if len(c.succeeded) == 0 || c.succeeded.any(series) {
+	if _, succeeded := c.succeeded.first(series); succeeded || len(c.succeeded) == 0 {
 		return success, ""
 	}
 	return serverError, cmp.Or(string(series.Metric[c.succeeded[0].label]), "no status")
@@ -150,7 +145,8 @@ func (c Counter) classify(series *model.Sample) (_ outcome, status string) {
 
 func (c Counter) counts(series *model.Sample) bool {
 	const largest = 1 << 53
-	return series.Value >= 0 && series.Value < largest && !c.ignored.any(series) && c.kept.all(series)
+	_, ignored := c.ignored.first(series)
+	return series.Value >= 0 && series.Value < largest && !ignored && c.kept.all(series)
 }
 
 func countOf(series *model.Sample) int64 { return int64(math.Round(float64(series.Value))) }

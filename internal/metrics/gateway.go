@@ -175,10 +175,8 @@ func (q GatewayQuerier) Read(ctx context.Context, pods Pods) (Reading, error) {
 
 // Observe fails if Prometheus has stopped scraping the gateway.
 func (q GatewayQuerier) Observe(traffic *judge.Traffic, rules judge.Rules, reading Reading, _ Pods) error {
-	if len(reading.Samples) > 0 {
-		reading.Split.CanaryPods, reading.Split.StablePods = min(reading.Split.CanaryPods, 1), min(reading.Split.StablePods, 1)
-		traffic.Observe(rules, reading.Reading)
-	}
+	reading.Split.CanaryPods, reading.Split.StablePods = min(reading.Split.CanaryPods, 1), min(reading.Split.StablePods, 1)
+	traffic.Observe(rules, reading.Reading)
 	if traffic.Overdue("stable", time.Time{}, reading.Reading) {
 		return fmt.Errorf("the Prometheus has no recent %s for either side: check that it scrapes %s", q.Counter.Requests, q.Gateway.Name)
 	}

@@ -96,9 +96,7 @@ func (s Scraper) Observe(traffic *judge.Traffic, rules judge.Rules, reading Read
 		}
 		return lost
 	})
-	if len(reading.Samples) > 0 {
-		traffic.Observe(rules, reading.Reading)
-	}
+	traffic.Observe(rules, reading.Reading)
 	return failure
 }
 

@@ -57,7 +57,7 @@ func Connect(client *kube.Client, direct *http.Transport, namespace string, conf
 		}
 		p.direct.TLSClientConfig = &tls.Config{RootCAs: pool}
 	}
-	var transport http.RoundTripper = roundTripper(p.send)
+	var transport http.RoundTripper = sender{p}
 	if token := config.BearerToken; token != nil {
 		transport = promconfig.NewAuthorizationCredentialsRoundTripper("Bearer", secretReader{secrets, *token}, transport)
 	} else if basic := config.BasicAuth; basic != nil {
@@ -74,12 +74,10 @@ func Connect(client *kube.Client, direct *http.Transport, namespace string, conf
 // Close ends idle connections.
 func (p *Prometheus) Close() { p.direct.CloseIdleConnections() }
 
-type roundTripper func(*http.Request) (*http.Response, error)
+// A sender sets the user's headers itself, since the library would read their files without asking Secrets.
+type sender struct{ *Prometheus }
 
-func (r roundTripper) RoundTrip(request *http.Request) (*http.Response, error) { return r(request) }
-
-// send sets the headers itself, since the library would read their files without asking Secrets.
-func (p *Prometheus) send(request *http.Request) (*http.Response, error) {
+func (p sender) RoundTrip(request *http.Request) (*http.Response, error) {
 	request = request.Clone(request.Context())
 	for name, secret := range p.config.Headers {
 		value, err := secretReader{p.secrets, secret}.Fetch(request.Context())

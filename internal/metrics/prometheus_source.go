@@ -80,9 +80,7 @@ func (q Querier) byRoute(series model.Vector) (failures model.Vector) {
 
 // Observe fails for a canary pod that Prometheus has stopped scraping.
 func (q Querier) Observe(traffic *judge.Traffic, rules judge.Rules, reading Reading, pods Pods) error {
-	if len(reading.Samples) > 0 {
-		traffic.Observe(rules, reading.Reading)
-	}
+	traffic.Observe(rules, reading.Reading)
 	for _, pod := range pods.Canary {
 		if traffic.Overdue(pod.Name, health.ReadySince(pod), reading.Reading) {
 			return fmt.Errorf("the Prometheus has no recent %s for pod %s: check that it is scraped", q.Counter.Requests, pod.Name)
