@@ -6,33 +6,30 @@ import (
 	"github.com/serin-rollouts/serin/internal/judge"
 )
 
-func (c counted) describeShareOf4xx(sides judge.Sides) string {
-	return measure{Comparison: &c.ClientErrors.All, counted: c, bad: "client errors"}.describe(sides)
+func describeClientErrors(c requestStats, sides judge.Sides) string {
+	return badShare{Comparison: &c.ClientErrors.All, stats: c, bad: "client errors"}.describe(sides)
 }
 
-func (c counted) describeClientErrors() string {
-	return c.describeShareOf4xx(c.ClientErrors.Stretch.Sides)
-}
+// scannerStatuses are what a vulnerability scanner gets. Other 4xx, such as a 401, may be the canary's fault however they add up.
+var scannerStatuses = []string{"404", "400", "405", "4xx", "4XX", "4"}
 
-// scannersStatuses are what a scanner gets. Others may come on top too, as when a canary refuses requests and its clients try again.
-var scannersStatuses = []string{"404", "400", "405", "4xx", "4XX", "4"}
-
-// weighClientErrors needs no proof. Its doubt holds back only the promotion, since more pods and requests are what settles it.
-func weighClientErrors(c counted, r result) {
+// judgeClientErrors needs no proof. A doubt holds back only the promotion, since later steps bring the requests that can settle it.
+func judgeClientErrors(c requestStats, r result) {
 	found := &c.ClientErrors
 	showTotals(r, found.All.Total)
-	isScanned := len(c.failures) > 0 && slices.Contains(scannersStatuses, c.failures[0].Status)
+	isScanned := len(c.failures) > 0 && slices.Contains(scannerStatuses, c.failures[0].Status)
 	inDoubt := found.Doubtful() || found.OfOneClient() && !found.OfOnePod() && !isScanned
-	switch numbers := c.describeShareOf4xx(found.All.Total); {
+	numbers, recent := describeClientErrors(c, found.All.Total), describeClientErrors(c, found.Window.Sides)
+	switch {
 	case found.Harmful:
-		r.fail(c.describeClientErrors() + c.describeFailures(true))
+		r.fail(recent + c.describeFailures(true))
 	case inDoubt && (c.goal.Last || c.goal.Skipping):
-		r.doubt(c.describeClientErrors() + c.describeFailures(true) + "; that may be the release, or one client")
+		r.doubt(recent + c.describeFailures(true) + "; that may be the release, or one client")
 	case inDoubt:
-		r.waive(c.describeClientErrors() + "; that may be the release, or one client")
+		r.waive(recent + "; that may be the release, or one client")
 	case found.OfOneClient():
 		r.pass(numbers + "; the canary's extra ones look like one client's")
-		c.warn("the canary had more client errors than stable, which Serin took for one client's: the evidence has their statuses")
+		c.state.warn("the canary had more client errors than stable, which Serin took for one client's: the evidence has their statuses")
 	case found.All.Total.Canary.Requests == 0:
 		r.waive("no canary request yet")
 	default:

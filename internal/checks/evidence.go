@@ -14,50 +14,51 @@ import (
 )
 
 const (
-	failuresShown, longestRoute = 5, 100
-	// mostRoutes are told apart. A library that has more puts each raw path into a label, and masking them all would be slow.
-	mostRoutes = 200
+	failuresShown, maxRoute = 5, 100
+	// With more than maxRoutes, routes are not told apart: the library puts each raw path into a label, and masking all would be slow.
+	maxRoutes = 200
 )
 
 var witnessOrder = []spec.Witness{
 	spec.WitnessMetrics, spec.WitnessGateway, spec.WitnessLogs, spec.WitnessMissingRequests, spec.WitnessCPU, spec.WitnessMemory,
 }
 
-func (r *Runner) evidenceOf(witness spec.Witness) spec.Evidence {
-	if i := slices.IndexFunc(r.state.Evidence, func(e spec.Evidence) bool { return e.Witness == witness }); i >= 0 {
-		return r.state.Evidence[i]
+// failuresSeenBy returns the canary's commonest failures in a witness's evidence.
+func (s *State) failuresSeenBy(witness spec.Witness) []spec.FailedRequests {
+	if i := slices.IndexFunc(s.Evidence, func(e spec.Evidence) bool { return e.Witness == witness }); i >= 0 {
+		return s.Evidence[i].Failures
 	}
-	return spec.Evidence{}
+	return nil
 }
 
-// show replaces what the witness has said before.
-func (r *Runner) show(evidence spec.Evidence) {
-	all := append(slices.DeleteFunc(r.state.Evidence, func(e spec.Evidence) bool { return e.Witness == evidence.Witness }), evidence)
+// setEvidence replaces the witness's earlier evidence.
+func (s *State) setEvidence(evidence spec.Evidence) {
+	all := append(slices.DeleteFunc(s.Evidence, func(e spec.Evidence) bool { return e.Witness == evidence.Witness }), evidence)
 	slices.SortFunc(all, func(a, b spec.Evidence) int {
 		return slices.Index(witnessOrder, a.Witness) - slices.Index(witnessOrder, b.Witness)
 	})
-	r.state.Evidence = all
+	s.Evidence = all
 }
 
-// showCounted keeps the failures that it had if there are none now, since their pod may have gone.
-func (r *Runner) showCounted(witness spec.Witness, source string, c counted, failures []spec.FailedRequests) {
+// setCountedEvidence keeps the earlier failures if there are none now, since the pod that counted them may have gone.
+func (s *State) setCountedEvidence(witness spec.Witness, source string, traffic *judge.Traffic, failures []spec.FailedRequests) {
 	if len(failures) == 0 {
-		failures = r.evidenceOf(witness).Failures
+		failures = s.failuresSeenBy(witness)
 	}
-	canary, stable := c.seen()
+	canary, stable := seenIn(traffic)
 	if canary.Requests+stable.Requests == 0 {
 		return
 	}
 	summary := "canary " + describeSeen(canary) + "; stable " + describeSeen(stable)
-	r.show(spec.Evidence{Witness: witness, Source: source, Summary: summary, Canary: canary, Stable: stable, Failures: failures})
+	s.setEvidence(spec.Evidence{Witness: witness, Source: source, Summary: summary, Canary: canary, Stable: stable, Failures: failures})
 }
 
-func (c counted) seen() (canary, stable spec.Seen) {
+func seenIn(t *judge.Traffic) (canary, stable spec.Seen) {
 	side := func(errors, clientErrors judge.Tally, timing judge.Timing) spec.Seen {
 		meanMillis := math.Round(timing.Mean()*1e6) / 1e3
 		return spec.Seen{Requests: errors.Requests, Errors: errors.Bad, ClientErrors: clientErrors.Bad, MeanMillis: meanMillis}
 	}
-	errors, clientErrors, timings := c.Errors.Total, c.ClientErrors.All.Total, c.Mean.Total
+	errors, clientErrors, timings := t.Errors.Total, t.ClientErrors.All.Total, t.Mean.Total
 	return side(errors.Canary, clientErrors.Canary, timings.Canary), side(errors.Stable, clientErrors.Stable, timings.Stable)
 }
 
@@ -80,18 +81,18 @@ func millis(seconds float64) string {
 	return words.Number(int64(math.Round(seconds*1e3))) + " ms"
 }
 
-// commonest masks the failures that a pod has labelled as it liked, and keeps a few.
+// commonest returns the few most frequent failures. It masks them, since a pod can put anything into a label.
 func commonest(raw []spec.FailedRequests, redact func(string) string) (failures []spec.FailedRequests) {
 	for _, failure := range raw {
-		if len(raw) > mostRoutes {
+		if len(raw) > maxRoutes {
 			failure.Route = ""
 		}
 		failures = podlogs.AddFailure(failures, failure)
 	}
-	raw, failures = largest(failures, mostRoutes), nil
+	raw, failures = largest(failures, maxRoutes), nil
 	for _, failure := range raw {
-		failure.Status = words.Line(mask.Secrets(redact(failure.Status)), longestRoute)
-		failure.Route = words.Line(mask.Path(redact(failure.Route)), longestRoute)
+		failure.Status = words.Line(mask.Secrets(redact(failure.Status)), maxRoute)
+		failure.Route = words.Line(mask.Path(redact(failure.Route)), maxRoute)
 		failures = podlogs.AddFailure(failures, failure)
 	}
 	return largest(failures, failuresShown)
@@ -101,5 +102,5 @@ func largest(failures []spec.FailedRequests, most int) []spec.FailedRequests {
 	slices.SortFunc(failures, func(a, b spec.FailedRequests) int {
 		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Status, b.Status), cmp.Compare(a.Route, b.Route))
 	})
-	return failures[:min(len(failures), most)]
+	return firstN(failures, most)
 }

@@ -2,68 +2,96 @@ package checks
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// A kind is how one kind of check is planned and run. It sets what it needs of these.
+// A kind says how one kind of check is planned and run. It sets only the fields that it needs.
 type kind struct {
-	// try settles a listed check in the plan, on stable's pods.
-	try func(*Planner, context.Context, *Check)
-	// open returns the reader of a check that has its own. A built-in check is fed by its source's.
-	open func(r *Runner, place int) reader
-	// weigh judges the requests that a source has counted.
-	weigh func(counted, result)
-	// shortfall says why there is no proof yet, if it can tell. It is hopeless if none can come in the time that is left.
-	shortfall func(_ counted, _ result, waited time.Duration) (why string, hopeless bool)
+	name spec.CheckKind
+	// plan tries a check that the user has listed, before the canary exists. It may fill in defaults, warn or refuse.
+	plan func(context.Context, *Planner, *Check)
+	// planBuiltIn adds a check that is on by default. The checks of counted requests are planned together, by planRequestChecks.
+	planBuiltIn func(context.Context, *builtInPlanner)
+
+	// open returns the reader of a check that does its own I/O. Checks without one share their source's: see openSource.
+	open func(e *env, index int) reader
+	// judgeView is for a check that needs no I/O. It is called at every poll.
+	judgeView func(View, result)
+	// judgeRequests is for a check of the requests that the check's source has counted.
+	judgeRequests func(requestStats, result)
+	// whyNoProof says why there is no proof yet, if it can tell, and whether none can come in the time that is left.
+	whyNoProof func(requestStats) (why string, hopeless bool)
+
+	// canScale reports whether the check works without a canary, as `serin scale` needs. If it is nil, the check does not.
+	canScale func(spec.Check) bool
+	// isWitness is set if a listed check tells how the canary answers, so that the rollout needs no other witness.
+	isWitness bool
+	// alwaysHasData is set if the check cannot have too little data, so that its noData has no effect.
+	alwaysHasData bool
+	// inWorkflow is set if the workflow runs the check, and the Runner does not.
+	inWorkflow bool
 }
 
-func kindOf(check Check) kind {
-	switch check.Kind() {
-	case spec.CheckErrors:
-		return kind{weigh: weighErrors, shortfall: errorsShortfall}
-	case spec.CheckLatency:
-		return kind{weigh: weighLatency, shortfall: latencyShortfall}
-	case spec.CheckClientErrors:
-		return kind{weigh: weighClientErrors}
-	case spec.CheckMissingRequests:
-		return kind{weigh: weighMissing, shortfall: missingShortfall}
-	case spec.CheckPromQL:
-		return kind{try: (*Planner).tryQuery, open: openQuery}
-	case spec.CheckHTTP:
-		return kind{try: (*Planner).tryHTTP, open: openHTTP}
-	case spec.CheckLabels:
-		return kind{try: (*Planner).tryLabels}
-	default:
-		return kind{}
+// kinds has a line for each kind of check. Built-in checks are planned in this order.
+var kinds []kind
+
+// The functions in the table look kinds up, so a plain initializer would be a cycle.
+func init() {
+	always := func(spec.Check) bool { return true }
+	kinds = []kind{
+		{name: spec.CheckErrors, judgeRequests: judgeErrors, whyNoProof: whyNoErrorsProof, canScale: always},
+		{name: spec.CheckLatency, judgeRequests: judgeLatency, whyNoProof: whyNoLatencyProof, canScale: always},
+		{name: spec.CheckClientErrors, judgeRequests: judgeClientErrors},
+		{name: spec.CheckMissingRequests, judgeRequests: judgeMissing, whyNoProof: whyNoMissingProof},
+		{name: spec.CheckLogs, planBuiltIn: planLogs},
+		{name: spec.CheckGateway, planBuiltIn: planGateway, judgeRequests: judgeGateway},
+		{name: spec.CheckCPU, planBuiltIn: planUsage},
+		{name: spec.CheckMemory}, // planUsage plans both
+		{name: spec.CheckPromQL, plan: planPromQL, open: openPromQL, canScale: promQLCanScale, isWitness: true},
+		{name: spec.CheckHTTP, plan: planHTTP, open: openHTTP, canScale: httpCanScale, isWitness: true},
+		{name: spec.CheckJob, inWorkflow: true, isWitness: true, alwaysHasData: true},
+		{name: spec.CheckLabels, plan: planLabels, judgeView: judgeLabels, canScale: labelsCanScale, alwaysHasData: true},
 	}
 }
 
-func (c Check) countsRequests() bool { return kindOf(c).weigh != nil }
+func kindOf(check spec.Check) kind {
+	name := check.Kind()
+	if i := slices.IndexFunc(kinds, func(k kind) bool { return k.name == name }); i >= 0 {
+		return kinds[i]
+	}
+	return kind{}
+}
 
-// openSource returns the reader that feeds the checks at these places.
-func openSource(r *Runner, source Source, places []int) reader {
+// countsRequests reports whether a check judges the primary source's requests. The gateway check only adds a second opinion.
+func countsRequests(check spec.Check) bool {
+	return kindOf(check).judgeRequests != nil && check.Gateway == nil
+}
+
+// openSource returns the reader that the checks with these indexes share.
+func openSource(e *env, source Source, indexes []int) reader {
 	switch source {
 	case FromLogs:
-		return openLogs(r, places)
+		return openLogs(e, indexes)
 	case FromGateway:
-		return openGateway(r, places)
+		return openGateway(e, indexes)
 	case FromUsage:
-		return usageReader{r, places}
+		return usageReader{e, indexes}
 	default:
-		return openMetrics(r, places)
+		return openMetrics(e, indexes)
 	}
 }
 
-// A reader gets what some checks judge by. Each is read on its own, so that a slow one delays no other.
+// A reader gets the data for one check, or for all that share a source. Each runs on its own, so that a slow one delays no other.
 type reader interface {
 	// prepare returns the reading to make, or nil if there is nothing to read yet.
-	prepare(now time.Time, view serving) reading
+	prepare(now time.Time, view readyPods) readFunc
 	// pause is the time from the start of one reading to the next.
 	pause() time.Duration
 }
 
-// A reading does I/O and touches no state. What it returns, which may be nil, puts its result into the state.
-// Either of the two may find that the source has failed.
-type reading func(context.Context) (record func() error, _ error)
+// A readFunc runs in its own goroutine, so it does I/O and must not touch the State. The next poll calls record, if that is not nil, to
+// store the result. An error from either means that the source has failed.
+type readFunc func(context.Context) (record func() error, _ error)

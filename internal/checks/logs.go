@@ -17,12 +17,14 @@ import (
 )
 
 const (
-	// podsFollowed of each side stand for all: each container costs a connection to its kubelet.
+	// Only podsFollowed pods of each side are followed, since each container costs a connection to its kubelet.
 	podsFollowed = 4
-	// longestBacklog is how far back a log is read, for a new pod or after a break.
-	longestBacklog = 30 * time.Second
-	logsPause      = 250 * time.Millisecond
-	kindsQuoted    = 3
+	// maxBacklog is how far back a log is read, for a new pod or after a break.
+	maxBacklog = 30 * time.Second
+	logsPause  = 250 * time.Millisecond
+	// samplesKept is longer than the judge remembers a pod, so that the counters of a pod that comes back never seem to fall.
+	samplesKept               = 5 * time.Minute
+	failuresKept, kindsQuoted = 20, 3
 )
 
 type logsMemory struct {
@@ -38,33 +40,33 @@ type logsMemory struct {
 
 // A logsReader feeds the logs check, and the checks that count requests in access lines.
 type logsReader struct {
-	runner   *Runner
-	places   []int
-	place    int
+	*env
+	indexes  []int
+	index    int
 	follower *podlogs.Follower
 }
 
-func openLogs(r *Runner, places []int) reader {
-	follower := &podlogs.Follower{Open: r.access.logOpener(r.plan.Variables.Namespace), Filter: r.plan.Logs.Filter, Redact: r.access.Redact}
-	r.closers = append(r.closers, follower.Close)
-	return logsReader{runner: r, places: places, place: r.plan.placeOf(spec.CheckLogs), follower: follower}
+func openLogs(e *env, indexes []int) reader {
+	follower := &podlogs.Follower{Open: e.access.logOpener(e.plan.Variables.Namespace), Filter: e.plan.Logs.Filter, Redact: e.access.Redact}
+	e.closers = append(e.closers, follower.Close)
+	return logsReader{env: e, indexes: indexes, index: e.plan.indexOf(spec.CheckLogs), follower: follower}
 }
 
-func (l logsReader) memory() *logsMemory { return l.runner.state.Memory[l.place].Logs }
+func (l logsReader) memory() *logsMemory { return l.state.Memory[l.index].Logs }
 
 // pause is short, since a poll only takes what the streams have brought.
 func (l logsReader) pause() time.Duration {
-	if l.runner.plan.primary() == FromLogs {
-		return min(l.runner.counted(FromLogs).Pause(), logsPause)
+	if l.plan.primary() == FromLogs {
+		return min(l.statsOf(FromLogs).Pause(), logsPause)
 	}
 	return logsPause
 }
 
-func (l logsReader) prepare(now time.Time, view serving) reading {
-	pods := view.few(podsFollowed)
+func (l logsReader) prepare(now time.Time, view readyPods) readFunc {
+	pods := view.oldest(podsFollowed)
 	var cursors []podlogs.Cursor
 	for _, pod := range slices.Concat(pods.Canary, pods.Stable) {
-		for _, container := range followedIn(pod.Spec, *l.runner.plan.Checks[l.place].Logs) {
+		for _, container := range followedIn(pod.Spec, *l.plan.Checks[l.index].Logs) {
 			cursors = append(cursors, l.cursorOf(pod, container, slices.Contains(pods.Canary, pod), now))
 		}
 	}
@@ -74,23 +76,23 @@ func (l logsReader) prepare(now time.Time, view serving) reading {
 	}
 }
 
-// cursorOf starts a new canary pod from when it became ready. What it printed before that served nobody.
+// cursorOf starts a new canary pod's log from when it became ready, since it served no user before that.
 func (l logsReader) cursorOf(pod *corev1.Pod, container string, isCanary bool, now time.Time) podlogs.Cursor {
 	cursors := l.memory().Cursors
 	i := slices.IndexFunc(cursors, func(c podlogs.Cursor) bool { return c.Pod == pod.Name && c.Container == container })
 	cursor, ready := podlogs.Cursor{Pod: pod.Name, Container: container, Polled: now}, health.ReadySince(pod)
 	switch {
-	case i >= 0 && now.Sub(cursors[i].Polled) < longestBacklog:
+	case i >= 0 && now.Sub(cursors[i].Polled) < maxBacklog:
 		return cursors[i]
-	case i < 0 && isCanary && now.Sub(ready) < longestBacklog:
-		cursor.Stamp, cursor.Polled = ready, ready
+	case i < 0 && isCanary && now.Sub(ready) < maxBacklog:
+		cursor.Timestamp, cursor.Polled = ready, ready
 	}
 	return cursor
 }
 
 func (l logsReader) record(at time.Time, split judge.Split, pods metrics.Pods, batches []podlogs.Batch) error {
-	r, memory := l.runner, l.memory()
-	seconds := min(at.Sub(memory.Polled), longestBacklog).Seconds()
+	memory := l.memory()
+	seconds := min(at.Sub(memory.Polled), maxBacklog).Seconds()
 	if memory.Polled.IsZero() {
 		seconds = logsPause.Seconds()
 	}
@@ -98,18 +100,16 @@ func (l logsReader) record(at time.Time, split judge.Split, pods metrics.Pods, b
 	for _, batch := range batches {
 		memory.Cursors = append(memory.Cursors, batch.Cursor)
 		if batch.Sampled {
-			r.warn("a pod logs faster than Serin reads, so only samples of its log were judged")
+			l.state.warn("a pod logs faster than Serin reads, so only samples of its log were judged")
 		}
 	}
-	if r.plan.Logs.Access != "" {
+	if l.plan.Logs.AccessContainer != "" {
 		l.countRequests(at, split, pods, batches)
 	}
-	memory.Observe(r.plan.Logs.Rules, l.podLogs(at, pods, batches), split, seconds)
-	l.show()
-	if r.plan.Logs.Access != "" {
-		r.weighCounted(FromLogs, l.places)
-	}
-	l.weigh(r.result(l.place), len(pods.Canary) > 0)
+	memory.Observe(l.plan.Logs.Rules, l.podLogs(at, pods, batches), split, seconds)
+	l.setLogEvidence()
+	l.judgeCounted(FromLogs, l.indexes)
+	l.judgeLogs(l.result(l.index), len(pods.Canary) > 0)
 	return unreadable(pods, batches)
 }
 
@@ -117,7 +117,7 @@ func ofPod(batches []podlogs.Batch, pod string) []podlogs.Batch {
 	return slices.DeleteFunc(slices.Clone(batches), func(batch podlogs.Batch) bool { return batch.Cursor.Pod != pod })
 }
 
-// unreadable fails if the log of any canary pod cannot be read, or that of none of stable's.
+// unreadable returns an error if any canary pod's log cannot be read, or if no stable pod's can.
 func unreadable(pods metrics.Pods, batches []podlogs.Batch) error {
 	failureOf := func(pod *corev1.Pod) error {
 		for _, batch := range ofPod(batches, pod.Name) {
@@ -140,9 +140,9 @@ func unreadable(pods metrics.Pods, batches []podlogs.Batch) error {
 
 func (l logsReader) podLogs(at time.Time, pods metrics.Pods, batches []podlogs.Batch) (logs []judge.PodLog) {
 	for _, pod := range pods.Samples() {
-		log := judge.PodLog{Canary: pod.Canary, Age: at.Sub(pod.ReadySince), Load: l.runner.state.Traffic.Load(pod.Pod)}
+		log := judge.PodLog{Canary: pod.Canary, Age: at.Sub(pod.ReadySince), Load: l.state.Traffic.Load(pod.Pod)}
 		for i, batch := range ofPod(batches, pod.Pod) {
-			// Of a pod whose containers were followed for different times, the count is made to err in the canary's favour.
+			// If a pod's containers were followed for different times, take the time that favours the canary.
 			if i == 0 || pod.Canary == (batch.Seconds > log.Seconds) {
 				log.Seconds = batch.Seconds
 			}
@@ -164,55 +164,90 @@ func (l logsReader) describeTraces() string {
 	return fmt.Sprintf("canary logged %s, stable %s", count(canary, "stack trace"), words.Number(stable))
 }
 
-func (l logsReader) news() []judge.LogKind {
-	news := l.memory().News(l.runner.plan.Logs.Rules)
-	return news[:min(len(news), kindsQuoted)]
+func (l logsReader) notableKinds() []judge.LogKind {
+	return firstN(l.memory().Notable(l.plan.Logs.Rules), kindsQuoted)
 }
 
-func (l logsReader) show() {
-	r, memory := l.runner, l.memory()
-	if r.state.ServingSince.IsZero() {
+func (l logsReader) setLogEvidence() {
+	memory := l.memory()
+	if l.state.ServingSince.IsZero() {
 		return
 	}
 	evidence := spec.Evidence{Witness: spec.WitnessLogs, Source: "the pods' logs", Summary: l.describeTraces()}
-	if r.plan.Logs.Access != "" {
-		evidence.Canary, evidence.Stable = r.counted(FromLogs).seen()
+	if l.plan.Logs.AccessContainer != "" {
+		evidence.Canary, evidence.Stable = seenIn(l.statsOf(FromLogs).Traffic)
 		evidence.Failures = slices.Clone(largest(memory.Failures, failuresShown))
 		evidence.Summary += "; in access lines, canary " + describeSeen(evidence.Canary) + "; stable " + describeSeen(evidence.Stable)
 	}
 	evidence.Canary.Traces, evidence.Stable.Traces = memory.Traces()
-	for _, kind := range l.news() {
+	for _, kind := range l.notableKinds() {
 		evidence.LogKinds = append(evidence.LogKinds, spec.LogKind{Text: kind.Text, Canary: kind.Canary, Stable: kind.Stable})
 	}
-	r.show(evidence)
+	l.state.setEvidence(evidence)
 }
 
-// weigh needs no proof: a log that is silent shows nothing either way.
-func (l logsReader) weigh(r result, canaryServes bool) {
+// judgeLogs needs no proof, since a silent log shows nothing either way.
+func (l logsReader) judgeLogs(r result, canaryServes bool) {
 	memory, numbers := l.memory(), l.describeTraces()
-	var second counted
-	if r.memory.Traffic != nil {
-		second = l.runner.counted(FromLogs)
-	}
-	news := l.news()
+	access, isSecondary := l.statsOf(FromLogs), r.memory.Traffic != nil // as the primary source, other checks judge the access lines
+	notableKinds := l.notableKinds()
 	switch {
-	case memory.Harmful() && len(news) > 0:
-		r.fail(numbers + ": " + news[0].Text)
+	case memory.Harmful() && len(notableKinds) > 0:
+		r.fail(numbers + ": " + notableKinds[0].Text)
 	case memory.Harmful():
 		r.fail(numbers)
-	case second.Traffic != nil && second.Harmful():
-		r.fail("in access lines, " + second.describeHarm())
+	case isSecondary && access.Harmful():
+		r.fail("in access lines, " + access.describeHarm())
 	case memory.Doubtful():
 		r.doubt(numbers + "; watching whether more come")
-	case second.Traffic != nil && second.Doubtful():
-		r.doubt("in access lines, " + second.errors().describe(second.Errors.Total) + lookingAgain)
+	case isSecondary && access.Doubtful():
+		r.doubt("in access lines, " + errorShare(access).describe(access.Errors.Total) + lookingAgain)
 	case !canaryServes:
 		r.waive("no canary pod is ready yet")
 	default:
 		r.pass(numbers)
 	}
-	due := l.runner.goal.Due
-	if endsStep := !due.IsZero() && !due.After(memory.Polled); endsStep && len(news) > 0 && r.status.State == spec.CheckPassing {
-		l.runner.warn("the canary logged kinds of error that stable did not: the evidence quotes them")
+	endsStep := !l.goal.Due.IsZero() && !l.goal.Due.After(memory.Polled)
+	if endsStep && len(notableKinds) > 0 && r.status.State == spec.CheckPassing {
+		l.state.warn("the canary logged kinds of error that stable did not: the evidence quotes them")
 	}
+}
+
+// countRequests adds up each pod's access lines, and gives the totals to the judge as if they were the pod's counters.
+func (l logsReader) countRequests(at time.Time, split judge.Split, pods metrics.Pods, batches []podlogs.Batch) {
+	memory, read := l.memory(), judge.Reading{At: at, Split: split}
+	for _, sample := range pods.Samples() {
+		own := ofPod(batches, sample.Pod)
+		i := slices.IndexFunc(own, func(batch podlogs.Batch) bool { return batch.Cursor.Container == l.plan.Logs.AccessContainer })
+		if i < 0 || own[i].Err != nil {
+			continue
+		}
+		read.Samples, memory.Sampled = append(read.Samples, memory.add(sample, own[i], at)), memory.Sampled || own[i].Sampled
+	}
+	memory.Samples = slices.DeleteFunc(memory.Samples, func(sample judge.Sample) bool { return at.Sub(sample.At) > samplesKept })
+	if memory.Sampled {
+		read.Split = judge.Split{}
+	}
+	stats := l.statsOf(FromLogs)
+	stats.Observe(stats.rules, read)
+}
+
+// add returns the pod's sample with the batch's access lines added to its earlier ones.
+func (m *logsMemory) add(sample judge.Sample, batch podlogs.Batch, at time.Time) judge.Sample {
+	i := slices.IndexFunc(m.Samples, func(earlier judge.Sample) bool { return earlier.Pod == sample.Pod })
+	if i < 0 {
+		i, m.Samples = len(m.Samples), append(m.Samples, judge.Sample{})
+	}
+	earlier := m.Samples[i]
+	sample.At, sample.EarlyProbes, sample.ClientErrors = at, 0, earlier.ClientErrors+batch.ClientErrors
+	sample.Errors = judge.Tally{Requests: earlier.Errors.Requests + batch.Requests.Requests, Bad: earlier.Errors.Bad + batch.Requests.Bad}
+	m.Samples[i] = sample
+	if sample.Canary {
+		for _, failure := range batch.Failures {
+			failure.Route = words.Line(failure.Route, maxRoute)
+			m.Failures = podlogs.AddFailure(m.Failures, failure)
+		}
+		m.Failures = largest(m.Failures, failuresKept)
+	}
+	return sample
 }

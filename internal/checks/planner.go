@@ -20,24 +20,21 @@ type Planner struct {
 	Request   spec.Request
 	Variables Variables
 	Canary    *appsv1.Deployment
-	// StablePods selects them, Serving has some that are ready, and Services are those that send to them.
+	// StablePods is a selector for stable's pods, Serving has some that are ready, and Services are those that select them.
 	StablePods string
 	Serving    []*corev1.Pod
 	Services   []corev1.Service
 	// Routed has the canary's Service for each of stable's, if a route divides the requests.
 	Routed map[string]string
-	// Unscraped is set if the monitors by which Prometheus finds stable do not select the canary.
+	// Unscraped is set if the PodMonitors and ServiceMonitors that select stable do not select the canary.
 	Unscraped bool
 
-	Notes, Warnings, Problems []string
-	// NoWitness is set if that is among the problems. It says for each witness why it is missing, and how to add it.
-	NoWitness []string
-
+	findings
 	plan       Plan
 	prometheus *metrics.Prometheus
 }
 
-// Plan leaves what it has to say in Notes, Warnings and Problems.
+// Plan also fills in Notes, Warnings and Problems.
 func (p *Planner) Plan(ctx context.Context) Plan {
 	request := p.Request
 	p.plan = Plan{
@@ -57,16 +54,18 @@ func (p *Planner) Plan(ctx context.Context) Plan {
 		}
 		defer p.prometheus.Close()
 	}
-	p.planBuiltIn(ctx)
+	planBuiltIn(ctx, p)
 	p.planListed(ctx)
 	return p.plan
 }
 
 func (p *Planner) connect(ctx context.Context) (err error) {
-	if p.prometheus, err = p.Access.connect(p.Request.Namespace, *p.Request.Prometheus); err != nil {
+	p.prometheus, err = p.Access.connect(p.Request.Namespace, *p.Request.Prometheus)
+	if err != nil {
 		return err
 	}
-	if err = p.prometheus.Try(ctx); err != nil {
+	err = p.prometheus.Try(ctx)
+	if err != nil {
 		p.prometheus.Close()
 	}
 	p.plan.NoCache = p.prometheus.NoCache
@@ -80,9 +79,14 @@ func (p *Planner) planListed(ctx context.Context) {
 			continue
 		}
 		names = append(names, check.Name)
-		planned := Check{Check: check}
-		if try := kindOf(planned).try; try != nil {
-			try(p, ctx, &planned)
+		planned, kind := Check{Check: check}, kindOf(check)
+		if kind.alwaysHasData && check.NoData != spec.NoDataInconclusive {
+			p.warn("check %s: noData has no effect on a %s check, which never has too little data: leave it out", check.Name, kind.name)
+		}
+		if kind.plan != nil {
+			kind.plan(ctx, p, &planned)
+		}
+		if !kind.inWorkflow {
 			p.plan.Checks = append(p.plan.Checks, planned)
 		}
 	}
@@ -91,14 +95,42 @@ func (p *Planner) planListed(ctx context.Context) {
 	}
 }
 
-func (p *Planner) note(format string, args ...any) {
-	p.Notes = append(p.Notes, fmt.Sprintf(format, args...))
+// findings is what a Planner has to tell the user. Any problem refuses the rollout.
+type findings struct {
+	Notes, Warnings, Problems []string
+	// NoWitness is set if one of the problems is that no witness was found. It says why each is missing, and how to add it.
+	NoWitness []string
+	// invalid counts the problems that are mistakes in a check itself.
+	invalid int
 }
 
-func (p *Planner) warn(format string, args ...any) {
-	p.Warnings = append(p.Warnings, fmt.Sprintf(format, args...))
+// Cause is that of the refusal, if there are Problems.
+func (f *findings) Cause() spec.Cause {
+	switch {
+	case f.NoWitness != nil:
+		return spec.CauseNoWitness
+	case f.invalid == len(f.Problems):
+		return spec.CauseInvalid
+	default:
+		return spec.CauseSourceError
+	}
 }
 
-func (p *Planner) refuse(format string, args ...any) {
-	p.Problems = append(p.Problems, fmt.Sprintf(format, args...))
+func (f *findings) note(format string, args ...any) {
+	f.Notes = append(f.Notes, fmt.Sprintf(format, args...))
+}
+
+func (f *findings) warn(format string, args ...any) {
+	f.Warnings = append(f.Warnings, fmt.Sprintf(format, args...))
+}
+
+// refuse is for a source that is missing or fails.
+func (f *findings) refuse(format string, args ...any) {
+	f.Problems = append(f.Problems, fmt.Sprintf(format, args...))
+}
+
+// refuseInvalid is for a check that cannot work as it is written, however well its source does.
+func (f *findings) refuseInvalid(format string, args ...any) {
+	f.invalid++
+	f.refuse(format, args...)
 }

@@ -15,20 +15,18 @@ const (
 	joinProcesses = "let them share their counters, with PROMETHEUS_MULTIPROC_DIR or prom-client's AggregatorRegistry"
 )
 
-// findMetrics returns the metrics also if they are mixed, since those can still show harm.
-func (p *Planner) findMetrics(ctx context.Context) (*metrics.Found, *absence) {
-	found, lookedAt, err := p.searchMetrics(ctx)
-	if misnamed, isMisnamed := errors.AsType[*metrics.MisnamedError](err); isMisnamed {
+// findMetrics returns both results if several processes answer in turn: such metrics prove nothing, but can still show harm.
+func findMetrics(ctx context.Context, p *Planner) (*metrics.Found, *absence) {
+	found, lookedAt, err := searchMetrics(ctx, p)
+	switch misnamed, isMisnamed := errors.AsType[*metrics.MisnamedError](err); {
+	case isMisnamed:
 		return nil, &absence{why: misnamed.Error(), fix: "correct `metrics`"}
-	}
-	switch {
 	case err != nil:
-		why := "Serin could not look for request metrics (" + words.Line(err.Error(), longestMessage) + ")"
-		return nil, &absence{why: why, fix: "give --prometheus URL", unseen: true}
+		return nil, couldNot("look for request metrics", err, "give --prometheus URL")
 	case found == nil:
 		why := "stable exposes no request metric"
 		if len(lookedAt) > 0 {
-			why += " (Serin looked at " + words.Line(words.List(append(lookedAt, "other libraries' usual places")), longestMessage) + ")"
+			why += " (Serin looked at " + words.Line(words.List(append(lookedAt, "other libraries' usual places")), maxMessage) + ")"
 		}
 		fix := "expose a counter with a status label and let it count a request, or say where it is, as in `metrics: {port: 9090, path: /stats}`"
 		return nil, &absence{why: why, fix: fix}
@@ -40,22 +38,23 @@ func (p *Planner) findMetrics(ctx context.Context) (*metrics.Found, *absence) {
 	}
 }
 
-func (p *Planner) searchMetrics(ctx context.Context) (found *metrics.Found, lookedAt []string, err error) {
-	pods := p.Serving[:min(len(p.Serving), podsSearched)]
+func searchMetrics(ctx context.Context, p *Planner) (found *metrics.Found, lookedAt []string, err error) {
+	pods := firstN(p.Serving, podsSearched)
 	asksPrometheus := p.prometheus != nil && !p.Unscraped
 	if p.prometheus != nil && p.Unscraped {
 		p.note("No PodMonitor or ServiceMonitor selects the canary, so request metrics are read from the pods and not from Prometheus")
 	}
 	if asksPrometheus {
-		if found, err = p.prometheus.Find(ctx, pods, p.Request.Metrics); found != nil || err != nil {
+		if found, err := p.prometheus.Find(ctx, pods, p.Request.Metrics); found != nil || err != nil {
 			return found, nil, err
 		}
 	}
 	// A pod that has had no request may have no series yet, so a few are tried.
 	var idle *metrics.Found
 	for _, pod := range pods {
-		search := &metrics.Search{Client: p.Client, Pod: pod, Services: p.Services, Own: p.Request.Metrics}
-		if found, err = search.Run(ctx); err != nil || found != nil && found.Sample.Errors.Requests > 0 {
+		search := &metrics.Search{Client: p.Client, Pod: pod, Services: p.Services, Named: p.Request.Metrics}
+		found, err = search.Run(ctx)
+		if err != nil || found != nil && found.Sample.Errors.Requests > 0 {
 			idle = found
 			break
 		}
@@ -73,7 +72,7 @@ func (p *Planner) searchMetrics(ctx context.Context) (found *metrics.Found, look
 }
 
 // useMetrics makes them the primary source.
-func (p *Planner) useMetrics(found *metrics.Found) {
+func useMetrics(p *Planner, found *metrics.Found) {
 	p.plan.Metrics = found
 	found.Overhead.ApplyTo(&p.plan.Rules)
 	switch {
@@ -84,16 +83,16 @@ func (p *Planner) useMetrics(found *metrics.Found) {
 	}
 }
 
-func openMetrics(r *Runner, places []int) reader {
-	found := r.plan.Metrics
-	reader := &counterReader{runner: r, source: FromMetrics, places: places, where: found.Where(), afterwards: func() {}}
+func openMetrics(e *env, indexes []int) reader {
+	found := e.plan.Metrics
+	reader := &counterReader{env: e, source: FromMetrics, indexes: indexes, where: found.Where()}
 	if found.Endpoint != nil {
-		reader.from = metrics.Scraper{Caller: r.caller, Endpoint: *found.Endpoint, Counter: found.Family.Counter()}
+		reader.from = metrics.Scraper{Caller: e.caller, Endpoint: *found.Endpoint, Counter: found.Family.Counter()}
 		return reader
 	}
 	reader.interval = cmp.Or(found.Interval, unknownInterval)
 	reader.from = metrics.Querier{
-		Prometheus: r.prometheus, Namespace: r.plan.Variables.Namespace, Labels: *found.Labels, Counter: found.Family.Counter(),
+		Prometheus: e.prometheus, Namespace: e.plan.Variables.Namespace, Labels: *found.Labels, Counter: found.Family.Counter(),
 	}
 	return reader
 }

@@ -10,7 +10,7 @@ type Sample struct {
 	Pod        string    `json:"pod"`
 	Canary     bool      `json:"-"`
 	ReadySince time.Time `json:"-"`
-	// WholeSide is set if it is a gateway's count for all pods of a side. That may be older than the canary, and falls when a caller goes.
+	// WholeSide is set for a gateway's count of all pods of a side. That may be older than the canary, and falls when a calling pod goes.
 	WholeSide bool `json:"-"`
 	// EarlyProbes is the most probes that it can have failed before it was ready.
 	EarlyProbes int64 `json:"-"`
@@ -69,14 +69,14 @@ func (s Split) known() bool { return s.StablePods > 0 }
 // OfPod is the share of all requests that is meant for one pod of a side.
 func (s Split) OfPod(canary bool) float64 {
 	if canary {
-		return s.Share / float64(max(s.CanaryPods, 1))
+		return s.Share / s.pods(true)
 	}
-	return (1 - s.Share) / float64(max(s.StablePods, 1))
+	return (1 - s.Share) / s.pods(false)
 }
 
-func (s Split) pods(canary bool) int {
+func (s Split) pods(canary bool) float64 {
 	if canary {
-		return max(s.CanaryPods, 1)
+		return float64(max(s.CanaryPods, 1))
 	}
-	return max(s.StablePods, 1)
+	return float64(max(s.StablePods, 1))
 }

@@ -19,22 +19,6 @@ import (
 	"github.com/serin-rollouts/serin/internal/template"
 )
 
-// The pages of the common libraries, on the application's ports.
-var (
-	usualPaths = []string{"/metrics", "/actuator/prometheus"}
-	rarerPaths = []string{"/q/metrics", "/stats/prometheus", "/prometheus"}
-)
-
-// libraryEndpoints are on ports of their own, which pods seldom declare.
-var libraryEndpoints = []kube.Endpoint{
-	{Port: 9464, Path: "/metrics"},           // OpenTelemetry
-	{Port: 9394, Path: "/metrics"},           // yabeda
-	{Port: 9000, Path: "/q/metrics"},         // Quarkus's management interface
-	{Port: 2019, Path: "/metrics"},           // Caddy
-	{Port: 9901, Path: "/stats/prometheus"},  // Envoy
-	{Port: 15020, Path: "/stats/prometheus"}, // Istio
-}
-
 // DeclaredPorts are the pod's TCP ports.
 func DeclaredPorts(pod *corev1.Pod) (ports []corev1.ContainerPort) {
 	for _, container := range template.Containers(&pod.Spec) {
@@ -60,7 +44,7 @@ func portsOf(pod *corev1.Pod, services []corev1.Service) (ports []int32) {
 	for _, probe := range probes.Of(pod.Spec) {
 		ports = append(ports, probe.At.Port)
 	}
-	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(ports))), func(port int32) bool { return port == 0 })
+	return slices.DeleteFunc(sortedSet(ports), func(port int32) bool { return port == 0 })
 }
 
 // endpointsAt takes the scheme from a port's name if none is given.
@@ -81,7 +65,7 @@ func endpointsAt(pod *corev1.Pod, scheme string, ports []int32, paths ...string)
 	return endpoints
 }
 
-// annotated reads the pod's annotations, which a mesh may have rewritten, and its Services'.
+// annotated returns the endpoints in the prometheus.io annotations of the pod, which a mesh may have rewritten, and of its Services.
 func annotated(pod *corev1.Pod, services []corev1.Service) (endpoints []kube.Endpoint) {
 	all := []map[string]string{pod.Annotations}
 	for _, service := range services {
@@ -93,9 +77,7 @@ func annotated(pod *corev1.Pod, services []corev1.Service) (endpoints []kube.End
 			if port, err := strconv.ParseUint(annotations["prometheus.io/port"], 10, 16); err == nil {
 				ports = []int32{int32(port)}
 			}
-			endpoints = append(
-				endpoints,
-				endpointsAt(pod, annotations["prometheus.io/scheme"], ports, annotations["prometheus.io/path"])...)
+			endpoints = append(endpoints, endpointsAt(pod, annotations["prometheus.io/scheme"], ports, annotations["prometheus.io/path"])...)
 		}
 	}
 	return endpoints
@@ -137,7 +119,7 @@ func (m *monitor) selectorIn(namespace string) labels.Selector {
 	return selector
 }
 
-// MonitorSelectors says which of a namespace's pods and Services the Prometheus operator has scraped.
+// MonitorSelectors returns the selectors by which the Prometheus operator picks a namespace's pods and Services to scrape.
 func MonitorSelectors(ctx context.Context, client *kube.Client, namespace string) (pods, services []labels.Selector, _ error) {
 	monitors, err := listMonitors(ctx, client, namespace)
 	for _, m := range monitors {

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"net/http"
@@ -16,7 +14,9 @@ import (
 
 	"github.com/prometheus/client_golang/api"
 	promv1 "github.com/prometheus/client_golang/api/prometheus/v1"
+	promconfig "github.com/prometheus/common/config"
 	"github.com/prometheus/common/model"
+	"k8s.io/client-go/util/cert"
 
 	"github.com/serin-rollouts/serin/internal/kube"
 	"github.com/serin-rollouts/serin/spec"
@@ -27,7 +27,7 @@ const queryTimeout = 10 * time.Second
 // Secrets gives the value of a file or a variable on the worker's side.
 type Secrets func(spec.Secret) (string, error)
 
-// Prometheus is a connection to one. It must be closed.
+// Prometheus is a connection to a Prometheus, or to another store with its query API. It must be closed.
 type Prometheus struct {
 	config    spec.Prometheus
 	secrets   Secrets
@@ -51,16 +51,22 @@ func Connect(client *kube.Client, direct *http.Transport, namespace string, conf
 		if err != nil {
 			return nil, err
 		}
-		p.direct.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
-		if !p.direct.TLSClientConfig.RootCAs.AppendCertsFromPEM([]byte(certificates)) {
-			return nil, errors.New("prometheus.ca has no certificate: give one in PEM")
+		pool, err := cert.NewPoolFromBytes([]byte(certificates))
+		if err != nil {
+			return nil, fmt.Errorf("prometheus.ca has no certificate: give one in PEM (%w)", err)
 		}
+		p.direct.TLSClientConfig = &tls.Config{RootCAs: pool}
+	}
+	var transport http.RoundTripper = sender{p}
+	if token := config.BearerToken; token != nil {
+		transport = promconfig.NewAuthorizationCredentialsRoundTripper("Bearer", secretReader{secrets, *token}, transport)
+	} else if basic := config.BasicAuth; basic != nil {
+		username := promconfig.NewInlineSecret(basic.Username)
+		transport = promconfig.NewBasicAuthRoundTripper(username, secretReader{secrets, basic.Password}, transport)
 	}
 	// A redirect would take the secrets to another address.
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	apiClient, err := api.NewClient(
-		api.Config{Address: config.URL, Client: &http.Client{Transport: roundTripper(p.send), CheckRedirect: stay}},
-	)
+	apiClient, err := api.NewClient(api.Config{Address: config.URL, Client: &http.Client{Transport: transport, CheckRedirect: stay}})
 	p.api = promv1.NewAPI(storeClient{apiClient, p})
 	return p, err
 }
@@ -68,43 +74,49 @@ func Connect(client *kube.Client, direct *http.Transport, namespace string, conf
 // Close ends idle connections.
 func (p *Prometheus) Close() { p.direct.CloseIdleConnections() }
 
-type roundTripper func(*http.Request) (*http.Response, error)
+// A sender sets the user's headers itself, since the library would read their files without asking Secrets.
+type sender struct{ *Prometheus }
 
-func (r roundTripper) RoundTrip(request *http.Request) (*http.Response, error) { return r(request) }
-
-func (p *Prometheus) send(request *http.Request) (response *http.Response, err error) {
+func (p sender) RoundTrip(request *http.Request) (*http.Response, error) {
 	request = request.Clone(request.Context())
-	if err := p.authorize(request.Header); err != nil {
-		return nil, err
+	for name, secret := range p.config.Headers {
+		value, err := secretReader{p.secrets, secret}.Fetch(request.Context())
+		if err != nil {
+			return nil, err
+		}
+		if !strings.EqualFold(name, "Authorization") || request.Header.Get(name) == "" { // a token or a password comes first
+			request.Header.Set(name, value)
+		}
 	}
-	response, err = p.transport.RoundTrip(request)
-	if throttled, isThrottled := errors.AsType[*kube.ThrottledError](err); isThrottled { // whoever said so, Serin asks less often
+	response, err := p.transport.RoundTrip(request)
+	if throttled, isThrottled := errors.AsType[*kube.ThrottledError](err); isThrottled { // a 429 from the API server makes Serin back off too
 		return throttled.Response, nil
 	}
 	if err == nil {
-		response.Body = http.MaxBytesReader(nil, response.Body, largestPage)
+		response.Body = http.MaxBytesReader(nil, response.Body, maxPageBytes)
 	}
 	return response, err
 }
 
-// authorize reads the secrets for each request, since tokens in files are rotated.
-func (p *Prometheus) authorize(header http.Header) (failure error) {
-	read := func(secret spec.Secret) string {
-		value, err := p.secrets(secret)
-		failure = errors.Join(failure, err)
-		return strings.TrimSpace(value)
-	}
-	for name, secret := range p.config.Headers {
-		header.Set(name, read(secret))
-	}
-	if token := p.config.BearerToken; token != nil {
-		header.Set("Authorization", "Bearer "+read(*token))
-	}
-	if basic := p.config.BasicAuth; basic != nil {
-		header.Set("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(basic.Username+":"+read(basic.Password))))
-	}
-	return failure
+// A secretReader asks Secrets at each request, since tokens in files are rotated and a shared worker allows only some.
+type secretReader struct {
+	secrets Secrets
+	secret  spec.Secret
 }
+
+func (s secretReader) Description() string { return s.secret.File + s.secret.Env }
+func (secretReader) Immutable() bool       { return false }
+
+func (s secretReader) Fetch(context.Context) (string, error) {
+	value, err := s.secrets(s.secret)
+	if err != nil {
+		return "", secretError{err}
+	}
+	return strings.TrimSpace(value), nil
+}
+
+// A secretError already names the secret, so it is shown without the words that the library puts before it.
+type secretError struct{ error }
 
 // Try sends a first query, and waits a little for a store that is throttling.
 func (p *Prometheus) Try(ctx context.Context) (err error) {
@@ -124,18 +136,16 @@ func (p *Prometheus) Try(ctx context.Context) (err error) {
 	return err
 }
 
-// Query returns a scalar as one series, and refuses what is neither that nor an instant vector of numbers.
+// Query returns an instant vector of numbers, or a scalar as one series. Any other result is an error.
 func (p *Prometheus) Query(ctx context.Context, query string) (model.Vector, error) {
-	result, err := p.ask(ctx, query)
+	result, err := p.rawQuery(ctx, query)
 	if err != nil {
 		return nil, err
 	}
 	switch result := result.(type) {
 	case model.Vector:
 		if slices.ContainsFunc(result, func(s *model.Sample) bool { return s.Histogram != nil }) {
-			return nil, errors.New(
-				"the query gives a native histogram, and not a number: wrap it in histogram_quantile() or histogram_count()",
-			)
+			return nil, errors.New("the query gives a native histogram, and not a number: wrap it in histogram_quantile() or histogram_count()")
 		}
 		return result, nil
 	case *model.Scalar:
@@ -145,20 +155,23 @@ func (p *Prometheus) Query(ctx context.Context, query string) (model.Vector, err
 	}
 }
 
-func (p *Prometheus) ask(ctx context.Context, query string) (model.Value, error) {
+func (p *Prometheus) rawQuery(ctx context.Context, query string) (model.Value, error) {
 	if err := p.throttle.wait(ctx); err != nil {
 		return nil, p.explain(err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	result, warnings, err := p.api.Query(ctx, query, time.Time{}, promv1.WithTimeout(queryTimeout))
-	return result, p.explain(cmp.Or(err, incomplete(warnings)))
+	return result, p.explain(cmp.Or(err, partialAnswer(warnings)))
 }
 
-// explain keeps nil.
+// explain names the Prometheus in an error, and returns nil for nil.
 func (p *Prometheus) explain(err error) error {
 	if sent, ok := errors.AsType[*url.Error](err); ok {
 		err = sent.Err // without the URL, which is named below
+	}
+	if unread, ok := errors.AsType[secretError](err); ok {
+		err = unread.error
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = fmt.Errorf("no answer within %s", queryTimeout)

@@ -226,7 +226,7 @@ func TestNoLineIsRepeatedOrLost(t *testing.T) {
 		assert.InDelta(t, 30, w.seconds, 0.2)
 	})
 	watch(t, "a new pod is read from when it became ready", func(t *testing.T, w *watcher) {
-		w.last.Cursor.Stamp = time.Now()
+		w.last.Cursor.Timestamp = time.Now()
 		w.print(served)
 		time.Sleep(5 * time.Second)
 		assert.Equal(t, int64(1), w.poll().Requests.Requests)
@@ -328,8 +328,8 @@ func TestASurveyTellsWhatAPodPrintedAtItsStartFromWhatItPrintsLately(t *testing.
 	require.NoError(t, err)
 	assert.True(t, survey.StartIsKnown)
 	assert.Equal(t, count("ERROR the cache is cold").Kinds, survey.AtStart.Kinds)
-	assert.Equal(t, count("ERROR no cart").Kinds, survey.Lately.Kinds)
-	assert.Equal(t, int64(surveyedLines-1), survey.Lately.Requests.Requests)
+	assert.Equal(t, count("ERROR no cart").Kinds, survey.Latest.Kinds)
+	assert.Equal(t, int64(surveyedLines-1), survey.Latest.Requests.Requests)
 
 	k.locked(func() { k.lines = k.lines[1:] }) // the file has rotated
 	survey, err = SurveyOf(t.Context(), k.Open, pod, "shop", Filter{}, unchanged)

@@ -13,18 +13,18 @@ const served = `10.0.0.7 - - [04/Mar/2026:10:11:12 +0000] "GET /cart HTTP/1.1" 2
 
 func unchanged(text string) string { return text }
 
-func countWith(filter Filter, logs ...string) Printed {
+func countWith(filter Filter, logs ...string) Counts {
 	c := newCounter(filter, unchanged)
 	for _, log := range logs {
 		for line := range strings.Lines(log) {
-			c.read(line, Place{})
+			c.read(line, Position{})
 		}
 	}
 	c.flush()
-	return c.Printed
+	return c.Counts
 }
 
-func count(logs ...string) Printed {
+func count(logs ...string) Counts {
 	return countWith(Filter{ProbePaths: "/healthz|/metrics"}, logs...)
 }
 
@@ -110,7 +110,8 @@ var traces = []struct{ name, log, headline string }{
 		"      at /app/db.js:3:9 {\n    code: 'ERR'\n  }\n}", "Error: connect ECONNREFUSED"},
 	{"Node's crash", "/app/server.js:14\n  throw failure;\n  ^\n\nRangeError: no cart §" + nodeFrames + "\n\nNode.js v22.1.0",
 		"RangeError: no cart"},
-	{"Spring", springError + "java.lang.IllegalStateException: no cart §" + javaFrames + "\nCaused by: java.io.IOException: closed\nby the peer" +
+	{"Spring", springError + "java.lang.IllegalStateException: no cart §" + javaFrames +
+		"\nCaused by: java.io.IOException: closed\nby the peer" +
 		javaFrames + "\n\t... 48 common frames omitted\n", "IllegalStateException: no cart"},
 	{"Spring, a message with a level", springError + "org.postgresql.util.PSQLException: ERROR: no table\n  Position: 15" + javaFrames,
 		"no table"},
@@ -144,7 +145,8 @@ var traces = []struct{ name, log, headline string }{
 		"no cart: closed"},
 	{"pino", `{"level":50,"time":17726190§,"err":{"type":"Error","message":"no cart §","stack":"Error: no cart §\n    at /app/a.js:1:2"}}`,
 		"no cart"},
-	{"logstash, cut short", `{"@timestamp":"2026-03-04T10:11:§Z","message":"failed","level":"ERROR","stack_trace":"java.io.IOException: closed` +
+	{"logstash, cut short", `{"@timestamp":"2026-03-04T10:11:§Z","message":"failed","level":"ERROR",` +
+		`"stack_trace":"java.io.IOException: closed` +
 		`\n\tat com.shop.Cart.total(Cart.java:31)\n\tat com.sh\`, "failed: java.io.IOException: closed"},
 	{"Serilog", `{"@t":"2026-03-04T10:11:§Z","@mt":"No cart {Id}","@l":"Error","@x":"System.Exception: closed\n   at Shop.Cart.Total()"}`,
 		"closed"},
@@ -249,9 +251,9 @@ func TestKindsAreBoundedAndATraceKeepsItsNameAmongManyErrors(t *testing.T) {
 		logs = append(logs, "ERROR no "+inLetters(i))
 	}
 	kinds := count(append(logs, occurrence(goPanic, 1))...).Kinds
-	require.Len(t, kinds, mostKinds+2)
-	assert.Equal(t, int64(500-mostKinds), kinds[mostKinds].Count)
-	assert.Contains(t, kinds[mostKinds+1].Text, "panic serving")
+	require.Len(t, kinds, maxKinds+2)
+	assert.Equal(t, int64(500-maxKinds), kinds[maxKinds].Count)
+	assert.Contains(t, kinds[maxKinds+1].Text, "panic serving")
 }
 
 func BenchmarkCountingOneMebibyte(b *testing.B) {

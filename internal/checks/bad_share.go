@@ -11,15 +11,15 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// forecastAfter is how many seconds of a step must have been read before its request rate is believed.
+// forecastAfter is how many seconds of a step must have been read before its request rate is used for a forecast.
 const forecastAfter = 10
 
-// A measure is a share of bad requests that the canary must prove to be small: errors, or slow ones.
-type measure struct {
+// A badShare is the share of errors, or of slow requests, which the canary must prove to be small.
+type badShare struct {
 	*judge.Comparison
-	counted counted
-	limit   *judge.Limit
-	// bad names a bad request, and limitText the absolute limit, whose rate is 0 if there is none.
+	stats requestStats
+	limit *judge.Limit
+	// bad is the words for such requests. limitText and limitRate are the user's absolute limit, and are zero if there is none.
 	bad, limitText string
 	limitRate      float64
 }
@@ -37,29 +37,24 @@ func ofAll(tally judge.Tally) string {
 	return "(" + words.Number(tally.Bad) + " of " + words.Number(tally.Requests) + ")"
 }
 
-func (m measure) describe(sides judge.Sides) string {
+func (m badShare) describe(sides judge.Sides) string {
 	text := fmt.Sprintf("%s %s %s", words.Percent(sides.Canary.Rate()), m.bad, ofAll(sides.Canary))
 	switch {
-	case m.counted.plan.Scaling:
-		return fmt.Sprintf("%s, and %s %s before the first step", text, words.Percent(m.Remembered.Rate()), ofAll(m.Remembered))
-	case m.Alone():
-		return fmt.Sprintf(
-			"canary %s, stable %s %s when it last had traffic",
-			text,
-			words.Percent(m.Remembered.Rate()),
-			ofAll(m.Remembered),
-		)
+	case m.stats.plan.Scaling:
+		return fmt.Sprintf("%s, and %s %s before the first step", text, words.Percent(m.Baseline.Rate()), ofAll(m.Baseline))
+	case m.StableIsIdle():
+		return fmt.Sprintf("canary %s, stable %s %s when it last had traffic", text, words.Percent(m.Baseline.Rate()), ofAll(m.Baseline))
 	default:
 		return fmt.Sprintf("canary %s, stable %s %s", text, words.Percent(sides.Stable.Rate()), ofAll(sides.Stable))
 	}
 }
 
-// isRecent reports harm that the whole rollout's numbers would hide.
-func (m measure) isRecent() bool { return m.BadSeconds < m.Alarm.Seconds/4 && !m.counted.plan.Scaling }
+// isRecent reports whether the harm began so lately that the whole rollout's numbers would hide it.
+func (m badShare) isRecent() bool { return m.BadSeconds < m.Alarm.Seconds/4 && !m.stats.plan.Scaling }
 
-func (m measure) describeHarm() string {
+func (m badShare) describeHarm() string {
 	if m.isRecent() {
-		return fmt.Sprintf("%s in the last %s", m.describe(m.BadStretch), wholeSeconds(m.BadSeconds))
+		return fmt.Sprintf("%s in the last %s", m.describe(m.BadWindow), wholeSeconds(m.BadSeconds))
 	}
 	return m.describe(m.Total)
 }
@@ -69,9 +64,9 @@ func showTotals(r result, total judge.Sides) {
 	r.status.Stable = &spec.Requests{Total: total.Stable.Requests, Bad: total.Stable.Bad}
 }
 
-// weighProof is for a measure that has shown no harm.
-func (m measure) weighProof(r result, numbers string) {
-	last := m.counted.goal.Last
+// judgeProof sets the result of a check that has found no harm.
+func (m badShare) judgeProof(r result, numbers string) {
+	last := m.stats.goal.Last
 	switch {
 	case m.Step.Canary.Requests == 0:
 		r.set(spec.CheckNoData, numbers+"; no canary request in this step yet")
@@ -80,7 +75,7 @@ func (m measure) weighProof(r result, numbers string) {
 	case !m.Satisfied(last) && r.check.BestEffort:
 		r.set(spec.CheckNoData, numbers+"; no sign of harm, and no proof is waited for")
 	case !m.Satisfied(last):
-		r.set(spec.CheckNoData, fmt.Sprintf("%s; needs about %s more", numbers, words.Number(m.Lacks())))
+		r.set(spec.CheckNoData, fmt.Sprintf("%s; needs about %s more", numbers, words.Number(m.RequestsNeeded())))
 	case last:
 		r.pass(numbers + "; enough to promote")
 	default:
@@ -88,14 +83,14 @@ func (m measure) weighProof(r result, numbers string) {
 	}
 }
 
-// shortfall says what the proof lacks at the present request rate.
-func (m measure) shortfall(waited time.Duration) (why string, hopeless bool) {
-	c := m.counted
+// whyNoProof says what the proof lacks, and whether it can come in time at the present request rate.
+func (m badShare) whyNoProof() (why string, hopeless bool) {
+	c := m.stats
 	if c.StepSeconds == 0 || m.Satisfied(c.goal.Last) {
 		return "", false
 	}
 	canary, stable, timeout := c.Step.Canary.Requests, c.Step.Stable.Requests, time.Duration(c.plan.EvidenceTimeout)
-	came, more, left := canary, m.Lacks(), timeout-waited
+	came, more, left := canary, m.RequestsNeeded(), timeout-c.state.Waited
 	if !c.goal.Last { // at best, the last step gets all of the service's requests
 		came, left = canary+stable, timeout+time.Duration(c.goal.LastHold)
 	}
@@ -104,17 +99,13 @@ func (m measure) shortfall(waited time.Duration) (why string, hopeless bool) {
 	watched := rounded(time.Duration(c.StepSeconds * float64(time.Second)))
 	switch mixed := c.MixedPod(); {
 	case mixed != "":
-		return fmt.Sprintf(
-			"the counters of pod %s fall and rise, as when several processes answer in turn: %s",
-			mixed,
-			joinProcesses,
-		), hopeless
+		return "the counters of pod " + mixed + " fall and rise, as when several processes answer in turn: " + joinProcesses, hopeless
 	case canary+stable == 0:
 		return fmt.Sprintf("no request came to either side in %s, and the proof needs about %s", watched, words.Number(more)), hopeless
 	case canary == 0:
 		return fmt.Sprintf("the canary counted no request in %s, and stable %s: clients may be keeping their connections, "+
 			"or the release has renamed %s", watched, words.Number(stable), c.name), hopeless
-	case c.Missing.Elsewhere && c.plan.ByPods:
+	case c.Missing.WentToStable && c.plan.ByPods:
 		return fmt.Sprintf("the canary got %s in %s, and stable the rest of its share, as when clients keep their connections: "+
 			"--route divides each request", count(canary, "request"), watched), hopeless
 	default:
