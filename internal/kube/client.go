@@ -12,43 +12,40 @@ import (
 	"strings"
 	"sync"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 )
 
-const turnsAtOnce = 16
+// maxTurns is how many callers may hold a turn at once: see TakeTurn.
+const maxTurns = 16
 
 // Client is one identity on one cluster.
 type Client struct {
 	kubernetes.Interface
 	// Config says where the cluster is. Its credentials are those that the client began with.
 	Config *rest.Config
-	// transport adds the credentials to whatever it is given.
-	transport *renewable
+	// transport adds the latest credentials to each request.
+	transport *renewingTransport
 	dynamic   dynamic.Interface
 
-	turns chan struct{}
-
-	cachesMu sync.Mutex
-	feeds    map[cacheKey]*sharedCache
+	turns     chan struct{}
+	informers informerPool
 }
 
-// NewClient makes no call.
+// NewClient does not contact the cluster.
 func NewClient(config *rest.Config) (*Client, error) {
 	fixed, err := newCredentials(config)
 	if err != nil {
 		return nil, err
 	}
-	return newClient(&renewable{current: fixed})
+	return newClient(&renewingTransport{current: fixed})
 }
 
-func newClient(transport *renewable) (_ *Client, err error) {
+func newClient(transport *renewingTransport) (_ *Client, err error) {
 	config := transport.current.config
-	client := &Client{Config: config, transport: transport, feeds: map[cacheKey]*sharedCache{}, turns: make(chan struct{}, turnsAtOnce)}
+	client := &Client{Config: config, transport: transport, turns: make(chan struct{}, maxTurns)}
+	client.informers.running = map[cacheKey]*informer{}
 	client.Interface, err = kubernetes.NewForConfigAndClient(config, &http.Client{Transport: client.transport})
 	if err == nil {
 		client.dynamic, err = dynamic.NewForConfigAndClient(config, &http.Client{Transport: client.transport})
@@ -59,7 +56,18 @@ func newClient(transport *renewable) (_ *Client, err error) {
 	return client, nil
 }
 
-// TakeTurn bounds how many callers hold lists of whole namespaces. A turn may be ended more than once.
+// LatestConfig is for calls that make a transport of their own, as a port-forward does.
+func (c *Client) LatestConfig() *rest.Config { return c.transport.latest().config }
+
+// NewWatchSet returns a set with no watches yet. The caller must close it.
+func (c *Client) NewWatchSet(namespace string) *WatchSet {
+	return &WatchSet{Changed: make(chan struct{}, 1), client: c, namespace: namespace, informers: map[cacheKey]*informer{}}
+}
+
+// PodCaller returns a caller for the pods of a namespace, which must be closed.
+func (c *Client) PodCaller(namespace string) *PodCaller { return newPodCaller(c, namespace) }
+
+// TakeTurn limits memory use, by limiting how many callers hold lists of whole namespaces. It is safe to call end twice.
 func (c *Client) TakeTurn(ctx context.Context) (end func(), _ error) {
 	select {
 	case c.turns <- struct{}{}:
@@ -67,18 +75,6 @@ func (c *Client) TakeTurn(ctx context.Context) (end func(), _ error) {
 	case <-ctx.Done():
 		return nil, fmt.Errorf("wait for other plans: %w", ctx.Err())
 	}
-}
-
-// User is who the server takes the client for. It is empty if the server will not say.
-func (c *Client) User(ctx context.Context) (string, error) {
-	review, err := c.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
-	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
-		return "", nil
-	}
-	if err != nil {
-		return "", err
-	}
-	return review.Status.UserInfo.Username, nil
 }
 
 // Address is the server without its scheme. The path stays, since some proxies tell clusters apart by it.

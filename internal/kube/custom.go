@@ -3,48 +3,21 @@ package kube
 import (
 	"context"
 	"encoding/json"
-	"fmt"
-	"slices"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
-
-	"github.com/serin-rollouts/serin/internal/workload"
 )
 
 // Custom is the Objects of a custom resource, read into a type that has only the fields that Serin needs.
 type Custom[T metav1.Object] struct{ api dynamic.ResourceInterface }
 
-// CustomObjects are those of a namespace, or of all if it is empty.
+// CustomObjects returns a client for a custom resource in a namespace, or in all if that is empty.
 func CustomObjects[T metav1.Object](c *Client, resource schema.GroupVersionResource, namespace string) Custom[T] {
 	return Custom[T]{c.dynamic.Resource(resource).Namespace(namespace)}
-}
-
-// Kinds are all that the cluster can list, each in one of its versions, in a fixed order.
-func (c *Client) Kinds() (kinds []workload.Kind, _ error) {
-	lists, err := c.Discovery().ServerPreferredResources()
-	if err != nil && !discovery.IsGroupDiscoveryFailedError(err) { // one broken aggregated API must not hide all the others
-		return nil, fmt.Errorf("list the cluster's kinds: %w", err)
-	}
-	for _, list := range lists {
-		version := schema.FromAPIVersionAndKind(list.GroupVersion, "")
-		for _, resource := range list.APIResources {
-			if slices.Contains(resource.Verbs, "list") {
-				kinds = append(kinds, workload.Kind{
-					Group: version.Group, Version: version.Version, Kind: resource.Kind,
-					Resource: resource.Name, ClusterWide: !resource.Namespaced,
-				})
-			}
-		}
-	}
-	slices.SortFunc(kinds, func(a, b workload.Kind) int { return strings.Compare(a.Group+"/"+a.Resource, b.Group+"/"+b.Resource) })
-	return kinds, nil
 }
 
 // Decode converts the outcome of a call to the dynamic client.
@@ -59,7 +32,7 @@ func Decode[T any](object json.Marshaler, err error) (decoded T, _ error) {
 	return decoded, err
 }
 
-// Get reads one.
+// Get reads one object.
 func (c Custom[T]) Get(ctx context.Context, name string, options metav1.GetOptions) (T, error) {
 	return Decode[T](c.api.Get(ctx, name, options))
 }
@@ -86,12 +59,13 @@ func (c Custom[T]) Create(ctx context.Context, object T, options metav1.CreateOp
 	return Decode[T](c.api.Create(ctx, &body, options))
 }
 
-// Delete deletes one.
+// Delete deletes one object.
 func (c Custom[T]) Delete(ctx context.Context, name string, options metav1.DeleteOptions) error {
 	return c.api.Delete(ctx, name, options)
 }
 
-// Patch patches one.
-func (c Custom[T]) Patch(ctx context.Context, name string, kind types.PatchType, data []byte, options metav1.PatchOptions, subresources ...string) (T, error) {
+// Patch patches one object.
+func (c Custom[T]) Patch(ctx context.Context, name string, kind types.PatchType, data []byte, options metav1.PatchOptions,
+	subresources ...string) (T, error) {
 	return Decode[T](c.api.Patch(ctx, name, kind, data, options, subresources...))
 }

@@ -22,7 +22,7 @@ type Objects[T metav1.Object] interface {
 	Get(ctx context.Context, name string, options metav1.GetOptions) (T, error)
 	Create(ctx context.Context, object T, options metav1.CreateOptions) (T, error)
 	Delete(ctx context.Context, name string, options metav1.DeleteOptions) error
-	Patch(ctx context.Context, name string, kind types.PatchType, data []byte, options metav1.PatchOptions, subresources ...string) (T, error)
+	Patch(ctx context.Context, name string, kind types.PatchType, data []byte, opts metav1.PatchOptions, subresources ...string) (T, error)
 }
 
 // Operation is one step of a JSON patch.
@@ -85,17 +85,17 @@ func TryPatch[T metav1.Object](ctx context.Context, objects Objects[T], name str
 	return patch(ctx, objects, name, []string{metav1.DryRunAll}, operations)
 }
 
-func patch[T metav1.Object](ctx context.Context, objects Objects[T], name string, dryRun []string, operations []Operation) (none T, _ error) {
-	data, err := json.Marshal(operations)
+func patch[T metav1.Object](ctx context.Context, objects Objects[T], name string, dryRun []string, ops []Operation) (none T, _ error) {
+	data, err := json.Marshal(ops)
 	if err != nil {
 		return none, fmt.Errorf("encode a patch for %s: %w", name, err)
 	}
-	// Else a server drops a field that it does not know, such as the percentage of a mirror.
+	// Without strict validation, the server silently drops a field that it does not know, such as a mirror's percentage.
 	options := metav1.PatchOptions{FieldManager: ownership.Manager, DryRun: dryRun, FieldValidation: metav1.FieldValidationStrict}
 	return objects.Patch(ctx, name, types.JSONPatchType, data, options)
 }
 
-// OnFreshRead repeats a read and its write while they lose the race with another writer.
+// OnFreshRead repeats a read and its write while the write meets a Conflict.
 func OnFreshRead(readAndWrite func() error) error {
 	return retry.RetryOnConflict(wait.Backoff{Steps: 8, Duration: 10 * time.Millisecond, Factor: 1.6, Jitter: 0.5}, readAndWrite)
 }

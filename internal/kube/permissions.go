@@ -6,7 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -18,8 +20,8 @@ type Need struct {
 
 // Lacking returns, in words, the needs that the client's permissions in the namespace do not meet.
 func (c *Client) Lacking(ctx context.Context, namespace string, needs []Need) ([]string, error) {
-	review, err := c.AuthorizationV1().SelfSubjectRulesReviews().Create(ctx,
-		&authorizationv1.SelfSubjectRulesReview{Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: namespace}}, metav1.CreateOptions{})
+	ofNamespace := &authorizationv1.SelfSubjectRulesReview{Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: namespace}}
+	review, err := c.AuthorizationV1().SelfSubjectRulesReviews().Create(ctx, ofNamespace, metav1.CreateOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("list permissions: %w", err)
 	}
@@ -32,8 +34,8 @@ func (c *Client) Lacking(ctx context.Context, namespace string, needs []Need) ([
 				continue
 			}
 			// Only RBAC can list its rules. A cloud's own authorizer must be asked each time.
-			answer, err := c.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx,
-				&authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &action}}, metav1.CreateOptions{})
+			ofAction := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &action}}
+			answer, err := c.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, ofAction, metav1.CreateOptions{})
 			if err != nil {
 				return nil, fmt.Errorf("check the permission to %s %s: %w", verb, need.Resource, err)
 			}
@@ -64,4 +66,16 @@ func grants(rule authorizationv1.ResourceRule, action authorizationv1.ResourceAt
 	return has(rule.Verbs, action.Verb) && has(rule.APIGroups, action.Group) &&
 		has(rule.Resources, strings.TrimSuffix(action.Resource+"/"+action.Subresource, "/")) &&
 		(len(rule.ResourceNames) == 0 || slices.Contains(rule.ResourceNames, action.Name))
+}
+
+// User is the name under which the API server authenticates the client. It is empty if the server will not say.
+func (c *Client) User(ctx context.Context) (string, error) {
+	review, err := c.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+		return "", nil
+	}
+	if err != nil {
+		return "", err
+	}
+	return review.Status.UserInfo.Username, nil
 }

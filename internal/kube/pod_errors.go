@@ -12,8 +12,8 @@ import (
 	"k8s.io/streaming/pkg/httpstream"
 )
 
-// complaintWait is how long after a forwarded connection's end the kubelet may still say why.
-const complaintWait = 200 * time.Millisecond
+// errorStreamWait is how long after a forwarded connection's end the kubelet may still say why.
+const errorStreamWait = 200 * time.Millisecond
 
 // NoHTTPError is a call that got to a pod, and found the port closed or speaking another protocol.
 type NoHTTPError struct{ cause error }
@@ -27,35 +27,35 @@ type forwardError struct{ cause error }
 func (e *forwardError) Error() string { return "port-forward: " + e.cause.Error() }
 func (e *forwardError) Unwrap() error { return e.cause }
 
-// The API server and the kubelet give what happened at the pod's port only in words. This is the one place that reads them.
-var portAnswered = regexp.MustCompile(
+// The API server and the kubelet report what happened at the pod's port only as text. This is the one place that matches it.
+var podPortError = regexp.MustCompile(
 	`connection refused|connection reset|malformed HTTP|EOF|server closed|broken pipe|closed pipe|TLS handshake$|HTTP response to HTTPS`,
 )
 
-// sortProxyError looks only at the API server's own report: the same words in any other error are about the way to the API server.
-func sortProxyError(err error) error {
+// classifyProxyError looks only at the API server's own report: the same words in any other error are about the way to the API server.
+func classifyProxyError(err error) error {
 	status, reported := errors.AsType[*apierrors.StatusError](err)
 	if !reported {
 		return err
 	}
 	atPod, reached := strings.CutPrefix(status.ErrStatus.Message, "error trying to reach service: ")
-	if reached && portAnswered.MatchString(atPod) {
+	if reached && podPortError.MatchString(atPod) {
 		return &NoHTTPError{err}
 	}
 	return err
 }
 
-// A forwardedConn ends with the reason that the kubelet gave, if the pod's port was not the reason.
+// A forwardedConn ends with the kubelet's error, unless that error is about the pod's port.
 type forwardedConn struct {
 	net.Conn
-	// broken gets that reason, or nil, before the connection ends.
+	// broken gets that error, or nil, before the connection ends.
 	broken chan error
 }
 
-// newForwardedConn uses a pipe to give the streams a connection's deadlines. Whichever end stops, the others follow.
-func newForwardedConn(session httpstream.Connection, data, complaints httpstream.Stream) net.Conn {
+// newForwardedConn puts a net.Pipe in front of the streams, which have no deadlines. When one end stops, all are closed.
+func newForwardedConn(session httpstream.Connection, data, errorStream httpstream.Stream) net.Conn {
 	near, far := net.Pipe()
-	conn, complaint, dataEnded := forwardedConn{near, make(chan error, 1)}, make(chan string, 1), make(chan struct{})
+	conn, errorText, dataEnded := forwardedConn{near, make(chan error, 1)}, make(chan string, 1), make(chan struct{})
 	go func() {
 		_, _ = io.Copy(data, far) // the reader learns of any failure
 		_ = session.Close()
@@ -65,28 +65,28 @@ func newForwardedConn(session httpstream.Connection, data, complaints httpstream
 		close(dataEnded)
 	}()
 	go func() {
-		if text, _ := io.ReadAll(io.LimitReader(complaints, longestStatus)); len(text) > 0 {
-			complaint <- string(text)
+		if text, _ := io.ReadAll(io.LimitReader(errorStream, maxStatusBytes)); len(text) > 0 {
+			errorText <- string(text)
 		}
 	}()
 	go func() {
-		conn.broken <- awaitEnd(session, complaint, dataEnded)
+		conn.broken <- awaitEnd(session, errorText, dataEnded)
 		_ = far.Close()
 	}()
 	return conn
 }
 
-func awaitEnd(session httpstream.Connection, complaint <-chan string, dataEnded <-chan struct{}) error {
+func awaitEnd(session httpstream.Connection, errorText <-chan string, dataEnded <-chan struct{}) error {
 	var text string
 	select {
-	case text = <-complaint:
+	case text = <-errorText:
 	case <-dataEnded:
 		select {
-		case text = <-complaint:
-		case <-time.After(complaintWait):
+		case text = <-errorText:
+		case <-time.After(errorStreamWait):
 		}
 	}
-	if text != "" && portAnswered.MatchString(text) {
+	if text != "" && podPortError.MatchString(text) {
 		return nil
 	}
 	if text != "" {

@@ -18,7 +18,7 @@ import (
 	"k8s.io/streaming/pkg/httpstream"
 )
 
-const forwardIdleFor = 30 * time.Second
+const forwardIdleTimeout = 30 * time.Second
 
 // Endpoint is a URL on any pod. Scheme is http if it is empty.
 type Endpoint struct {
@@ -38,11 +38,10 @@ type PodCaller struct {
 	forwarded *http.Transport
 }
 
-// PodCaller makes no call yet.
-func (c *Client) PodCaller(namespace string) *PodCaller {
+func newPodCaller(c *Client, namespace string) *PodCaller {
 	p := &PodCaller{client: c, namespace: namespace}
 	p.forwarded = &http.Transport{
-		DialContext: p.forward, IdleConnTimeout: forwardIdleFor,
+		DialContext: p.forward, IdleConnTimeout: forwardIdleTimeout,
 		// The API server has vouched for which pod this is. Its own proxy checks no certificate either.
 		TLSClientConfig: &tls.Config{InsecureSkipVerify: true},
 	}
@@ -61,7 +60,7 @@ func (p *PodCaller) Get(ctx context.Context, pod string, at Endpoint, accept str
 	request.Header.Set("Accept", accept)
 	if !at.Forward {
 		response, err := proxy{p.client, "pods", p.namespace, pod}.RoundTrip(request)
-		return response, sortProxyError(err)
+		return response, classifyProxyError(err)
 	}
 	request.Host = fmt.Sprint("localhost:", at.Port)
 	response, err := p.forwarded.RoundTrip(request)
@@ -89,16 +88,13 @@ func (p *PodCaller) Redirected(response *http.Response, from Endpoint) (Endpoint
 // proxyPrefix is what the API server puts before a path in a pod's redirect.
 var proxyPrefix = regexp.MustCompile(`^.*/api/v1/namespaces/[^/]+/pods/[^/]+/proxy`)
 
-// forward opens a connection inside the pod, with no listener on this machine.
-func (p *PodCaller) forward(_ context.Context, _, address string) (net.Conn, error) {
-	connection, err := p.openForward(address)
-	if err != nil {
-		return nil, &forwardError{err}
-	}
-	return connection, nil
-}
-
-func (p *PodCaller) openForward(address string) (net.Conn, error) {
+// forward opens a port-forward to the pod, with no listener on this machine.
+func (p *PodCaller) forward(_ context.Context, _, address string) (_ net.Conn, err error) {
+	defer func() {
+		if err != nil {
+			err = &forwardError{err}
+		}
+	}()
 	pod, port, err := net.SplitHostPort(address)
 	if err != nil {
 		return nil, err
@@ -118,7 +114,7 @@ func (p *PodCaller) openForward(address string) (net.Conn, error) {
 		header.Set(corev1.PortForwardRequestIDHeader, "0")
 		return session.CreateStream(header)
 	}
-	complaints, err := open(corev1.StreamTypeError)
+	errorStream, err := open(corev1.StreamTypeError)
 	if err != nil {
 		return nil, errors.Join(err, session.Close())
 	}
@@ -126,7 +122,7 @@ func (p *PodCaller) openForward(address string) (net.Conn, error) {
 	if err != nil {
 		return nil, errors.Join(err, session.Close())
 	}
-	return newForwardedConn(session, data, complaints), nil
+	return newForwardedConn(session, data, errorStream), nil
 }
 
 // dialer tries WebSockets first, as kubectl does: many proxies in front of API servers do not pass SPDY.

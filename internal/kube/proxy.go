@@ -17,7 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-const longestStatus = 16 << 10
+const maxStatusBytes = 16 << 10
 
 // proxy sends requests to one port of a pod or a Service, through the API server.
 type proxy struct {
@@ -44,7 +44,7 @@ func (p proxy) RoundTrip(request *http.Request) (*http.Response, error) {
 	if err != nil || response.StatusCode < http.StatusBadRequest {
 		return response, err
 	}
-	body, err := io.ReadAll(io.LimitReader(response.Body, longestStatus))
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxStatusBytes))
 	_ = response.Body.Close() // it was only read
 	response.Body = io.NopCloser(bytes.NewReader(body))
 	var status metav1.Status
@@ -77,17 +77,17 @@ type Dispatcher struct {
 	Namespace string
 	Direct    http.RoundTripper
 
-	mu  sync.Mutex
-	way http.RoundTripper
+	mu        sync.Mutex
+	transport http.RoundTripper
 }
 
 // RoundTrip turns a POST of a form into a GET where it goes through the API server, since that needs fewer rights.
 func (d *Dispatcher) RoundTrip(request *http.Request) (*http.Response, error) {
-	way, err := d.choose(request.Context(), request.URL.Hostname())
+	transport, err := d.choose(request.Context(), request.URL.Hostname())
 	if err != nil {
 		return nil, err
 	}
-	if _, proxied := way.(proxy); proxied && request.Body != nil {
+	if _, proxied := transport.(proxy); proxied && request.Body != nil {
 		form, err := io.ReadAll(request.Body)
 		if err != nil {
 			return nil, err
@@ -96,7 +96,7 @@ func (d *Dispatcher) RoundTrip(request *http.Request) (*http.Response, error) {
 		request.URL.RawQuery = strings.TrimPrefix(request.URL.RawQuery+"&"+string(form), "&")
 		request.Method, request.Body, request.GetBody, request.ContentLength = http.MethodGet, nil, nil, 0
 	}
-	return way.RoundTrip(request)
+	return transport.RoundTrip(request)
 }
 
 func (d *Dispatcher) choose(ctx context.Context, host string) (http.RoundTripper, error) {
@@ -104,8 +104,8 @@ func (d *Dispatcher) choose(ctx context.Context, host string) (http.RoundTripper
 	defer d.mu.Unlock()
 	parts, apiHost := serviceHost.FindStringSubmatch(host), os.Getenv("KUBERNETES_SERVICE_HOST")
 	switch {
-	case d.way != nil:
-		return d.way, nil
+	case d.transport != nil:
+		return d.transport, nil
 	case parts == nil, host == "localhost", apiHost != "" && strings.Contains(d.Client.Config.Host, apiHost):
 		return d.Direct, nil
 	}
@@ -116,11 +116,11 @@ func (d *Dispatcher) choose(ctx context.Context, host string) (http.RoundTripper
 	}
 	switch {
 	case err == nil:
-		d.way = proxy{d.Client, "services", namespace, name}
+		d.transport = proxy{d.Client, "services", namespace, name}
 	case apierrors.IsNotFound(err), apierrors.IsForbidden(err):
-		d.way = d.Direct
+		d.transport = d.Direct
 	default:
 		return nil, fmt.Errorf("look for Service %s: %w", host, err)
 	}
-	return d.way, nil
+	return d.transport, nil
 }

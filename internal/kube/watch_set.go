@@ -20,45 +20,46 @@ const linger = 3 * time.Second
 
 type cacheKey struct{ resource, namespace, name, labels string }
 
-// sharedCache is one watch on the server, however many activities read it.
-type sharedCache struct {
+// informerPool gives all activities that watch the same objects one informer, and so one watch on the API server.
+type informerPool struct {
+	mu      sync.Mutex
+	running map[cacheKey]*informer
+}
+
+type informer struct {
 	store  cache.Store
 	synced func() bool
 	stop   context.CancelFunc
 
 	mu      sync.Mutex
 	readers map[*WatchSet]struct{}
-	err     error
+	// err is that of the latest list or watch call. client-go would only log it and retry.
+	err error
 }
 
-// WatchSet is what one activity follows in a namespace.
+// WatchSet is the watches of one activity in a namespace.
 type WatchSet struct {
-	// Changed receives when anything in the watches has changed.
+	// Changed receives when any watched object has changed.
 	Changed   chan struct{}
 	client    *Client
 	namespace string
-	feeds     map[cacheKey]*sharedCache
+	informers map[cacheKey]*informer
 }
 
 // Cache is the latest state of some objects, which must not be modified.
-type Cache[T metav1.Object] struct{ shared *sharedCache }
+type Cache[T metav1.Object] struct{ store cache.Store }
 
-// NewWatchSet follows nothing yet. It must be closed.
-func (c *Client) NewWatchSet(namespace string) *WatchSet {
-	return &WatchSet{Changed: make(chan struct{}, 1), client: c, namespace: namespace, feeds: map[cacheKey]*sharedCache{}}
-}
-
-// Current reports whether every feed has been filled. It fails while one of them is cut off, and so may be stale.
+// Current reports whether every cache has synced. It fails while a watch is broken, since its cache may then be stale.
 func (s *WatchSet) Current() (bool, error) {
 	current := true
-	for key, feed := range s.feeds {
-		feed.mu.Lock()
-		err := feed.err
-		feed.mu.Unlock()
+	for key, shared := range s.informers {
+		shared.mu.Lock()
+		err := shared.err
+		shared.mu.Unlock()
 		if err != nil {
 			return false, fmt.Errorf("watch %s: %w", key.resource, err)
 		}
-		current = current && feed.synced()
+		current = current && shared.synced()
 	}
 	return current, nil
 }
@@ -71,29 +72,29 @@ func (s *WatchSet) Wake() {
 	}
 }
 
-// Close ends the watches that no other watches needs.
+// Close ends the watches that no other WatchSet uses.
 func (s *WatchSet) Close() {
-	for key, feed := range s.feeds {
-		feed.mu.Lock()
-		delete(feed.readers, s)
-		feed.mu.Unlock()
-		time.AfterFunc(linger, func() { s.client.dropIfUnread(key, feed) })
+	for key, shared := range s.informers {
+		shared.mu.Lock()
+		delete(shared.readers, s)
+		shared.mu.Unlock()
+		time.AfterFunc(linger, func() { s.client.informers.stopIfUnused(key, shared) })
 	}
 }
 
 // All returns the objects in order of name.
-func (f Cache[T]) All() []T {
+func (c Cache[T]) All() []T {
 	var objects []T
-	for _, stored := range f.shared.store.List() {
+	for _, stored := range c.store.List() {
 		objects = append(objects, stored.(T))
 	}
 	slices.SortFunc(objects, func(a, b T) int { return strings.Compare(a.GetName(), b.GetName()) })
 	return objects
 }
 
-// One returns the object of a feed that follows a name, or nil.
-func (f Cache[T]) One() (none T) {
-	if all := f.All(); len(all) > 0 {
+// One returns the object of a cache that watches one name, or nil.
+func (c Cache[T]) One() (none T) {
+	if all := c.All(); len(all) > 0 {
 		return all[0]
 	}
 	return none
@@ -110,108 +111,93 @@ type object interface {
 	runtime.Object
 }
 
-func follow[T object, List runtime.Object](s *WatchSet, api watchable[List], kind T, key cacheKey) Cache[T] {
+// addWatch joins the informer for the key, and starts it if there is none.
+func addWatch[T object, List runtime.Object](s *WatchSet, api watchable[List], kind T, key cacheKey) Cache[T] {
 	key.namespace = cmp.Or(key.namespace, s.namespace)
-	return Cache[T]{s.share(&cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			key.narrow(&options)
-			return api.List(ctx, options)
-		},
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			key.narrow(&options)
-			return api.Watch(ctx, options)
-		},
-	}, kind, key)}
+	pool := &s.client.informers
+	pool.mu.Lock()
+	defer pool.mu.Unlock()
+	if pool.running[key] == nil {
+		pool.running[key] = startInformer(api, kind, key)
+	}
+	shared := pool.running[key]
+	shared.mu.Lock()
+	defer shared.mu.Unlock()
+	shared.readers[s], s.informers[key] = struct{}{}, shared
+	return Cache[T]{shared.store}
 }
 
-func (k cacheKey) narrow(options *metav1.ListOptions) {
+func (k cacheKey) withSelectors(options metav1.ListOptions) metav1.ListOptions {
 	options.LabelSelector = k.labels
 	if k.name != "" {
 		options.FieldSelector = "metadata.name=" + k.name
 	}
+	return options
 }
 
-func (s *WatchSet) share(source *cache.ListWatch, kind runtime.Object, key cacheKey) *sharedCache {
-	s.client.cachesMu.Lock()
-	defer s.client.cachesMu.Unlock()
-	feed := s.client.feeds[key]
-	if feed == nil {
-		feed = startCache(source, kind)
-		s.client.feeds[key] = feed
-	}
-	feed.mu.Lock()
-	defer feed.mu.Unlock()
-	feed.readers[s], s.feeds[key] = struct{}{}, feed
-	return feed
-}
-
-func (c *Client) dropIfUnread(key cacheKey, feed *sharedCache) {
-	c.cachesMu.Lock()
-	defer c.cachesMu.Unlock()
-	feed.mu.Lock()
-	defer feed.mu.Unlock()
-	if len(feed.readers) == 0 && c.feeds[key] == feed {
-		feed.stop()
-		delete(c.feeds, key)
+func (p *informerPool) stopIfUnused(key cacheKey, shared *informer) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	shared.mu.Lock()
+	defer shared.mu.Unlock()
+	if len(shared.readers) == 0 && p.running[key] == shared {
+		shared.stop()
+		delete(p.running, key)
 	}
 }
 
-func startCache(source *cache.ListWatch, kind runtime.Object) *sharedCache {
+func startInformer[List runtime.Object](api watchable[List], kind runtime.Object, key cacheKey) *informer {
 	ctx, stop := context.WithCancel(context.Background())
-	feed := &sharedCache{stop: stop, readers: map[*WatchSet]struct{}{}}
+	shared := &informer{stop: stop, readers: map[*WatchSet]struct{}{}}
+	source := &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			list, err := api.List(ctx, key.withSelectors(options))
+			shared.setError(err)
+			return list, err
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			stream, err := api.Watch(ctx, key.withSelectors(options))
+			shared.setError(err)
+			return stream, err
+		},
+	}
 	store, controller := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: listsFirst{feed.reporting(source)},
+		ListerWatcher: noWatchList{source},
 		ObjectType:    kind,
 		Handler: cache.ResourceEventHandlerFuncs{
-			AddFunc:    func(any) { feed.notify() },
-			UpdateFunc: func(_, _ any) { feed.notify() },
-			DeleteFunc: func(any) { feed.notify() },
+			AddFunc:    func(any) { shared.notify() },
+			UpdateFunc: func(_, _ any) { shared.notify() },
+			DeleteFunc: func(any) { shared.notify() },
 		},
 	})
-	feed.store, feed.synced = store, controller.HasSynced
+	shared.store, shared.synced = store, controller.HasSynced
 	go controller.RunWithContext(ctx)
 	go func() {
 		select {
 		case <-controller.HasSyncedChecker().Done():
-			feed.notify()
+			shared.notify()
 		case <-ctx.Done():
 		}
 	}()
-	return feed
+	return shared
 }
 
-// listsFirst does not try to get the list as a stream, which costs a third call where etcd cannot do that.
-type listsFirst struct{ *cache.ListWatch }
+// noWatchList turns off streaming lists, which cost an extra call where etcd does not support them.
+type noWatchList struct{ *cache.ListWatch }
 
-func (listsFirst) IsWatchListSemanticsUnSupported() bool { return true }
+func (noWatchList) IsWatchListSemanticsUnSupported() bool { return true }
 
-// reporting tells readers of errors that the informer would only log and retry.
-func (f *sharedCache) reporting(source *cache.ListWatch) *cache.ListWatch {
-	return &cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			list, err := source.ListWithContext(ctx, options)
-			f.setError(err)
-			return list, err
-		},
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			stream, err := source.WatchWithContext(ctx, options)
-			f.setError(err)
-			return stream, err
-		},
-	}
+func (i *informer) setError(err error) {
+	i.mu.Lock()
+	i.err = err
+	i.mu.Unlock()
+	i.notify()
 }
 
-func (f *sharedCache) setError(err error) {
-	f.mu.Lock()
-	f.err = err
-	f.mu.Unlock()
-	f.notify()
-}
-
-func (f *sharedCache) notify() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for watches := range f.readers {
+func (i *informer) notify() {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	for watches := range i.readers {
 		watches.Wake()
 	}
 }

@@ -33,19 +33,24 @@ var builtIn = []struct {
 	short string
 }{{Deployment, "deploy"}, {replicaSet, "rs"}, {statefulSet, "sts"}, {replicationController, "rc"}, {Job, "job"}}
 
-// BuiltIn finds one of Kubernetes's own kinds by any name that kubectl takes. With no apiVersion, any group will do.
+// BuiltIn finds one of Kubernetes's own kinds by any name that kubectl takes.
 func BuiltIn(apiVersion, word string) (Kind, bool) {
-	name, group, qualified := strings.Cut(strings.ToLower(word), ".")
-	if apiVersion != "" {
-		group, qualified = schema.FromAPIVersionAndKind(apiVersion, "").Group, true
-	}
 	for _, known := range builtIn {
-		if slices.Contains([]string{known.short, known.Resource, strings.ToLower(known.Kind.Kind)}, name) &&
-			(!qualified || strings.TrimPrefix(group, known.Version+".") == known.Group) {
+		if known.IsNamed(apiVersion, word, known.short) {
 			return known.Kind, true
 		}
 	}
 	return Kind{}, false
+}
+
+// IsNamed reports whether word is the kind, its plural or a short name. The group must match only if apiVersion or the word has one.
+func (k Kind) IsNamed(apiVersion, word string, shortNames ...string) bool {
+	name, group, qualified := strings.Cut(strings.ToLower(word), ".")
+	if apiVersion != "" {
+		group, qualified = schema.FromAPIVersionAndKind(apiVersion, "").Group, true
+	}
+	return (name == k.Resource || name == strings.ToLower(k.Kind) || slices.Contains(shortNames, name)) &&
+		(!qualified || strings.TrimPrefix(group, k.Version+".") == k.Group)
 }
 
 // Custom reports whether only its scale subresource tells how large it is.

@@ -15,30 +15,34 @@ import (
 // syncDelay is how long a real kubelet shows an exit or a failed pull before it acts on it.
 const syncDelay = time.Second
 
-// An ending is how a container's process exits.
-type ending struct {
-	code      int32
-	reason    string
-	lastWords string
+// An exitStatus is how a container's process exits.
+type exitStatus struct {
+	code        int32
+	reason      string
+	finalOutput string
 }
 
 var (
-	completed = ending{0, "Completed", ""}
-	crashed   = ending{1, "Error", "shop: asked for the prices as " + shop.Customer + "\nshop: cannot open the price list\n"}
-	oomKilled = ending{137, "OOMKilled", ""}
-	killed    = ending{137, "Error", ""}
+	completed = exitStatus{0, "Completed", ""}
+	crashed   = exitStatus{1, "Error", "shop: asked for the prices as " + shop.Customer + "\nshop: cannot open the price list\n"}
+	oomKilled = exitStatus{137, "OOMKilled", ""}
+	killed    = exitStatus{137, "Error", ""}
 )
+
+// containerConfig is fixed once the pod has been admitted.
+type containerConfig struct {
+	spec      corev1.Container
+	podName   string // as the kubelet's messages spell it
+	behaviour shop.Behaviour
+	isShop    bool
+	serves    bool
+	runsOnce  bool // an ordinary init container, or a Job's
+}
 
 // A container is a state machine with at most one change pending. Its pod's mutex guards it.
 type container struct {
-	spec          corev1.Container
-	podName       string // as the kubelet's messages spell it
-	behaviour     shop.Behaviour
-	restartPolicy corev1.RestartPolicy
-	isShop        bool
-	serves        bool
-	runsOnce      bool // an ordinary init container, or a Job's
-
+	containerConfig
+	restartPolicy    corev1.RestartPolicy
 	launched         bool
 	id               string
 	state, lastState corev1.ContainerState
@@ -53,12 +57,8 @@ type container struct {
 }
 
 func newContainer(object *corev1.Pod, spec corev1.Container) *container {
-	c := &container{
-		spec:          spec,
-		podName:       fmt.Sprintf("%s_%s(%s)", object.Name, object.Namespace, object.UID),
-		restartPolicy: object.Spec.RestartPolicy,
-		state:         waiting("ContainerCreating", ""),
-	}
+	c := &container{restartPolicy: object.Spec.RestartPolicy, state: waiting("ContainerCreating", "")}
+	c.spec, c.podName = spec, fmt.Sprintf("%s_%s(%s)", object.Name, object.Namespace, object.UID)
 	c.behaviour, c.isShop = shop.BehaviourOf(spec)
 	c.runsOnce = !c.isShop && c.restartPolicy == corev1.RestartPolicyNever
 	if len(object.Spec.InitContainers) > 0 {
@@ -82,15 +82,15 @@ func isSidecar(spec corev1.Container) bool {
 	return spec.RestartPolicy != nil && *spec.RestartPolicy == corev1.ContainerRestartPolicyAlways
 }
 
-func (c *container) plan(at time.Time, change func(now time.Time)) { c.due, c.pending = at, change }
+func (c *container) schedule(at time.Time, change func(now time.Time)) { c.due, c.pending = at, change }
 
-func (c *container) planExit(at time.Time, e ending) {
-	c.plan(at, func(now time.Time) { c.exit(now, e) })
+func (c *container) scheduleExit(at time.Time, e exitStatus) {
+	c.schedule(at, func(now time.Time) { c.exit(now, e) })
 }
 
 func (c *container) advance(now time.Time) {
 	if change := c.pending; change != nil && !now.Before(c.due) {
-		c.plan(time.Time{}, nil)
+		c.schedule(time.Time{}, nil)
 		change(now)
 	}
 }
@@ -114,7 +114,7 @@ func (c *container) launch(now time.Time) {
 	cause := pullError(c.spec.Image, c.behaviour.Pull)
 	c.state = waiting("ErrImagePull", cause)
 	c.warn("Failed", "Failed to pull image %q: %s", c.spec.Image, cause)
-	c.plan(now.Add(syncDelay), func(time.Time) {
+	c.schedule(now.Add(syncDelay), func(time.Time) {
 		c.state = waiting("ImagePullBackOff", fmt.Sprintf("Back-off pulling image %q: ErrImagePull: %s", c.spec.Image, cause))
 	})
 }
@@ -122,7 +122,7 @@ func (c *container) launch(now time.Time) {
 func (c *container) start(now time.Time) {
 	b := c.behaviour
 	c.id = fmt.Sprintf("containerd://%x", sha256.Sum256([]byte(rand.Text())))
-	c.state = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: stamp(now)}}
+	c.state = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: apiTime(now)}}
 	c.log, c.readyAt = newLogFile(), now
 	switch {
 	case b.Crash:
@@ -132,9 +132,9 @@ func (c *container) start(now time.Time) {
 		c.exit(now, completed)
 		return
 	case b.OOMAfter > 0 && (b.CrashAfter <= 0 || b.OOMAfter < b.CrashAfter):
-		c.planExit(now.Add(b.OOMAfter), oomKilled)
+		c.scheduleExit(now.Add(b.OOMAfter), oomKilled)
 	case b.CrashAfter > 0:
-		c.planExit(now.Add(b.CrashAfter), crashed)
+		c.scheduleExit(now.Add(b.CrashAfter), crashed)
 	}
 	if c.serves {
 		c.server = shop.NewServer(b, now, c.log.print)
@@ -147,18 +147,18 @@ func (c *container) start(now time.Time) {
 	}
 }
 
-func (c *container) exit(now time.Time, e ending) {
+func (c *container) exit(now time.Time, e exitStatus) {
 	c.server = nil
-	c.log.end(e.lastWords)
+	c.log.end(e.finalOutput)
 	c.state = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
 		ExitCode: e.code, Reason: e.reason, ContainerID: c.id,
-		StartedAt: c.state.Running.StartedAt, FinishedAt: stamp(now),
+		StartedAt: c.state.Running.StartedAt, FinishedAt: apiTime(now),
 	}}
 	if e.code != 0 && c.spec.TerminationMessagePolicy == corev1.TerminationMessageFallbackToLogsOnError {
 		c.state.Terminated.Message = c.log.String()
 	}
 	if c.restartPolicy == corev1.RestartPolicyAlways || (c.restartPolicy == corev1.RestartPolicyOnFailure && e.code != 0) {
-		c.plan(now.Add(syncDelay), c.backOff)
+		c.schedule(now.Add(syncDelay), c.backOff)
 	}
 }
 
@@ -173,7 +173,7 @@ func (c *container) backOff(now time.Time) {
 	c.state = waiting("CrashLoopBackOff",
 		fmt.Sprintf("back-off %s restarting failed container=%s pod=%s", delay, c.spec.Name, c.podName))
 	c.warn("BackOff", "Back-off restarting failed container %s in pod %s", c.spec.Name, c.podName)
-	c.plan(now.Add(delay), c.restart)
+	c.schedule(now.Add(delay), c.restart)
 }
 
 func (c *container) restart(now time.Time) {
@@ -186,11 +186,11 @@ func (c *container) terminate(now time.Time, grace time.Duration) {
 	c.restartPolicy = corev1.RestartPolicyNever
 	switch {
 	case c.state.Running == nil:
-		c.plan(time.Time{}, nil)
+		c.schedule(time.Time{}, nil)
 	case c.behaviour.Linger > grace:
-		c.planExit(now.Add(grace), killed)
+		c.scheduleExit(now.Add(grace), killed)
 	default:
-		c.planExit(now.Add(c.behaviour.Linger), completed)
+		c.scheduleExit(now.Add(c.behaviour.Linger), completed)
 	}
 }
 
@@ -202,5 +202,5 @@ func waiting(reason, message string) corev1.ContainerState {
 	return corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason, Message: message}}
 }
 
-// stamp drops what the API would, so that an unchanged status compares equal.
-func stamp(t time.Time) metav1.Time { return metav1.NewTime(t).Rfc3339Copy() }
+// apiTime drops the fraction of a second, as the API does, so that an unchanged status compares equal.
+func apiTime(t time.Time) metav1.Time { return metav1.NewTime(t).Rfc3339Copy() }

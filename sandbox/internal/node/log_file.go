@@ -41,8 +41,8 @@ func (f *logFile) print(text string) {
 	f.changed = make(chan struct{})
 }
 
-func (f *logFile) end(lastWords string) {
-	f.print(lastWords)
+func (f *logFile) end(finalOutput string) {
+	f.print(finalOutput)
 	f.mu.Lock()
 	f.ended = true
 	f.mu.Unlock()

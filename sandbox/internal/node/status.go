@@ -12,7 +12,7 @@ import (
 func (p *pod) status(now time.Time) corev1.PodStatus {
 	status := *p.object.Status.DeepCopy()
 	status.Phase = p.phase()
-	status.StartTime = new(stamp(p.admitted))
+	status.StartTime = new(apiTime(p.admitted))
 	status.HostIP, status.HostIPs = nodeIP, []corev1.HostIP{{IP: nodeIP}}
 	status.PodIP, status.PodIPs = p.ip.String(), []corev1.PodIP{{IP: p.ip.String()}}
 	status.InitContainerStatuses = containerStatuses(p.init, now)
@@ -138,7 +138,7 @@ func setCondition(status *corev1.PodStatus, kind corev1.PodConditionType, reason
 	}
 	c := &status.Conditions[i]
 	if c.Status != value {
-		c.Status, c.LastTransitionTime = value, stamp(time.Now())
+		c.Status, c.LastTransitionTime = value, apiTime(time.Now())
 	}
 	c.Reason, c.Message = reasonAgainst, message
 }
