@@ -3,6 +3,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/pem"
@@ -15,6 +16,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	metricsclient "k8s.io/metrics/pkg/client/clientset/versioned/typed/metrics/v1beta1"
 )
 
 // maxTurns is how many callers may hold a turn at once: see TakeTurn.
@@ -28,6 +30,7 @@ type Client struct {
 	// transport adds the latest credentials to each request.
 	transport *renewingTransport
 	dynamic   dynamic.Interface
+	metrics   metricsclient.PodMetricsesGetter
 
 	turns     chan struct{}
 	informers informerPool
@@ -42,18 +45,18 @@ func NewClient(config *rest.Config) (*Client, error) {
 	return newClient(&renewingTransport{current: fixed})
 }
 
-func newClient(transport *renewingTransport) (_ *Client, err error) {
-	config := transport.current.config
-	client := &Client{Config: config, transport: transport, turns: make(chan struct{}, maxTurns)}
-	client.informers.running = map[cacheKey]*informer{}
-	client.Interface, err = kubernetes.NewForConfigAndClient(config, &http.Client{Transport: client.transport})
-	if err == nil {
-		client.dynamic, err = dynamic.NewForConfigAndClient(config, &http.Client{Transport: client.transport})
-	}
-	if err != nil {
+func newClient(transport *renewingTransport) (*Client, error) {
+	config, httpClient := transport.current.config, &http.Client{Transport: transport}
+	typed, typedErr := kubernetes.NewForConfigAndClient(config, httpClient)
+	untyped, untypedErr := dynamic.NewForConfigAndClient(config, httpClient)
+	metrics, metricsErr := metricsclient.NewForConfigAndClient(config, httpClient)
+	if err := cmp.Or(typedErr, untypedErr, metricsErr); err != nil {
 		return nil, fmt.Errorf("set up the connection to %s: %w", config.Host, err)
 	}
-	return client, nil
+	return &Client{
+		Interface: typed, Config: config, transport: transport, dynamic: untyped, metrics: metrics,
+		turns: make(chan struct{}, maxTurns), informers: informerPool{running: map[cacheKey]*informer{}},
+	}, nil
 }
 
 // LatestConfig is for calls that make a transport of their own, as a port-forward does.

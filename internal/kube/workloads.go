@@ -2,13 +2,11 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
@@ -67,11 +65,6 @@ func (c *Client) Resize(ctx context.Context, ref workload.Ref, resourceVersion s
 
 // Usage reads the CPU and memory of the pods that match a selector.
 func (c *Client) Usage(ctx context.Context, namespace, selector string) ([]metricsv1beta1.PodMetrics, error) {
-	data, err := c.CoreV1().RESTClient().Get().AbsPath("/apis", metricsv1beta1.SchemeGroupVersion.String(), "namespaces", namespace, "pods").
-		Param("labelSelector", selector).SetHeader("Accept", runtime.ContentTypeJSON).DoRaw(ctx)
-	var usage metricsv1beta1.PodMetricsList
-	if err == nil {
-		err = json.Unmarshal(data, &usage)
-	}
+	usage, err := c.metrics.PodMetricses(namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
 	return usage.Items, err
 }

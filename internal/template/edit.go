@@ -143,6 +143,7 @@ func withVariable(env []corev1.EnvVar, variable corev1.EnvVar) []corev1.EnvVar {
 }
 
 // repository is an image without its tag or digest. A colon before the last slash belongs to a port.
+// distribution/reference would reject the very images that --image must replace, such as a manifest's shop:${TAG}.
 func repository(image string) string {
 	image, _, _ = strings.Cut(image, "@")
 	if colon := strings.LastIndex(image, ":"); colon > strings.LastIndex(image, "/") {

@@ -85,3 +85,10 @@ func TestUnnamedImageGoesToTheSidecarThatRunsItsRepository(t *testing.T) {
 		assert.Equal(t, want, []string{edited.Containers[0].Image, edited.InitContainers[0].Image})
 	}
 }
+
+func TestUnnamedImageReplacesOneWhoseTagIsNotValid(t *testing.T) {
+	for _, placeholder := range []string{"shop:${TAG}", "shop:"} {
+		edited := template.Edit(pod(t, `{name: proxy, image: "proxy:1"}, {name: app, image: "`+placeholder+`"}`), spec.Rollout{Image: "shop:v2"})
+		assert.Equal(t, pod(t, `{name: proxy, image: "proxy:1"}, {name: app, image: "shop:v2"}`), edited.Template, placeholder)
+	}
+}
