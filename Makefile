@@ -2,14 +2,17 @@ WORKFLOWCHECK := go.temporal.io/sdk/contrib/tools/workflowcheck@v0.6.0
 
 .PHONY: build demo sandbox test lint simulate schema fuzz chaos bench bench-scale dist
 
+# The first build takes minutes, so sandbox/cmd/build reports its progress.
 build:
-	go build -o bin/serin .
+	@go run ./sandbox/cmd/build bin/serin .
 
 demo: build
-	go run ./sandbox/cmd/demo bin/serin
+	@go run ./sandbox/cmd/build bin/demo ./sandbox/cmd/demo
+	bin/demo bin/serin
 
 sandbox: build
-	go run ./sandbox/cmd/sandbox
+	@go run ./sandbox/cmd/build bin/sandbox ./sandbox/cmd/sandbox
+	bin/sandbox
 
 # The end-to-end tests count lost requests, so no compiler runs beside them. They mostly wait, so many run at once.
 # They build serin themselves, so Go's cache cannot tell when their result is stale.

@@ -14,9 +14,9 @@ import (
 
 // An installation is a folder whose bin holds the programs, and the way to fill it.
 type installation struct {
-	dir      string
-	activity string // for the log, such as "building etcd"
-	fill     func(ctx context.Context, dir string) error
+	dir  string
+	task string // for the log, such as "building etcd"
+	fill func(ctx context.Context, dir string, log io.Writer) error
 }
 
 // marker is written last. Renaming a finished folder would not do: conda writes its prefix into files.
@@ -40,8 +40,8 @@ func (i installation) ensure(ctx context.Context, log io.Writer) (err error) {
 	if err := os.RemoveAll(i.dir); err != nil {
 		return fmt.Errorf("remove an interrupted installation: %w", err)
 	}
-	say(log, "%s; this happens once, and the result is kept in %s", i.activity, i.dir)
-	if err := i.fill(ctx, i.dir); err != nil {
+	say(log, "%s; this happens once, and the result is kept in %s", i.task, i.dir)
+	if err := i.fill(ctx, i.dir, log); err != nil {
 		return err
 	}
 	return os.WriteFile(i.marker(), nil, 0o644)
@@ -55,7 +55,7 @@ func (i installation) lock(ctx context.Context, log io.Writer) (*flock.Flock, er
 	if held, err := lock.TryLock(); held || err != nil {
 		return lock, err
 	}
-	say(log, "waiting for another process that is %s", i.activity)
+	say(log, "waiting for another process that is %s", i.task)
 	_, err := lock.TryLockContext(ctx, 200*time.Millisecond) // without an error, the lock is held
 	return lock, err
 }

@@ -22,14 +22,14 @@ func TestStampedVersionIsThePinnedOne(t *testing.T) {
 func TestInterruptedInstallationIsRedoneOnce(t *testing.T) {
 	i := installation{dir: filepath.Join(t.TempDir(), "programs")}
 	leftover := filepath.Join(i.dir, "half-written")
-	i.fill = func(context.Context, string) error {
+	i.fill = func(context.Context, string, io.Writer) error {
 		return errors.Join(os.MkdirAll(leftover, 0o755), context.Canceled)
 	}
 	require.ErrorIs(t, i.ensure(t.Context(), io.Discard), context.Canceled)
 	require.False(t, i.complete())
 
 	var fills atomic.Int32
-	i.fill = func(_ context.Context, dir string) error {
+	i.fill = func(_ context.Context, dir string, _ io.Writer) error {
 		fills.Add(1)
 		return os.Mkdir(dir, 0o755)
 	}

@@ -1,13 +1,15 @@
 package programs
 
 import (
-	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+
+	"github.com/serin-rollouts/serin/sandbox/internal/progress"
 )
 
 const (
@@ -47,32 +49,32 @@ var (
 )
 
 func (s suite) fromConda(root string) installation {
-	return installation{dir: filepath.Join(root, "conda-"+s.folder), activity: "installing " + s.title + " from conda-forge", fill: s.installPackages}
+	return installation{filepath.Join(root, "conda-"+s.folder), "installing " + s.title + " from conda-forge", s.installPackages}
 }
 
-func (s suite) installPackages(ctx context.Context, dir string) error {
+func (s suite) installPackages(ctx context.Context, dir string, log io.Writer) error {
 	args := []string{"create", "--yes", "--quiet", "--prefix", dir, "--override-channels", "-c", "conda-forge"}
-	_, err := output(exec.CommandContext(ctx, "micromamba", append(args, s.packages...)...))
-	return err
+	return progress.Run(exec.CommandContext(ctx, "micromamba", append(args, s.packages...)...), "installing "+s.title, log)
 }
 
 func (s suite) fromModules(root string) installation {
-	return installation{dir: filepath.Join(root, "modules-"+s.folder), activity: "building " + s.title + " from Go modules, which takes minutes", fill: s.buildModules}
+	task := "building " + s.title + " from Go modules, which takes minutes (micromamba on PATH would download a build)"
+	return installation{filepath.Join(root, "modules-"+s.folder), task, s.buildModules}
 }
 
-func (s suite) buildModules(ctx context.Context, dir string) error {
-	repository, err := output(exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", mainModule))
+func (s suite) buildModules(ctx context.Context, dir string, log io.Writer) error {
+	repository, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", mainModule).Output()
 	if err != nil {
 		return fmt.Errorf("find Serin's source, inside which the sandbox must first be run: %w", err)
 	}
-	for _, program := range s.programs {
+	for i, program := range s.programs {
 		// The tags leave out Prometheus's service discovery for every cloud, which is most of its build.
-		build := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-tags", "remove_all_sd,enable_kubernetes_sd", "-ldflags", linkerFlags(),
-			"-o", filepath.Join(dir, "bin", program.name), program.pkg)
-		build.Dir = filepath.Join(repository, "sandbox", "programs", s.module)
+		build := exec.CommandContext(ctx, "go", "build", "-v", "-buildvcs=false", "-tags", "remove_all_sd,enable_kubernetes_sd",
+			"-ldflags", linkerFlags(), "-o", filepath.Join(dir, "bin", program.name), program.pkg)
+		build.Dir = filepath.Join(strings.TrimSpace(string(repository)), "sandbox", "programs", s.module)
 		build.Env = append(os.Environ(), "GOWORK=off")
-		if _, err := output(build); err != nil {
-			return fmt.Errorf("build %s: %w", program.name, err)
+		if err := progress.Run(build, fmt.Sprintf("building %s (%d of %d)", program.name, i+1, len(s.programs)), log); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -82,14 +84,4 @@ func (s suite) buildModules(ctx context.Context, dir string) error {
 func linkerFlags() string {
 	const stamp = " -X k8s.io/component-base/version."
 	return "-s -w" + stamp + "gitVersion=" + kubernetesVersion + stamp + "gitMajor=1" + stamp + "gitMinor=" + kubernetesMinor
-}
-
-func output(cmd *exec.Cmd) (string, error) {
-	var stderr bytes.Buffer
-	cmd.Stderr = &stderr
-	stdout, err := cmd.Output()
-	if err != nil {
-		return "", fmt.Errorf("%s %s: %w\n%s", cmd.Args[0], cmd.Args[1], err, bytes.TrimSpace(stderr.Bytes()))
-	}
-	return strings.TrimSpace(string(stdout)), nil
 }
