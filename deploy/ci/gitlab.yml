@@ -10,6 +10,7 @@
     RUNNER_SCRIPT_TIMEOUT: 52m
   resource_group: serin-$SERIN_DEPLOYMENT
   script:
+    # --detach returns the ID at once, so that after_script can abort a cancelled job. `serin watch` then waits for the verdict.
     - serin rollout "$SERIN_DEPLOYMENT" --image "$SERIN_IMAGE" ${SERIN_WHERE:-} ${SERIN_ARGS:-} --detach -o json > serin.json || code=$?
     - sed -n 's/^  "id":.*"\(.*\)",$/\1/p' serin.json > serin.id
     - if [ -n "${code:-}" ]; then cat serin.json; exit "$code"; fi

@@ -67,6 +67,17 @@ func TestFenceKeepsCallsInTheNamespaces(t *testing.T) {
 	assert.True(t, notOwn.allows(http.MethodPatch, "/apis/apps/v1/namespaces/shop/deployments/shop"))
 }
 
+func TestOnlyAWorkerWithoutNamespacesReadsAcrossTheCluster(t *testing.T) {
+	for _, list := range []string{
+		"/api/v1/nodes", "/apis/coordination.k8s.io/v1/leases", "/apis/monitoring.coreos.com/v1/podmonitors",
+		"/apis/cilium.io/v2/ciliumclusterwidenetworkpolicies",
+	} {
+		assert.False(t, fence{only: []string{"shop"}}.allows(http.MethodGet, list), list)
+		assert.True(t, fence{except: []string{"serin"}}.allows(http.MethodGet, list), list)
+		assert.False(t, fence{except: []string{"serin"}}.allows(http.MethodDelete, list), list)
+	}
+}
+
 func TestKubeNamespacesAreServedOnlyByName(t *testing.T) {
 	const deployment = "/apis/apps/v1/namespaces/kube-system/deployments/coredns"
 	for _, unnamed := range []fence{{}, {except: []string{"serin"}}} {
