@@ -11,34 +11,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/serin-rollouts/serin/internal/autoscale"
 	"github.com/serin-rollouts/serin/spec"
 )
 
 type hpa = autoscalingv2.HorizontalPodAutoscaler
-
-func (s *shop) hpaFor(minPods, maxPods, cpuPercent, scaleDownSeconds int32) *hpa {
-	return &hpa{ObjectMeta: named("production"), Spec: autoscalingv2.HorizontalPodAutoscalerSpec{
-		ScaleTargetRef: autoscalingv2.CrossVersionObjectReference{APIVersion: "apps/v1", Kind: "Deployment", Name: s.manifest.Name},
-		MinReplicas:    &minPods, MaxReplicas: maxPods, Metrics: []autoscalingv2.MetricSpec{autoscale.CPUMetric(cpuPercent)},
-		Behavior: &autoscalingv2.HorizontalPodAutoscalerBehavior{ScaleDown: &autoscalingv2.HPAScalingRules{StabilizationWindowSeconds: &scaleDownSeconds}},
-	}}
-}
-
-// autoscale gives stable an HPA that the tests' traffic never makes act.
-func (s *shop) autoscale(minPods, maxPods int32) *hpa {
-	s.Helper()
-	return create(s, cluster.AutoscalingV2().HorizontalPodAutoscalers(s.namespace), s.hpaFor(minPods, maxPods, 500, 300))
-}
-
-func (s *shop) awaitScalingActive(name string) {
-	s.Helper()
-	s.eventually("HPA "+name+" is active", func() bool {
-		return slices.ContainsFunc(s.hpa(name).Status.Conditions, func(c autoscalingv2.HorizontalPodAutoscalerCondition) bool {
-			return c.Type == autoscalingv2.ScalingActive && c.Status == corev1.ConditionTrue
-		})
-	})
-}
 
 func assertNeverAmbiguous(t *testing.T, states []*hpa) {
 	t.Helper()

@@ -26,7 +26,7 @@ const megabyte = 1e6
 type crowd struct {
 	*shop
 	temporal client.Client
-	tap      *wiretap
+	tap      *apiProxy
 	worker   *command
 	metrics  string
 }
@@ -42,7 +42,7 @@ func newCrowd(b *testing.B, size int) *crowd {
 	}
 	server := c.onRunner()
 	c.temporal, c.env, c.flags = server.dialTemporal(), server.temporalEnv(), []string{"--cluster", "eu"}
-	c.tap, c.lifetime = c.tapAPI(), 2*time.Hour
+	c.tap, c.lifetime = c.proxyAPI(), 2*time.Hour
 	c.worker = c.startWorker("--listen", "127.0.0.1:0")
 	c.metrics = "http://" + c.worker.listensAt() + "/metrics"
 	return c
@@ -167,7 +167,7 @@ func BenchmarkScaleOfPods(b *testing.B) {
 		b.Run(fmt.Sprint(pods), func(b *testing.B) {
 			s := newShop(b)
 			s.manifest.Spec.Replicas = &pods
-			tap := s.open().tapAPI()
+			tap := s.open().proxyAPI()
 			began, name := time.Now(), fmt.Sprint(pods, " pods: ")
 			s.rollout("v2", "--steps", "10").isPromoted()
 			newFigure(name+"seconds", 0).add(time.Since(began).Seconds())
@@ -183,14 +183,14 @@ func BenchmarkScaleOfPods(b *testing.B) {
 }
 
 // countRenewals is for one promoted rollout, whose only other patch of the Lease records the promotion.
-func (w *wiretap) countRenewals() float64 {
+func (w *apiProxy) countRenewals() float64 {
 	return float64(len(w.seen(func(r *http.Request) bool {
 		return r.Method == http.MethodPatch && strings.Contains(r.URL.Path, "/leases/")
 	})) - 1)
 }
 
 // countResumedWatches counts those that no list has come before.
-func (w *wiretap) countResumedWatches() float64 {
+func (w *apiProxy) countResumedWatches() float64 {
 	watches := w.seen(func(r *http.Request) bool { return r.URL.Query().Has("watch") })
 	lists := w.seen(func(r *http.Request) bool { return r.URL.Query().Get("resourceVersion") == "0" })
 	return float64(len(watches) - len(lists))

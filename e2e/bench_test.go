@@ -28,13 +28,13 @@ func benchShop(b *testing.B) *shop {
 	return s
 }
 
-func (s *shop) benchRollout(tag string, flags ...string) *command {
+func benchRollout(s *shop, tag string, flags ...string) *command {
 	return s.steer("rollout", append([]string{"--image", image(tag), "--steps", "20,50", "--hold", benchHold.String()}, flags...)...)
 }
 
 // awaitQuiet waits for the pods of the last run to exit. A kubelet looks at its pods once a second, and has just
 // done so, so the next run starts at a random point in that second.
-func (s *shop) awaitQuiet() {
+func awaitQuiet(s *shop) {
 	s.eventually("only stable's pods are left", func() bool { return len(s.pods("")) == int(health.Desired(s.stable())) })
 	time.Sleep(rand.N(time.Second))
 }
@@ -45,7 +45,7 @@ func isMetricRead(r *http.Request) bool {
 
 func isLogRead(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/log") }
 
-func (w *wiretap) countAPIRequests() float64 {
+func (w *apiProxy) countAPIRequests() float64 {
 	return float64(len(w.seen(func(r *http.Request) bool { return !isMetricRead(r) && !isLogRead(r) })))
 }
 
@@ -66,12 +66,12 @@ func measureBad(b *testing.B, s *shop, traffic string, send func(perSecond int) 
 	failed, lasted := newFigure("bad, "+traffic+": failed requests", 17), newFigure("bad, "+traffic+": seconds from its first answer to its last", 2)
 	for b.Loop() {
 		stop := send(usualLoad)
-		s.benchRollout("bad", flags...).ends(spec.Failed, "errors")
+		benchRollout(s, "bad", flags...).ends(spec.Failed, "errors")
 		report := stop()
 		s.assertNoneDropped(report, "bad")
 		failed.add(float64(report.Failed))
 		lasted.add(report.Versions["bad"].Last - report.Versions["bad"].First)
-		s.awaitQuiet()
+		awaitQuiet(s)
 	}
 }
 
@@ -81,9 +81,9 @@ func BenchmarkRolloutOfCrash(b *testing.B) {
 	took := newFigure("crash: seconds until the command has ended", 6)
 	for b.Loop() {
 		began := time.Now()
-		s.benchRollout("crash").ends(spec.Failed, spec.CauseCrash)
+		benchRollout(s, "crash").ends(spec.Failed, spec.CauseCrash)
 		took.add(time.Since(began).Seconds())
-		s.awaitQuiet()
+		awaitQuiet(s)
 	}
 }
 
@@ -101,15 +101,15 @@ func BenchmarkRolloutOfGood(b *testing.B) {
 	for b.Loop() {
 		stop := s.sendTraffic(usualLoad)
 		began := time.Now()
-		s.benchRollout("v2", "--warmup", "0s").isPromoted()
+		benchRollout(s, "v2", "--warmup", "0s").isPromoted()
 		beyond.add((time.Since(began) - 2*benchHold).Seconds())
-		s.awaitQuiet()
+		awaitQuiet(s)
 
 		began = time.Now()
 		kubectl("set", "image", "deployment/shop", "shop="+image("v1"))
 		kubectl("rollout", "status", "deployment/shop")
 		plain.add(time.Since(began).Seconds())
-		s.awaitQuiet()
+		awaitQuiet(s)
 		s.assertNoneDropped(stop(), "v1", "v2")
 	}
 	beyond.atMost = plain.median() + 4
@@ -118,15 +118,15 @@ func BenchmarkRolloutOfGood(b *testing.B) {
 // BenchmarkRolloutOfGoodInRequests is apart, as the proxy that counts them would slow the other.
 func BenchmarkRolloutOfGoodInRequests(b *testing.B) {
 	s := benchShop(b)
-	tap, calls := s.tapAPI(), newFigure("v2: API requests, reads of metrics and logs aside", 60)
+	tap, calls := s.proxyAPI(), newFigure("v2: API requests, reads of metrics and logs aside", 60)
 	logs := newFigure("v2: requests for logs", 0)
 	for run := 0; b.Loop(); run++ {
 		stop, before, logsBefore := s.sendTraffic(usualLoad), tap.countAPIRequests(), len(tap.seen(isLogRead))
-		s.benchRollout([]string{"v2", "v1"}[run%2], "--warmup", "0s").isPromoted()
+		benchRollout(s, []string{"v2", "v1"}[run%2], "--warmup", "0s").isPromoted()
 		calls.add(tap.countAPIRequests() - before)
 		logs.add(float64(len(tap.seen(isLogRead)) - logsBefore))
 		stop()
-		s.awaitQuiet()
+		awaitQuiet(s)
 	}
 }
 
@@ -141,20 +141,20 @@ func BenchmarkStartOfHelp(b *testing.B) {
 
 func BenchmarkStartOfServer(b *testing.B) {
 	s := benchShop(b)
-	tap := s.tapAPI()
+	tap := s.proxyAPI()
 	untilFirstWrite := func() float64 {
 		var first sync.Once
 		var took time.Duration
 		began := time.Now()
-		tap.spoilWith(func(r *http.Request) int {
+		tap.injectFault(func(r *http.Request) int {
 			if isWrite(r) {
 				first.Do(func() { took = time.Since(began) })
 			}
 			return 0
 		})
 		s.rollout("crash").ends(spec.Failed, spec.CauseCrash)
-		tap.spoilWith(nil)
-		s.awaitQuiet()
+		tap.injectFault(nil)
+		awaitQuiet(s)
 		return took.Seconds()
 	}
 	const name = "seconds to the first write, "

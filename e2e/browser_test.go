@@ -13,7 +13,7 @@ import (
 )
 
 // click waits for a visible element with the text. The UI keeps hidden copies of most.
-func (s *shop) click(page context.Context, selector, text string) {
+func click(s *shop, page context.Context, selector, text string) {
 	s.Helper()
 	script := fmt.Sprintf(`(e => (e?.click(), !!e))([...document.querySelectorAll(%q)].find(
 		e => e.checkVisibility() && !e.disabled && e.textContent.trim().startsWith(%q)))`, selector, text)
@@ -39,12 +39,12 @@ func TestApprovalFromTemporalsWebUI(t *testing.T) {
 	defer cancel()
 
 	require.NoError(t, chromedp.Do(page, chromedp.Navigate(link+"/namespaces/default/workflows?query="+url.QueryEscape(fmt.Sprintf("SerinNamespace=%q", s.namespace)))))
-	s.click(page, "a", "rollout/")
-	s.click(page, "button", "More Actions")
-	s.click(page, "[role=menuitem]", "Send a Signal")
-	s.click(page, "dialog[open] button[aria-haspopup]", "")
-	s.click(page, "[role=option]", "approve")
-	s.click(page, "dialog[open] button", "Submit")
+	click(s, page, "a", "rollout/")
+	click(s, page, "button", "More Actions")
+	click(s, page, "[role=menuitem]", "Send a Signal")
+	click(s, page, "dialog[open] button[aria-haspopup]", "")
+	click(s, page, "[role=option]", "approve")
+	click(s, page, "dialog[open] button", "Submit")
 
 	rollout.isPromoted()
 	s.assertRuns("v2")

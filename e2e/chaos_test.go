@@ -104,7 +104,7 @@ func (f fault) run(t *testing.T) {
 		traffic = s.open().sendTraffic(usualLoad / 2)
 	}
 	states := record[*appsv1.Deployment](s, cluster.AppsV1().Deployments(s.namespace))
-	tap := s.tapAPI()
+	tap := s.proxyAPI()
 
 	var writes atomic.Int32
 	rollout := f.start(s, tap, &writes, flags)
@@ -135,7 +135,7 @@ func (f fault) run(t *testing.T) {
 	s.assertNoneDropped(traffic(), "v1")
 }
 
-func (f fault) start(s *shop, tap *wiretap, writes *atomic.Int32, flags []string) *command {
+func (f fault) start(s *shop, tap *apiProxy, writes *atomic.Int32, flags []string) *command {
 	tap.landed = func(r *http.Request) bool {
 		strikes := isOwnWrite(r) && int(writes.Add(1)) == f.write
 		if strikes && f.kind == "SIGKILL" {
@@ -146,10 +146,10 @@ func (f fault) start(s *shop, tap *wiretap, writes *atomic.Int32, flags []string
 	switch f.kind {
 	case "API outage":
 		rollout := s.rollout(f.tag, flags...).awaitOutput(f.phase)
-		tap.spoilWith(func(*http.Request) int { return hangUp })
+		tap.injectFault(func(*http.Request) int { return hangUp })
 		tap.CloseClientConnections()
 		time.Sleep(outage)
-		tap.spoilWith(nil)
+		tap.injectFault(nil)
 		return rollout
 	case "Temporal outage":
 		server := s.onRunner()
@@ -166,7 +166,7 @@ func (f fault) start(s *shop, tap *wiretap, writes *atomic.Int32, flags []string
 		s.ownHome()
 	case "failure":
 		struck := false
-		tap.spoilWith(func(r *http.Request) int {
+		tap.injectFault(func(r *http.Request) int {
 			if struck || !isOwnWrite(r) || int(writes.Load()) != f.write-1 {
 				return 0
 			}

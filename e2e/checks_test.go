@@ -49,7 +49,7 @@ func TestHTTPCheckForgivesOneBadAnswerAndTellsAWrongOneFromNone(t *testing.T) {
 }
 
 // raiseAlert labels a canary pod, and returns its name.
-func (s *shop) raiseAlert() string {
+func raiseAlert(s *shop) string {
 	s.Helper()
 	pod := s.pods(canary.RolloutLabel)[0].Name
 	_, err := cluster.CoreV1().Pods(s.namespace).Patch(s.Context(), pod, types.MergePatchType, []byte(`{"metadata":{"labels":{"alert":"firing"}}}`), metav1.PatchOptions{})
@@ -62,7 +62,7 @@ func TestLabelOnACanaryPodFailsIt(t *testing.T) {
 	s.rollout("v2", s.withSpec("checks: [{labels: {pods: app=shop}}]")).isRefused(spec.CauseSourceError, "could never pass")
 	rollout := s.rolloutAtGate("v2", s.withSpec("checks: [{labels: {pods: alert=firing}}]"))
 
-	pod := s.raiseAlert()
+	pod := raiseAlert(s)
 
 	assert.Equal(t, "check labels: pod "+pod+" is labelled alert=firing", rollout.ends(spec.Failed, "labels").Reason)
 }

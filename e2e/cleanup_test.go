@@ -17,15 +17,8 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// onRunner is the shop as seen from a machine with a Temporal of its own.
-func (s *shop) onRunner() *shop {
-	runner := *s
-	runner.ownHome()
-	return &runner
-}
-
 // vanish ends a runner's processes, and spares the test the two minutes until its Lease is stale.
-func (s *shop) vanish(rollout *command) {
+func vanish(s *shop, rollout *command) {
 	s.Helper()
 	rollout.signal(os.Kill)
 	s.killServer()
@@ -43,7 +36,7 @@ func TestCleanupRestoresFromTheClusterAlone(t *testing.T) {
 	rollout := runner.rolloutAtGate("v2", "--route", "shop", "--drain", "2s")
 	assert.Equal(t, spec.CauseBusy, r.adjusts(spec.Unchanged, "cleanup").Cause)
 	assert.InDelta(t, 20, r.steer("status").exits(0).status().Pods.Share, 0)
-	runner.vanish(rollout)
+	vanish(runner, rollout)
 
 	assert.Equal(t, spec.CauseAbandoned, r.steer("status").exits(0).status().Cause)
 	assert.Contains(t, r.adjusts(spec.Planned, "cleanup", "--dry-run").Results[0].Diff, spec.Change{Field: "minimum of HPA production", From: "4", To: "2"})
@@ -60,7 +53,7 @@ func TestCleanupRestoresFromTheClusterAlone(t *testing.T) {
 func TestNewRolloutClearsAnAbandonedOneWhichThenWritesNothing(t *testing.T) {
 	s := openShop(t)
 	runner := s.onRunner()
-	runner.vanish(runner.rolloutAtGate("v2"))
+	vanish(runner, runner.rolloutAtGate("v2"))
 	s.rollout("v3", "--dry-run").isRefused(spec.CauseBusy, "was abandoned")
 
 	rollout := s.rolloutAtGate("v3")
@@ -78,7 +71,7 @@ func TestAbandonedPromotionStandsIfStableCompletesIt(t *testing.T) {
 	runner := s.onRunner()
 	rollout := runner.rollout("v2", "--env", "WARMUP_MS=3000")
 	s.eventually("stable has the template", func() bool { return s.stable().Generation > s.before.Generation })
-	runner.vanish(rollout)
+	vanish(runner, rollout)
 
 	assert.Contains(t, s.adjusts(spec.Changed, "cleanup", "shop").Reason, "after the canary had passed")
 
@@ -89,7 +82,7 @@ func TestAbandonedPromotionStandsIfStableCompletesIt(t *testing.T) {
 func TestCleanupKeepsACanaryThatIsAllThatServes(t *testing.T) {
 	s := openShop(t)
 	runner := s.onRunner()
-	runner.vanish(runner.rolloutAtGate("v2", "--ready-timeout", "10s"))
+	vanish(runner, runner.rolloutAtGate("v2", "--ready-timeout", "10s"))
 	s.patch(`{"spec": {"strategy": {"type": "Recreate", "rollingUpdate": null}}}`)
 	s.setImage("unready")
 	s.eventually("stable is down", func() bool { return s.stable().Status.ReadyReplicas == 0 })
@@ -113,7 +106,7 @@ func TestAbortAndForceWorkFromAnotherMachine(t *testing.T) {
 	s.adjusts(spec.Changed, "cleanup", "--force")
 	rollout.exits(5)
 
-	runner.vanish(runner.rolloutAtGate("v2"))
+	vanish(runner, runner.rolloutAtGate("v2"))
 	assert.Equal(t, spec.Aborted, s.steer("abort").exits(0).status().Outcome)
 	s.assertUntouched()
 }

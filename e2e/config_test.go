@@ -6,7 +6,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -16,11 +15,6 @@ import (
 
 func settings(name, data string) string {
 	return fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: %s}, data: {%s}}`, name, data)
-}
-
-func (s *shop) useConfig(name string) {
-	container := &s.pod().Containers[0]
-	container.EnvFrom = append(container.EnvFrom, corev1.EnvFromSource{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}}})
 }
 
 func openConfiguredShop(t *testing.T) *shop {
@@ -116,11 +110,4 @@ func TestRollbackSaysWhenConfigurationEditedInPlaceHasBrokenStable(t *testing.T)
 	status := rollout.ends(spec.Failed, spec.CauseCrash)
 	assert.Contains(t, status.Reason, "shop has only")
 	assert.Contains(t, lines(status.Warnings), "edited in place is neither canaried nor restored")
-}
-
-func (s *shop) liveSettings() map[string]string {
-	s.Helper()
-	config, err := cluster.CoreV1().ConfigMaps(s.namespace).Get(s.Context(), "settings", metav1.GetOptions{})
-	require.NoError(s, err)
-	return config.Data
 }

@@ -151,7 +151,7 @@ func TestOldProgressDeadlineIsNotThisRunsVerdict(t *testing.T) {
 func TestWaitingCommandOutlivesLostConnections(t *testing.T) {
 	s := openShop(t)
 	s.ownHome()
-	tap := s.tapAPI()
+	tap := s.proxyAPI()
 	rollout := s.rolloutAtGate("v2")
 
 	tap.CloseClientConnections()

@@ -15,7 +15,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/serin-rollouts/serin/internal/home"
 	"github.com/serin-rollouts/serin/internal/kube"
@@ -23,15 +22,15 @@ import (
 )
 
 // holdWithRevokedToken returns a rollout in its hold, once the cluster rejects the token that it was started with.
-func (s *shop) holdWithRevokedToken() (releaser *shop, rollout *command) {
+func holdWithRevokedToken(s *shop) (releaser *shop, rollout *command) {
 	s.Helper()
 	releaser, token := s.actAs("releaser")
 	rollout = releaser.rollout("v2", "--hold", "1h").awaitOutput("holding for 1h")
-	s.revoke(token)
+	revoke(s, token)
 	return releaser, rollout
 }
 
-func (s *shop) revoke(token string) {
+func revoke(s *shop, token string) {
 	s.Helper()
 	require.NoError(s, cluster.CoreV1().ServiceAccounts(s.namespace).Delete(s.Context(), "releaser", metav1.DeleteOptions{}))
 	revoked, err := clientOf(s.kubeconfigWith(token))
@@ -42,17 +41,10 @@ func (s *shop) revoke(token string) {
 	})
 }
 
-func (s *shop) kubeconfigWith(token string) string {
-	s.Helper()
-	path := filepath.Join(s.TempDir(), "kubeconfig")
-	require.NoError(s, writeKubeconfig(path, &clientcmdapi.AuthInfo{Token: token}))
-	return path
-}
-
 func TestAbortUsesItsCallersCredentialsWhenTheSavedOnesAreRevoked(t *testing.T) {
 	s := openShop(t)
 	s.grant("releaser", documentedRole(t).Rules...)
-	_, rollout := s.holdWithRevokedToken()
+	_, rollout := holdWithRevokedToken(s)
 
 	s.steer("abort", "--timeout", "45s").exits(0)
 
@@ -63,7 +55,7 @@ func TestAbortUsesItsCallersCredentialsWhenTheSavedOnesAreRevoked(t *testing.T) 
 func TestInterruptUsesTheKubeconfigAsItIsNow(t *testing.T) {
 	s := openShop(t)
 	s.grant("releaser", documentedRole(t).Rules...)
-	releaser, rollout := s.holdWithRevokedToken()
+	releaser, rollout := holdWithRevokedToken(s)
 	require.NoError(t, os.WriteFile(releaser.kubeconfig, []byte(s.read(deployed.kubeconfig)), 0o600))
 
 	rollout.signal(os.Interrupt).ends(spec.Aborted, spec.CauseRequested)
@@ -178,7 +170,7 @@ func TestAbortOfAReleaseUsesItsCallersCredentialsToo(t *testing.T) {
 	releaser, token := s.actAs("releaser")
 	release := releaser.serin("rollout", "-f", file, "-o", "json").awaitOutput("starting")
 	s.eventually("the canary runs", func() bool { return len(s.pods(ofSerin.LabelSelector)) > 0 })
-	s.revoke(token)
+	revoke(s, token)
 
 	s.serin("abort", "release/"+s.namespace, "--timeout", "60s").exits(0)
 

@@ -8,7 +8,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	batchv1 "k8s.io/api/batch/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -17,15 +16,8 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-func (s *shop) expiry() *batchv1.Job {
-	s.Helper()
-	job, err := cluster.BatchV1().Jobs(s.namespace).Get(s.Context(), s.deployment(s.canaryName()).OwnerReferences[0].Name, metav1.GetOptions{})
-	require.NoError(s, err)
-	return job
-}
-
 // bringExpiryForward stands for three minutes with no worker.
-func (s *shop) bringExpiryForward() {
+func bringExpiryForward(s *shop) {
 	s.Helper()
 	past := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: %q}}}`, lock.ExpiresKey, time.Now().Format(time.RFC3339))
 	_, err := cluster.CoordinationV1().Leases(s.namespace).Patch(s.Context(), "shop-serin", types.MergePatchType, past, metav1.PatchOptions{})
@@ -36,7 +28,7 @@ func (s *shop) bringExpiryForward() {
 }
 
 // loseCanaryUnwatched kills the server in the second step's hold, and has the canary expire. It returns the command's flags.
-func (s *shop) loseCanaryUnwatched(letTimePass func()) []string {
+func loseCanaryUnwatched(s *shop, letTimePass func()) []string {
 	s.Helper()
 	flags := []string{"--steps", "20,50", "--hold", "5s", "--warmup", "0s"}
 	s.ownHome()
@@ -51,10 +43,10 @@ func (s *shop) loseCanaryUnwatched(letTimePass func()) []string {
 	return flags
 }
 
-func (s *shop) assertUnwatchedCanaryGoesAndComesBack(letTimePass func()) {
+func assertUnwatchedCanaryGoesAndComesBack(s *shop, letTimePass func()) {
 	s.Helper()
 	traffic := s.sendTraffic(usualLoad / 2)
-	flags := s.loseCanaryUnwatched(letTimePass)
+	flags := loseCanaryUnwatched(s, letTimePass)
 
 	status := s.rollout("v2", flags...).isPromoted()
 
@@ -68,7 +60,7 @@ func (s *shop) assertUnwatchedCanaryGoesAndComesBack(letTimePass func()) {
 
 func TestUnwatchedCanaryExpiresAndTheSameCommandFinishes(t *testing.T) {
 	s := openShop(t)
-	s.assertUnwatchedCanaryGoesAndComesBack(s.bringExpiryForward)
+	assertUnwatchedCanaryGoesAndComesBack(s, s.bringExpiryForward)
 }
 
 // TestChaosOfAnUnwatchedCanary waits for the real deadline, so only `make chaos` runs it.
@@ -77,7 +69,7 @@ func TestChaosOfAnUnwatchedCanary(t *testing.T) {
 		t.Skip("it takes over three minutes: run it with -chaos 0")
 	}
 	s := openShop(t)
-	s.assertUnwatchedCanaryGoesAndComesBack(func() {
+	assertUnwatchedCanaryGoesAndComesBack(s, func() {
 		s.eventually("its deadline is near", func() bool {
 			job := s.expiry()
 			return time.Until(job.Status.StartTime.Add(time.Duration(*job.Spec.ActiveDeadlineSeconds)*time.Second)) < time.Minute
@@ -87,7 +79,7 @@ func TestChaosOfAnUnwatchedCanary(t *testing.T) {
 
 func TestAbortAfterAnExpiryMakesNoNewCanary(t *testing.T) {
 	s := openShop(t)
-	s.loseCanaryUnwatched(s.bringExpiryForward)
+	loseCanaryUnwatched(s, s.bringExpiryForward)
 
 	assert.Equal(t, spec.CauseRequested, s.steer("abort").exits(0).status().Cause)
 

@@ -36,10 +36,11 @@ func kustomize(overlay string) ([]*resource.Resource, error) {
 func applyObject(ctx context.Context, object *resource.Resource, dryRun ...string) error {
 	entry, err := cluster.Catalog().Find(object.GetApiVersion(), object.GetKind())
 	data, jsonErr := object.MarshalJSON()
-	if err = errors.Join(err, jsonErr); err == nil {
-		_, err = cluster.Any(entry.Kind, object.GetNamespace()).Patch(ctx, object.GetName(), types.ApplyPatchType, data,
-			metav1.PatchOptions{FieldManager: team, FieldValidation: "Strict", DryRun: dryRun})
+	if err := errors.Join(err, jsonErr); err != nil {
+		return err
 	}
+	_, err = cluster.Any(entry.Kind, object.GetNamespace()).Patch(ctx, object.GetName(), types.ApplyPatchType, data,
+		metav1.PatchOptions{FieldManager: team, FieldValidation: "Strict", DryRun: dryRun})
 	return err
 }
 

@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"log"
@@ -11,6 +12,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -18,31 +20,38 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"sigs.k8s.io/yaml"
 
 	"github.com/serin-rollouts/serin/internal/lock"
+	"github.com/serin-rollouts/serin/internal/workload"
 )
 
-// wiretap stands between serin and the real API server, to note its calls and spoil some.
-type wiretap struct {
+// apiProxy stands between serin and the real API server, to record its calls and make some fail.
+type apiProxy struct {
 	*httptest.Server
-	mu    sync.Mutex
-	calls []*http.Request
-	spoil spoiler
-	// landed hears of each write that the server has accepted, and says whether to lose the reply.
+	mu     sync.Mutex
+	calls  []*http.Request
+	inject fault
+	// landed is called for each write that the server has accepted, and says whether to lose the reply.
 	landed func(*http.Request) bool
 }
 
-// A spoiler returns the HTTP status to answer a call with, or 0 to let it through.
-type spoiler func(*http.Request) int
+// A fault returns the HTTP status to answer a call with, or 0 to let it through.
+type fault func(*http.Request) int
 
-// Two more answers of a spoiler: let the call through and lose the reply, or do neither.
+// Two more answers of a fault: let the call through and lose the reply, or do neither.
 const cutAfterWrite, hangUp = -1, -2
 
-func (s *shop) tapAPI() *wiretap {
+func (s *shop) proxyAPI() *apiProxy {
 	s.Helper()
 	server, err := url.Parse(cluster.Config.Host)
 	require.NoError(s, err)
@@ -50,7 +59,7 @@ func (s *shop) tapAPI() *wiretap {
 	proxy.FlushInterval, proxy.ErrorLog = -1, log.New(io.Discard, "", 0)
 	proxy.Transport, err = rest.TransportFor(deployed.Config)
 	require.NoError(s, err)
-	tap := &wiretap{landed: func(*http.Request) bool { return false }}
+	tap := &apiProxy{landed: func(*http.Request) bool { return false }}
 	proxy.ModifyResponse = func(response *http.Response) error {
 		if isWrite(response.Request) && response.StatusCode < http.StatusMultipleChoices && tap.landed(response.Request) {
 			panic(http.ErrAbortHandler)
@@ -78,7 +87,7 @@ func (s *shop) tapAPI() *wiretap {
 	return tap
 }
 
-// sharesProgress is a header by which spoilers know a write of the progress on the Lease, as they cannot read a body twice.
+// sharesProgress is a header by which faults know a write of the progress on the Lease, as they cannot read a body twice.
 const sharesProgress = "Test-Shares-Progress"
 
 func markProgress(r *http.Request) {
@@ -97,24 +106,24 @@ func (s *shop) kubeconfigFor(server string) string {
 		`{apiVersion: v1, kind: Config, current-context: c, clusters: [{name: c, cluster: {server: %q}}], contexts: [{name: c, context: {cluster: c}}]}`, server))
 }
 
-func (w *wiretap) note(r *http.Request) int {
+func (w *apiProxy) note(r *http.Request) int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.calls = append(w.calls, r.Clone(context.Background()))
-	if w.spoil == nil {
+	if w.inject == nil {
 		return 0
 	}
-	return w.spoil(r)
+	return w.inject(r)
 }
 
-func (w *wiretap) spoilWith(spoil spoiler) {
+func (w *apiProxy) injectFault(inject fault) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.spoil = spoil
+	w.inject = inject
 }
 
 // seen returns "METHOD path" for each call that matches.
-func (w *wiretap) seen(matches func(*http.Request) bool) (calls []string) {
+func (w *apiProxy) seen(matches func(*http.Request) bool) (calls []string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, call := range w.calls {
@@ -196,4 +205,62 @@ func (s *shop) admitOnlyPods(expression string) {
 		_, err := cluster.CoreV1().Pods(s.namespace).Create(s.Context(), pod, dryRun)
 		return err
 	})
+}
+
+func (s *shop) kubeconfigWith(token string) string {
+	s.Helper()
+	path := filepath.Join(s.TempDir(), "kubeconfig")
+	require.NoError(s, writeKubeconfig(path, &clientcmdapi.AuthInfo{Token: token}))
+	return path
+}
+
+func (s *shop) grant(user string, rules ...rbacv1.PolicyRule) {
+	s.Helper()
+	create(s, cluster.RbacV1().Roles(s.namespace), &rbacv1.Role{ObjectMeta: named(user), Rules: rules})
+	create(s, cluster.RbacV1().RoleBindings(s.namespace), &rbacv1.RoleBinding{
+		ObjectMeta: named(user), RoleRef: rbacv1.RoleRef{Kind: "Role", Name: user},
+		Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: s.namespace, Name: user}},
+	})
+	s.eventually("the Role is in force", func() bool {
+		review := create(s, cluster.AuthorizationV1().SubjectAccessReviews(), &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+			User: s.account(user), ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: s.namespace, Verb: "get", Group: "apps", Resource: "deployments"},
+		}})
+		return review.Status.Allowed
+	})
+}
+
+func (s *shop) account(name string) string {
+	return "system:serviceaccount:" + s.namespace + ":" + name
+}
+
+// put applies any manifest, as the team.
+func (s *shop) put(manifest string, args ...any) *unstructured.Unstructured {
+	s.Helper()
+	var object unstructured.Unstructured
+	data, err := yaml.YAMLToJSON(fmt.Appendf(nil, manifest, args...))
+	require.NoError(s, err)
+	require.NoError(s, object.UnmarshalJSON(data))
+	entry, err := cluster.Catalog().Find(object.GetAPIVersion(), object.GetKind())
+	require.NoError(s, err)
+	stored, err := cluster.Any(entry.Kind, s.namespace).Patch(s.Context(), object.GetName(), types.ApplyPatchType, data, metav1.PatchOptions{FieldManager: team})
+	require.NoError(s, err)
+	return stored
+}
+
+// podTemplate is the shop's, with another app label.
+func (s *shop) podTemplate(app string) string {
+	template := s.manifest.Spec.Template.DeepCopy()
+	template.Labels = map[string]string{"app": app}
+	data, err := json.Marshal(template)
+	require.NoError(s, err)
+	return string(data)
+}
+
+func (s *shop) sizeOf(word, name string) workload.Size {
+	s.Helper()
+	entry, err := cluster.Catalog().Find("", word)
+	require.NoError(s, err)
+	found, err := cluster.Workload(s.Context(), workload.Ref{Kind: entry.Kind, Namespace: s.namespace, Name: name})
+	require.NoError(s, err)
+	return found.Size
 }

@@ -181,3 +181,57 @@ func (c *command) isRefused(cause spec.Cause, phrases ...string) {
 }
 
 func lines(texts []string) string { return strings.Join(texts, "\n") }
+
+// onRunner is the shop as seen from a machine with a Temporal of its own.
+func (s *shop) onRunner() *shop {
+	runner := *s
+	runner.ownHome()
+	return &runner
+}
+
+// judged is a rollout that needs proof.
+func (s *shop) judged(tag string, flags ...string) *command {
+	s.Helper()
+	return s.rollout(tag, append([]string{"--checks", "auto", "--steps", "20,50", "--hold", "2s", "--warmup", "1s"}, flags...)...)
+}
+
+// withSpec is the flag for a Rollout file with these fields.
+func (s *shop) withSpec(fields string) string {
+	return "--filename=" + s.file("rollout.yaml", "{apiVersion: serin.dev/v1, kind: Rollout, spec: {"+fields+"}}")
+}
+
+// asFile is the team's manifests as they now are, with any others.
+func (s *shop) asFile(others ...string) string {
+	deployment, err := json.Marshal(s.manifest)
+	require.NoError(s, err)
+	return s.file("app.yaml", strings.Join(append(others, string(deployment)), "\n---\n"))
+}
+
+// release starts one short step from files.
+func (s *shop) release(file string, flags ...string) *command {
+	s.Helper()
+	return s.serin(append([]string{"rollout", "-f", file, "-o", "json", "--steps", "20", "--hold", "1s", "--checks", "health"}, flags...)...)
+}
+
+func (s *shop) listed() []spec.Summary {
+	s.Helper()
+	return output[struct{ Items []spec.Summary }](s.steer("list").exits(0)).Items
+}
+
+func (s *shop) read(path string) string {
+	s.Helper()
+	content, err := os.ReadFile(path)
+	require.NoError(s, err)
+	return string(content)
+}
+
+func (s *shop) isUndone(flags ...string) spec.Status {
+	s.Helper()
+	return s.steer("undo", flags...).ends(spec.Promoted, spec.CauseUndone)
+}
+
+// adjusts runs a command whose result is an Adjustment, and checks its outcome and exit code.
+func (s *shop) adjusts(outcome spec.Outcome, args ...string) spec.Adjustment {
+	s.Helper()
+	return s.serin(append(args, "-o", "json")...).adjusted(outcome)
+}

@@ -46,7 +46,8 @@ func newFleet(t *testing.T) *fleet {
 	onlyOnSandbox(t, "it starts a second one")
 	s := newShop(t)
 	second.once.Do(func() {
-		if second.Cluster, second.err = sandbox.Start(context.Background(), sandbox.Options{Log: os.Stderr}); second.err == nil {
+		second.Cluster, second.err = sandbox.Start(context.Background(), sandbox.Options{Log: os.Stderr})
+		if second.err == nil {
 			second.client, second.err = clientOf(second.Kubeconfig)
 		}
 	})

@@ -1,25 +1,16 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
 	"sync"
 
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/yaml"
 
 	"github.com/serin-rollouts/serin/internal/workload"
 	"github.com/serin-rollouts/serin/spec"
 )
-
-// adjusts runs a command whose result is an Adjustment, and checks its outcome and exit code.
-func (s *shop) adjusts(outcome spec.Outcome, args ...string) spec.Adjustment {
-	s.Helper()
-	return s.serin(append(args, "-o", "json")...).adjusted(outcome)
-}
 
 func (c *command) adjusted(outcome spec.Outcome) spec.Adjustment {
 	c.shop.Helper()
@@ -29,36 +20,13 @@ func (c *command) adjusted(outcome spec.Outcome) spec.Adjustment {
 	return report
 }
 
-// put applies any manifest, as the team.
-func (s *shop) put(manifest string, args ...any) *unstructured.Unstructured {
-	s.Helper()
-	var object unstructured.Unstructured
-	data, err := yaml.YAMLToJSON(fmt.Appendf(nil, manifest, args...))
-	require.NoError(s, err)
-	require.NoError(s, object.UnmarshalJSON(data))
-	entry, err := cluster.Catalog().Find(object.GetAPIVersion(), object.GetKind())
-	require.NoError(s, err)
-	stored, err := cluster.Any(entry.Kind, s.namespace).Patch(s.Context(), object.GetName(), types.ApplyPatchType, data, metav1.PatchOptions{FieldManager: team})
-	require.NoError(s, err)
-	return stored
-}
-
-// podTemplate is the shop's, with another app label.
-func (s *shop) podTemplate(app string) string {
-	template := s.manifest.Spec.Template.DeepCopy()
-	template.Labels = map[string]string{"app": app}
-	data, err := json.Marshal(template)
-	require.NoError(s, err)
-	return string(data)
-}
-
 // A pool has a scale subresource at paths of its own, and no controller.
 var (
 	poolKind    = workload.Kind{Group: "e2e.test", Version: "v1", Kind: "Pool", Resource: "pools"}
 	definePools sync.Once
 )
 
-func (s *shop) pool(name string, size int32) {
+func createPool(s *shop, name string, size int32) {
 	s.Helper()
 	definePools.Do(func() {
 		s.put(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: pools.e2e.test}, spec: {
@@ -78,13 +46,4 @@ func (s *shop) pool(name string, size int32) {
 	_, err := cluster.Any(poolKind, s.namespace).Patch(s.Context(), name, types.ApplyPatchType, fmt.Appendf(nil,
 		`{apiVersion: e2e.test/v1, kind: Pool, metadata: {name: %s}, spec: {size: %d}, status: {size: %[2]d, pods: app=%[1]s}}`, name, size), metav1.PatchOptions{FieldManager: team})
 	require.NoError(s, err)
-}
-
-func (s *shop) sizeOf(word, name string) workload.Size {
-	s.Helper()
-	entry, err := cluster.Catalog().Find("", word)
-	require.NoError(s, err)
-	found, err := cluster.Workload(s.Context(), workload.Ref{Kind: entry.Kind, Namespace: s.namespace, Name: name})
-	require.NoError(s, err)
-	return found.Size
 }

@@ -3,6 +3,8 @@ package e2e
 import (
 	"context"
 	"encoding/json"
+	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -10,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -18,10 +21,13 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/serin-rollouts/serin/internal/autoscale"
 	"github.com/serin-rollouts/serin/internal/canary"
 	"github.com/serin-rollouts/serin/internal/health"
 	"github.com/serin-rollouts/serin/internal/kube"
+	"github.com/serin-rollouts/serin/internal/workload"
 	"github.com/serin-rollouts/serin/sandbox"
+	"github.com/serin-rollouts/serin/sandbox/load"
 )
 
 const (
@@ -250,3 +256,90 @@ func create[T any](s *shop, objects creator[T], object T) T {
 }
 
 func named(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Name: name} }
+
+func (s *shop) hpaFor(minPods, maxPods, cpuPercent, scaleDownSeconds int32) *hpa {
+	return &hpa{ObjectMeta: named("production"), Spec: autoscalingv2.HorizontalPodAutoscalerSpec{
+		ScaleTargetRef: autoscalingv2.CrossVersionObjectReference{APIVersion: "apps/v1", Kind: "Deployment", Name: s.manifest.Name},
+		MinReplicas:    &minPods, MaxReplicas: maxPods, Metrics: []autoscalingv2.MetricSpec{autoscale.CPUMetric(cpuPercent)},
+		Behavior: &autoscalingv2.HorizontalPodAutoscalerBehavior{ScaleDown: &autoscalingv2.HPAScalingRules{StabilizationWindowSeconds: &scaleDownSeconds}},
+	}}
+}
+
+// autoscale gives stable an HPA that the tests' traffic never makes act.
+func (s *shop) autoscale(minPods, maxPods int32) *hpa {
+	s.Helper()
+	return create(s, cluster.AutoscalingV2().HorizontalPodAutoscalers(s.namespace), s.hpaFor(minPods, maxPods, 500, 300))
+}
+
+func (s *shop) awaitScalingActive(name string) {
+	s.Helper()
+	s.eventually("HPA "+name+" is active", func() bool {
+		return slices.ContainsFunc(s.hpa(name).Status.Conditions, func(c autoscalingv2.HorizontalPodAutoscalerCondition) bool {
+			return c.Type == autoscalingv2.ScalingActive && c.Status == corev1.ConditionTrue
+		})
+	})
+}
+
+func (s *shop) useConfig(name string) {
+	container := &s.pod().Containers[0]
+	container.EnvFrom = append(container.EnvFrom, corev1.EnvFromSource{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}}})
+}
+
+func (s *shop) liveSettings() map[string]string {
+	s.Helper()
+	config, err := cluster.CoreV1().ConfigMaps(s.namespace).Get(s.Context(), "settings", metav1.GetOptions{})
+	require.NoError(s, err)
+	return config.Data
+}
+
+func (s *shop) expiry() *batchv1.Job {
+	s.Helper()
+	job, err := cluster.BatchV1().Jobs(s.namespace).Get(s.Context(), s.deployment(s.canaryName()).OwnerReferences[0].Name, metav1.GetOptions{})
+	require.NoError(s, err)
+	return job
+}
+
+// scaleByKEDA makes a ScaledObject with that spec, and the HPA that KEDA would.
+func (s *shop) scaleByKEDA(minPods int32, scaledSpec string) {
+	s.Helper()
+	defineKind(s, workload.Kind{Group: "keda.sh", Version: "v1alpha1", Kind: "ScaledObject", Resource: "scaledobjects"})
+	scaled := s.put(`{apiVersion: keda.sh/v1alpha1, kind: ScaledObject, metadata: {name: shop}, spec: %s}`, scaledSpec)
+	owned := s.hpaFor(minPods, 8, 500, 300)
+	owned.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(scaled, scaled.GroupVersionKind())}
+	create(s, cluster.AutoscalingV2().HorizontalPodAutoscalers(s.namespace), owned)
+}
+
+func (s *shop) assertNoPodRestartsAt(apply func()) {
+	s.Helper()
+	before := s.stable().Spec.Template
+	apply()
+	assert.Equal(s, before, s.stable().Spec.Template)
+}
+
+// sendTraffic calls the shop's Service until the returned function is called.
+func (s *shop) sendTraffic(perSecond int) (stop func() load.Report) {
+	s.Helper()
+	if cluster.proxy == "" {
+		stop = runLoadCommand(s, perSecond)
+	} else {
+		ctx, cancel := context.WithCancel(s.Context())
+		report := make(chan load.Report, 1)
+		go func() { report <- load.Run(ctx, cluster.proxy, s.service.Name+"."+s.namespace, perSecond) }()
+		stop = func() load.Report {
+			cancel()
+			return <-report
+		}
+	}
+	stop = sync.OnceValue(stop)
+	s.Cleanup(func() { stop() })
+	return stop
+}
+
+// assertNoneDropped also checks that each of the versions answered.
+func (s *shop) assertNoneDropped(report load.Report, versions ...string) {
+	s.Helper()
+	require.Zero(s, report.Dropped, "%s; without an answer: %+v", report, report.Versions["none"])
+	for _, version := range versions {
+		require.Contains(s, report.Versions, version)
+	}
+}

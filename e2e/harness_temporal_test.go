@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 	enumspb "go.temporal.io/api/enums/v1"
 	historypb "go.temporal.io/api/history/v1"
+	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 	"go.uber.org/zap"
 
@@ -117,7 +119,8 @@ func (s *shop) cuttable(address string) *relay {
 		for near, err := listener.Accept(); err == nil; near, err = listener.Accept() {
 			far, err := net.Dial("tcp", address)
 			r.mu.Lock()
-			if r.open = append(r.open, near); err == nil {
+			r.open = append(r.open, near)
+			if err == nil {
 				r.open = append(r.open, far)
 				go pipe(far, near)
 				go pipe(near, far)
@@ -140,4 +143,21 @@ func (r *relay) cut(down bool) {
 		_ = connection.Close() // it may be closed already
 	}
 	r.open = nil
+}
+
+// histories returns the text of every event of the namespace's rollouts.
+func (s *shop) histories(temporal client.Client) (text string) {
+	s.Helper()
+	found, err := temporal.ListWorkflow(s.Context(), &workflowservice.ListWorkflowExecutionsRequest{Query: fmt.Sprintf("SerinNamespace = %q", s.namespace)})
+	require.NoError(s, err)
+	require.NotEmpty(s, found.GetExecutions())
+	for _, run := range found.GetExecutions() {
+		text += history(s.TB, temporal, run.GetExecution().GetWorkflowId(), run.GetExecution().GetRunId()).String()
+	}
+	return text
+}
+
+func (s *shop) startWorker(flags ...string) *command {
+	s.Helper()
+	return s.startProgram("worker", append(flags, "--cluster", "eu")...).awaitOutput("Serving a cluster")
 }

@@ -25,7 +25,7 @@ import (
 )
 
 // generateHPA makes pods that nobody replaces, under a pool, and returns an HPA for it that is not yet created.
-func (s *shop) generateHPA(name string, random *rand.Rand) hpa {
+func generateHPA(s *shop, name string, random *rand.Rand) hpa {
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
 	pods, busy := 2+random.IntN(4), []int{15, 50, 60, 250}[random.IntN(4)]
 	for i := range pods {
@@ -44,7 +44,7 @@ func (s *shop) generateHPA(name string, random *rand.Rand) hpa {
 			env: [{name: EXTRA_CPU, value: "%d"}, {name: EXTRA_MEMORY, value: "%d"}, {name: UNMEASURED, value: %q}]}]}}`,
 			name, i, image(tag), pick("100", "100", "70"), busy/2+random.IntN(busy), random.IntN(120), unmeasured)))
 	}
-	s.pool(name, int32(pods+random.IntN(4)/3))
+	createPool(s, name, int32(pods+random.IntN(4)/3))
 	const cpu, memory = `{type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 55}}}`, `{type: Resource, resource: {name: memory, target: {type: AverageValue, averageValue: 64Mi}}}`
 	return fixture.Parse[hpa](s.TB, fmt.Sprintf(`{metadata: {name: %s, namespace: %s}, spec: {scaleTargetRef: {apiVersion: e2e.test/v1, kind: Pool, name: %[1]s},
 		minReplicas: %[3]s, maxReplicas: %s, metrics: [%s], behavior: {scaleUp: {%s}, scaleDown: {stabilizationWindowSeconds: 0, %s}}}}`,
@@ -62,7 +62,7 @@ func TestArithmeticAgreesWithTheRealController(t *testing.T) {
 	random, api := rand.New(rand.NewPCG(1, 2)), cluster.AutoscalingV2().HorizontalPodAutoscalers(s.namespace)
 	var hpas []hpa
 	for i := range cases {
-		generated := s.generateHPA(fmt.Sprintf("case%02d", i), random)
+		generated := generateHPA(s, fmt.Sprintf("case%02d", i), random)
 		defaulted, err := api.Create(s.Context(), &generated, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		require.NoError(t, err)
 		generated.Spec = defaulted.Spec

@@ -60,7 +60,7 @@ func TestPartialUpdateKeepsOtherMetricsAndBehaviour(t *testing.T) {
 func TestHPAThatCouldNotWorkIsRefused(t *testing.T) {
 	s := newShop(t)
 	delete(s.pod().Containers[0].Resources.Requests, "cpu")
-	tap := s.open().tapAPI()
+	tap := s.open().proxyAPI()
 	valueless := s.file("hpa.yaml", `{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: q}, spec: {scaleTargetRef: {kind: Deployment, name: shop},
 		maxReplicas: 9, metrics: [{type: External, external: {metric: {name: q}, target: {type: Value, averageValue: 5}}}]}}`)
 
@@ -91,7 +91,7 @@ func TestWaitNeedsBothBounds(t *testing.T) {
 	assert.Contains(t, s.adjusts(spec.TimedOut, "hpa", "wait", "shop-hpa", "--timeout", "2s").Reason, "0 ready pods")
 }
 
-func (s *shop) explained(args ...string) []autoscale.Explanation {
+func explainHPAs(s *shop, args ...string) []autoscale.Explanation {
 	s.Helper()
 	return output[items[autoscale.Explanation]](s.serin(append([]string{"hpa", "explain", "-o", "json"}, args...)...).exits(0)).Items
 }
@@ -105,13 +105,13 @@ func TestOneBrokenHPADoesNotHideTheOthers(t *testing.T) {
 	s.put(hpaOf, "b", "{apiVersion: nowhere.example/v1, kind: Thing, name: shop}")
 	s.put(hpaOf, "c", "{apiVersion: apps/v1, kind: Deployment, name: shop}")
 	causes := func() (causes []autoscale.Cause) {
-		for _, e := range s.explained() {
+		for _, e := range explainHPAs(s) {
 			causes = append(causes, e.Obstacles[0].Cause)
 		}
 		return causes
 	}
 
-	s.tapAPI().spoilWith(func(r *http.Request) int {
+	s.proxyAPI().injectFault(func(r *http.Request) int {
 		if strings.Contains(r.URL.Path, "metrics.k8s.io") {
 			return http.StatusServiceUnavailable
 		}
@@ -125,13 +125,13 @@ func TestOneBrokenHPADoesNotHideTheOthers(t *testing.T) {
 
 func TestExplainCallsDoNotGrowWithPodsOrHPAs(t *testing.T) {
 	s := openShop(t)
-	tap := s.tapAPI()
+	tap := s.proxyAPI()
 	for i := range 6 {
 		name := fmt.Sprint("app", i)
 		s.put(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: %s}, spec: {selector: {matchLabels: {app: %[1]s}}, template: %s}}`, name, s.podTemplate(name))
 		s.put(hpaOf, name, "{apiVersion: apps/v1, kind: Deployment, name: "+name+"}")
 	}
 
-	assert.Len(t, s.explained(), 6)
+	assert.Len(t, explainHPAs(s), 6)
 	assert.Len(t, tap.seen(func(*http.Request) bool { return true }), 4, "HPAs, Deployments, pods and their usage")
 }

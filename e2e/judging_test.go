@@ -18,17 +18,6 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// judged is a rollout that needs proof.
-func (s *shop) judged(tag string, flags ...string) *command {
-	s.Helper()
-	return s.rollout(tag, append([]string{"--checks", "auto", "--steps", "20,50", "--hold", "2s", "--warmup", "1s"}, flags...)...)
-}
-
-// withSpec is the flag for a Rollout file with these fields.
-func (s *shop) withSpec(fields string) string {
-	return "--filename=" + s.file("rollout.yaml", "{apiVersion: serin.dev/v1, kind: Rollout, spec: {"+fields+"}}")
-}
-
 func checkNamed(t *testing.T, status spec.Status, name string) spec.CheckStatus {
 	t.Helper()
 	i := slices.IndexFunc(status.Checks, func(check spec.CheckStatus) bool { return check.Name == name })
@@ -37,7 +26,7 @@ func checkNamed(t *testing.T, status spec.Status, name string) spec.CheckStatus 
 }
 
 // relayTo makes the shop's pods pass their requests to the handler, with their tag in X-Version.
-func (s *shop) relayTo(handler http.HandlerFunc) {
+func relayTo(s *shop, handler http.HandlerFunc) {
 	onlyOnSandbox(s.TB, "its pods can stand for any server")
 	server := httptest.NewServer(handler)
 	s.Cleanup(server.Close)
@@ -148,7 +137,7 @@ func TestSerinsOwnScrapesProveNothing(t *testing.T) {
 	s := newShop(t)
 	var requests [2]atomic.Int64
 	s.manifest.Spec.Replicas = new(int32(1))
-	s.relayTo(func(w http.ResponseWriter, r *http.Request) {
+	relayTo(s, func(w http.ResponseWriter, r *http.Request) {
 		_, _ = fmt.Fprintf(w, "http_requests_total{code=\"200\"} %d\n", requests[r.Header.Get("X-Version")[1]-'1'].Add(1))
 	})
 	s.open()
@@ -161,7 +150,7 @@ func TestSerinsOwnScrapesProveNothing(t *testing.T) {
 func TestMetricsAreFoundOnADeclaredPortWithoutAnnotations(t *testing.T) {
 	s := newShop(t)
 	var scrapes atomic.Int64
-	s.relayTo(func(w http.ResponseWriter, r *http.Request) {
+	relayTo(s, func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != "/actuator/prometheus" {
 			http.NotFound(w, r)
 			return

@@ -44,11 +44,13 @@ func TestMain(m *testing.M) {
 
 func runTests(m *testing.M) (err error) {
 	logs.New(io.Discard, zap.ErrorLevel) // client-go complains of every watch that a test's end cuts
-	if workDir, err = os.MkdirTemp("", "serin-e2e-"); err != nil {
+	workDir, err = os.MkdirTemp("", "serin-e2e-")
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(workDir)) }()
-	if output, err := exec.Command("go", "build", "-o", workDir, "..", "../starter", "../worker", "../examples/child").CombinedOutput(); err != nil {
+	build := exec.Command("go", "build", "-o", workDir, "..", "../starter", "../worker", "../examples/child")
+	if output, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("build: %w\n%s", err, output)
 	}
 	stop, err := findCluster()
@@ -56,21 +58,24 @@ func runTests(m *testing.M) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, stopServer(sharedHome()), stop(), stopSecondCluster()) }()
-	if cluster.Client, err = clientOf(cluster.kubeconfig); err != nil {
+	cluster.Client, err = clientOf(cluster.kubeconfig)
+	if err != nil {
 		return err
 	}
 	if err := deployAccount(context.Background()); err != nil {
 		return fmt.Errorf("apply deploy/cluster: %w", err)
 	}
 	m.Run()
-	if printFigures(); *saveHistories != "" {
+	printFigures()
+	if *saveHistories != "" {
 		return saveHistoriesOfEachKind(context.Background(), *saveHistories)
 	}
 	return nil
 }
 
 func findCluster() (stop func() error, _ error) {
-	if cluster.kubeconfig = os.Getenv("SERIN_E2E_KUBECONFIG"); cluster.kubeconfig != "" {
+	cluster.kubeconfig = os.Getenv("SERIN_E2E_KUBECONFIG")
+	if cluster.kubeconfig != "" {
 		cluster.image, cluster.loadCommand = os.Getenv("SERIN_E2E_IMAGE"), strings.Fields(os.Getenv("SERIN_E2E_LOAD"))
 		if cluster.image == "" || len(cluster.loadCommand) == 0 {
 			return nil, errors.New("SERIN_E2E_KUBECONFIG needs SERIN_E2E_IMAGE and SERIN_E2E_LOAD too")

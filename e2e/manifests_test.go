@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -13,26 +12,6 @@ import (
 
 	"github.com/serin-rollouts/serin/spec"
 )
-
-// asFile is the team's manifests as they now are, with any others.
-func (s *shop) asFile(others ...string) string {
-	deployment, err := json.Marshal(s.manifest)
-	require.NoError(s, err)
-	return s.file("app.yaml", strings.Join(append(others, string(deployment)), "\n---\n"))
-}
-
-// release starts one short step from files.
-func (s *shop) release(file string, flags ...string) *command {
-	s.Helper()
-	return s.serin(append([]string{"rollout", "-f", file, "-o", "json", "--steps", "20", "--hold", "1s", "--checks", "health"}, flags...)...)
-}
-
-func (s *shop) assertNoPodRestartsAt(apply func()) {
-	s.Helper()
-	before := s.stable().Spec.Template
-	apply()
-	assert.Equal(s, before, s.stable().Spec.Template)
-}
 
 func TestIdenticalManifestIsUnchangedAndOtherDifferencesAreListed(t *testing.T) {
 	s := openShop(t)

@@ -46,9 +46,9 @@ func TestCanaryKeepsOrdinaryLabelsAndDropsTrackingOnes(t *testing.T) {
 
 func TestEveryWriteSurvivesConflictsThrottlingAndLostReplies(t *testing.T) {
 	s := openShop(t)
-	tap := s.tapAPI()
+	tap := s.proxyAPI()
 	troubles, turn := []int{http.StatusConflict, http.StatusTooManyRequests, cutAfterWrite, 0, http.StatusServiceUnavailable, cutAfterWrite, 0}, 0
-	tap.spoilWith(func(r *http.Request) int {
+	tap.injectFault(func(r *http.Request) int {
 		if !isWrite(r) {
 			return 0
 		}
@@ -67,11 +67,11 @@ func TestEveryWriteSurvivesConflictsThrottlingAndLostReplies(t *testing.T) {
 
 func TestForbiddenCleanUpIsReportedAndNotRetried(t *testing.T) {
 	s := openShop(t)
-	tap := s.tapAPI()
+	tap := s.proxyAPI()
 	clearsHPA := func(r *http.Request) bool {
 		return r.Method == http.MethodDelete && strings.Contains(r.URL.Path, "horizontalpodautoscalers")
 	}
-	tap.spoilWith(func(r *http.Request) int {
+	tap.injectFault(func(r *http.Request) int {
 		if clearsHPA(r) {
 			return http.StatusForbidden
 		}
@@ -85,7 +85,7 @@ func TestForbiddenCleanUpIsReportedAndNotRetried(t *testing.T) {
 	assert.Contains(t, lines(status.Details), "before that it was promoted")
 	assert.ElementsMatch(t, []string{"shop-canary", "shop-expiry-" + status.ID, "shop-serin"}, s.leftovers())
 	s.rollout("v3").isRefused(spec.CauseBusy, "could not be cleared")
-	tap.spoilWith(nil)
+	tap.injectFault(nil)
 	s.adjusts(spec.Changed, "cleanup")
 	s.assertRuns("v2")
 }

@@ -21,7 +21,7 @@ import (
 )
 
 // startPrometheus returns once it has scraped all of stable.
-func (s *shop) startPrometheus(every time.Duration) sandbox.Prometheus {
+func startPrometheus(s *shop, every time.Duration) sandbox.Prometheus {
 	s.Helper()
 	onlyOnSandbox(s.TB, "it can start a Prometheus")
 	prometheus, err := cluster.sandbox.StartPrometheus(s.Context(), s.namespace, every)
@@ -37,8 +37,8 @@ func (s *shop) startPrometheus(every time.Duration) sandbox.Prometheus {
 	return prometheus
 }
 
-// inFrontOf answers with the spoiler's status, or else passes the request on.
-func (s *shop) inFrontOf(prometheus sandbox.Prometheus, spoil spoiler) *httptest.Server {
+// inFrontOf answers with the fault's status, or else passes the request on.
+func inFrontOf(s *shop, prometheus sandbox.Prometheus, spoil fault) *httptest.Server {
 	target, err := url.Parse(prometheus.URL)
 	require.NoError(s, err)
 	front := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -55,7 +55,7 @@ func (s *shop) inFrontOf(prometheus sandbox.Prometheus, spoil spoiler) *httptest
 func TestThirtySecondScrapeCountsEachRequestOnce(t *testing.T) {
 	s := openShop(t)
 	traffic := s.sendTraffic(usualLoad)
-	prometheus := s.startPrometheus(30 * time.Second)
+	prometheus := startPrometheus(s, 30*time.Second)
 
 	status := s.judged("bad", "--prometheus", prometheus.URL).ends(spec.Failed, "errors")
 
@@ -69,7 +69,7 @@ func TestThirtySecondScrapeCountsEachRequestOnce(t *testing.T) {
 func TestPrometheusIsReachedAsAServiceThroughTheAPIServer(t *testing.T) {
 	s := openShop(t)
 	s.sendTraffic(usualLoad)
-	prometheus := s.startPrometheus(time.Second)
+	prometheus := startPrometheus(s, time.Second)
 	relay := *s
 	relay.manifest, relay.service = sandbox.Shop(s.namespace, image("v1"))
 	relay.manifest.Name, relay.service.Name, relay.manifest.Spec.Replicas = "prometheus", "prometheus", new(int32(1))
@@ -87,7 +87,7 @@ func TestPrometheusIsReachedAsAServiceThroughTheAPIServer(t *testing.T) {
 func TestPrometheusSecretsStayOutOfTheHistory(t *testing.T) {
 	s := openShop(t)
 	s.ownHome()
-	front := s.inFrontOf(s.startPrometheus(time.Second), func(r *http.Request) int {
+	front := inFrontOf(s, startPrometheus(s, time.Second), func(r *http.Request) int {
 		if r.Header.Get("Authorization") != "Bearer s3cret-token" || r.Header.Get("X-Scope-OrgID") != "s3cret-tenant" {
 			return http.StatusUnauthorized
 		}
@@ -115,7 +115,7 @@ func TestPrometheusOutageHoldsTheWeightAndIsNotTheReleasesFault(t *testing.T) {
 	s := openShop(t)
 	s.sendTraffic(usualLoad)
 	var down atomic.Bool
-	front := s.inFrontOf(s.startPrometheus(time.Second), func(*http.Request) int {
+	front := inFrontOf(s, startPrometheus(s, time.Second), func(*http.Request) int {
 		if down.Load() {
 			return http.StatusServiceUnavailable
 		}
@@ -140,7 +140,7 @@ func TestPrometheusOutageHoldsTheWeightAndIsNotTheReleasesFault(t *testing.T) {
 func TestQueries(t *testing.T) {
 	s := openShop(t)
 	s.sendTraffic(usualLoad)
-	prometheus := s.startPrometheus(time.Second)
+	prometheus := startPrometheus(s, time.Second)
 	ask := func(tag, check string, flags ...string) *command {
 		return s.rollout(tag, append(flags, "--warmup", "0s", "--promote", "never",
 			s.withSpec(`prometheus: {url: "`+prometheus.URL+`"}, checks: [{errors: {}, advisory: true}, {promql: {interval: 1s, `+check+`}}]`))...)

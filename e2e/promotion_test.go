@@ -24,7 +24,7 @@ const isCanaryPod = `'serin.dev/track' in object.metadata.labels`
 
 func TestGoodReleaseIsPromotedAndOnlyTheTemplateDiffers(t *testing.T) {
 	s := openShop(t)
-	tap, traffic := s.tapAPI(), s.sendTraffic(usualLoad)
+	tap, traffic := s.proxyAPI(), s.sendTraffic(usualLoad)
 
 	status := s.rollout("v2", "--steps", "20,35,50", "--checks", "auto", "--warmup", "0s").isPromoted()
 
@@ -48,7 +48,7 @@ func TestGoodReleaseIsPromotedAndOnlyTheTemplateDiffers(t *testing.T) {
 }
 
 // assertCanaryWentLast checks that stable had settled on the tag by the time that the canary lost its pods.
-func (s *shop) assertCanaryWentLast(states []*appsv1.Deployment, tag string) {
+func assertCanaryWentLast(s *shop, states []*appsv1.Deployment, tag string) {
 	s.Helper()
 	stopped := slices.IndexFunc(states, func(d *appsv1.Deployment) bool { return d.Name == s.canaryName() && health.Desired(d) == 0 })
 	require.Positive(s, stopped)
@@ -67,7 +67,7 @@ func TestCanaryServesUntilASlowStartingStableIsAvailable(t *testing.T) {
 	s.rollout("v2", "--env", "WARMUP_MS=3000").isPromoted()
 
 	s.assertNoneDropped(traffic(), "v1", "v2")
-	s.assertCanaryWentLast(states(), "v2")
+	assertCanaryWentLast(s, states(), "v2")
 }
 
 func TestStalledPromotionRestoresStableBeforeTheCanaryGoes(t *testing.T) {
@@ -79,7 +79,7 @@ func TestStalledPromotionRestoresStableBeforeTheCanaryGoes(t *testing.T) {
 
 	assert.Contains(t, status.Reason, "against house rules")
 	s.assertNoneDropped(traffic(), "v1", "v2")
-	s.assertCanaryWentLast(states(), "v1")
+	assertCanaryWentLast(s, states(), "v1")
 	s.assertRuns("v1")
 }
 
@@ -112,8 +112,8 @@ func TestNextServerSideApplyMeetsNoConflict(t *testing.T) {
 
 func TestFieldsAreHandedBackWhileTheStatusKeepsChanging(t *testing.T) {
 	s := openShop(t)
-	tap, stable, statusWrites := s.tapAPI(), "/apis/apps/v1/namespaces/"+s.namespace+"/deployments/shop", 0
-	tap.spoilWith(func(r *http.Request) int {
+	tap, stable, statusWrites := s.proxyAPI(), "/apis/apps/v1/namespaces/"+s.namespace+"/deployments/shop", 0
+	tap.injectFault(func(r *http.Request) int {
 		if isWrite(r) && r.URL.Path == stable && s.stable().Generation > s.before.Generation {
 			statusWrites++
 			patch := fmt.Appendf(nil, `{"status": {"unavailableReplicas": %d}}`, 100+statusWrites)
@@ -125,14 +125,14 @@ func TestFieldsAreHandedBackWhileTheStatusKeepsChanging(t *testing.T) {
 
 	s.rollout("v2").isPromoted()
 
-	tap.spoilWith(nil)
+	tap.injectFault(nil)
 	assert.Positive(t, statusWrites)
 	s.assertNothingLeft()
 }
 
 func TestSameTagIsUnchangedAndRestartsNothing(t *testing.T) {
 	s := openShop(t)
-	tap := s.tapAPI()
+	tap := s.proxyAPI()
 
 	status := s.rollout("v1").ends(spec.Unchanged, spec.CauseNoChange)
 
@@ -150,7 +150,7 @@ func TestPromoteExternalKeepsTheCanaryUntilAnotherToolApplies(t *testing.T) {
 	s := newShop(t)
 	s.manifest.Annotations = map[string]string{"argocd.argoproj.io/tracking-id": "shop:apps/Deployment:prod/shop"}
 	s.open()
-	tap := s.tapAPI()
+	tap := s.proxyAPI()
 	s.rollout("v2").isRefused(spec.CauseUnsafe, "Argo CD", "--promote external")
 
 	s.rollout("v2", "--promote", "external").ends(spec.Verified, spec.CausePassed)
@@ -165,7 +165,7 @@ func TestPromoteExternalKeepsTheCanaryUntilAnotherToolApplies(t *testing.T) {
 
 func TestScheduledRolloutWritesNothingUntilItsTime(t *testing.T) {
 	s := openShop(t)
-	tap := s.tapAPI()
+	tap := s.proxyAPI()
 	s.rollout("v2", "--at", time.Now().Add(-time.Hour).Format(time.RFC3339)).isRefused(spec.CauseInvalid, "in the past")
 
 	status := s.rollout("v2", "--at", time.Now().Add(time.Hour).Format(time.RFC3339), "--detach").exits(0).status()

@@ -9,7 +9,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
@@ -26,30 +25,11 @@ func documentedRole(t *testing.T) (role rbacv1.Role) {
 	return role
 }
 
-func (s *shop) grant(user string, rules ...rbacv1.PolicyRule) {
-	s.Helper()
-	create(s, cluster.RbacV1().Roles(s.namespace), &rbacv1.Role{ObjectMeta: named(user), Rules: rules})
-	create(s, cluster.RbacV1().RoleBindings(s.namespace), &rbacv1.RoleBinding{
-		ObjectMeta: named(user), RoleRef: rbacv1.RoleRef{Kind: "Role", Name: user},
-		Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: s.namespace, Name: user}},
-	})
-	s.eventually("the Role is in force", func() bool {
-		review := create(s, cluster.AuthorizationV1().SubjectAccessReviews(), &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-			User: s.account(user), ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: s.namespace, Verb: "get", Group: "apps", Resource: "deployments"},
-		}})
-		return review.Status.Allowed
-	})
-}
-
-func (s *shop) account(name string) string {
-	return "system:serviceaccount:" + s.namespace + ":" + name
-}
-
 var readEverything = rbacv1.PolicyRule{APIGroups: []string{"*"}, Resources: []string{"*"}, Verbs: []string{"get", "list", "watch"}}
 
 func TestMistakesGetOneMessageBeforeAnyWrite(t *testing.T) {
 	s := openShop(t)
-	tap := s.tapAPI()
+	tap := s.proxyAPI()
 	for want, args := range map[string][]string{
 		"has no Deployment shoop: it has shop":       {"shoop", "--image", image("v2")},
 		"statefulset/shop is not a Deployment":       {"statefulset/shop", "--image", image("v2")},
@@ -101,7 +81,7 @@ func TestMissingPermissionsAreListedTogether(t *testing.T) {
 
 func TestDryRunPrintsThePlanAndWritesNothing(t *testing.T) {
 	s := openShop(t)
-	tap := s.tapAPI()
+	tap := s.proxyAPI()
 
 	plan := s.serin("rollout", "deploy/shop", "--image", image("v2"), "--env", "TOKEN=hunter2hunter2", "--dry-run").exits(0).stdout.String()
 

@@ -21,7 +21,7 @@ func TestCapacityComesBeforeTrafficInBothDirections(t *testing.T) {
 	for outcome, end := range map[spec.Outcome]func(*shop){
 		spec.Promoted: func(s *shop) { s.steer("approve") },
 		spec.Aborted:  func(s *shop) { s.steer("abort") },
-		spec.Failed:   func(s *shop) { s.raiseAlert() },
+		spec.Failed:   func(s *shop) { raiseAlert(s) },
 	} {
 		t.Run(string(outcome), func(t *testing.T) {
 			s := newShop(t)

@@ -11,8 +11,8 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// define gives the cluster another project's kind, with no controller.
-func (s *shop) define(kind workload.Kind) {
+// defineKind gives the cluster another project's kind, with no controller.
+func defineKind(s *shop, kind workload.Kind) {
 	s.Helper()
 	onlyOnSandbox(s.TB, "it would replace a real definition")
 	s.put(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %[1]s.%[2]s}, spec: {
@@ -28,8 +28,8 @@ func (s *shop) define(kind workload.Kind) {
 
 func TestPoliciesThatTheCanaryWouldLoseAreRefused(t *testing.T) {
 	s := openShop(t)
-	s.define(workload.Kind{Group: "gateway.envoyproxy.io", Version: "v1alpha1", Kind: "SecurityPolicy", Resource: "securitypolicies"})
-	s.define(workload.Kind{Group: "networking.gke.io", Version: "v1", Kind: "GCPBackendPolicy", Resource: "gcpbackendpolicies"})
+	defineKind(s, workload.Kind{Group: "gateway.envoyproxy.io", Version: "v1alpha1", Kind: "SecurityPolicy", Resource: "securitypolicies"})
+	defineKind(s, workload.Kind{Group: "networking.gke.io", Version: "v1", Kind: "GCPBackendPolicy", Resource: "gcpbackendpolicies"})
 	const rules = "[{name: till, backendRefs: [{name: shop, port: 80}]}]"
 	r := s.addRoute(route.Ref{Kind: route.HTTP, Namespace: s.namespace, Name: "shop"}, rules)
 	file := s.file("rollout.yaml", `{apiVersion: serin.dev/v1, kind: Rollout, metadata: {name: shop},
@@ -58,16 +58,6 @@ func TestRoleOfOneNamespaceIsEnoughForARouteAndSaysWhatItCannotSee(t *testing.T)
 
 	assert.Contains(t, lines(status.Notes), "list networkpolicies.networking.k8s.io of other namespaces, Serin did not check")
 	assert.Empty(t, status.Warnings, "kinds that the cluster lacks are not missed")
-}
-
-// scaleByKEDA makes a ScaledObject with that spec, and the HPA that KEDA would.
-func (s *shop) scaleByKEDA(minPods int32, scaledSpec string) {
-	s.Helper()
-	s.define(workload.Kind{Group: "keda.sh", Version: "v1alpha1", Kind: "ScaledObject", Resource: "scaledobjects"})
-	scaled := s.put(`{apiVersion: keda.sh/v1alpha1, kind: ScaledObject, metadata: {name: shop}, spec: %s}`, scaledSpec)
-	owned := s.hpaFor(minPods, 8, 500, 300)
-	owned.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(scaled, scaled.GroupVersionKind())}
-	create(s, cluster.AutoscalingV2().HorizontalPodAutoscalers(s.namespace), owned)
 }
 
 func TestScaledObjectThatScalesToZeroIsRefusedBehindARoute(t *testing.T) {

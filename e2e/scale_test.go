@@ -24,7 +24,7 @@ func TestEveryKindIsScaled(t *testing.T) {
 	s.put(workload, "apps/v1", "StatefulSet", "b", "{matchLabels: {app: b}}", s.podTemplate("b"))
 	s.put(workload, "v1", "ReplicationController", "c", "{app: c}", s.podTemplate("c"))
 	s.put(`{apiVersion: batch/v1, kind: Job, metadata: {name: d}, spec: {suspend: true, completions: 9, template: {spec: {restartPolicy: Never, containers: [{name: d, image: %q}]}}}}`, image("v1"))
-	s.pool("e", 1)
+	createPool(s, "e", 1)
 
 	s.adjusts(spec.Changed, "scale", "job/d", "--replicas", "2")
 	s.adjusts(spec.Changed, "scale", "pl/e", "--replicas", "2", "--wait=false")
@@ -49,7 +49,7 @@ func TestEveryKindIsScaled(t *testing.T) {
 func TestScaleSaysTruthfullyWhetherItChanged(t *testing.T) {
 	s := newShop(t)
 	s.setEnv("PASSWORD", "swordfish")
-	tap := s.open().tapAPI()
+	tap := s.open().proxyAPI()
 	toSix := []spec.Change{{Field: "spec.replicas", From: "4", To: "6"}}
 
 	planned := s.adjusts(spec.Planned, "scale", "deploy/shop", "--replicas", "6", "--dry-run")
@@ -65,7 +65,7 @@ func TestScaleSaysTruthfullyWhetherItChanged(t *testing.T) {
 	require.Empty(t, tap.seen(isWrite))
 
 	lost := false
-	tap.spoilWith(func(r *http.Request) int {
+	tap.injectFault(func(r *http.Request) int {
 		if isWrite(r) && !lost {
 			lost = true
 			return cutAfterWrite
@@ -85,7 +85,7 @@ func TestScaleSaysTruthfullyWhetherItChanged(t *testing.T) {
 func TestPreconditionHoldsAtTheMomentOfTheWrite(t *testing.T) {
 	s := openShop(t)
 	raced := false
-	s.tapAPI().spoilWith(func(r *http.Request) int {
+	s.proxyAPI().injectFault(func(r *http.Request) int {
 		if isWrite(r) && !raced {
 			raced = true
 			s.patch(`{"spec": {"replicas": 5}}`)
@@ -100,7 +100,7 @@ func TestPreconditionHoldsAtTheMomentOfTheWrite(t *testing.T) {
 func TestWaitOutlastsSlowPodsAndABrokenWatch(t *testing.T) {
 	s := newShop(t)
 	s.setEnv("WARMUP_MS", "6000")
-	tap := s.open().tapAPI()
+	tap := s.open().proxyAPI()
 	s.adjusts(spec.Changed, "scale", "shop", "--replicas", "5", "--wait=false")
 
 	scale := s.serin("scale", "shop", "--replicas", "6", "--timeout", "10m", "-o", "json").awaitOutput("waiting up to 10m")

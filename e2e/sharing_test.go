@@ -15,20 +15,15 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// colleague has the same cluster, and a SERIN_HOME in which nothing has run.
-func (s *shop) colleague() *shop {
+// newColleague has the same cluster, and a SERIN_HOME in which nothing has run.
+func newColleague(s *shop) *shop {
 	other := *s
 	other.home = s.TempDir()
 	s.Cleanup(func() { assert.NoError(s, stopServer(other.home)) })
 	return &other
 }
 
-func (s *shop) listed() []spec.Summary {
-	s.Helper()
-	return output[struct{ Items []spec.Summary }](s.steer("list").exits(0)).Items
-}
-
-func (s *shop) awaitGate(name string) (status spec.Status) {
+func awaitGate(s *shop, name string) (status spec.Status) {
 	s.Helper()
 	s.eventually("it waits at "+name, func() bool {
 		status = s.steer("status").status()
@@ -39,10 +34,10 @@ func (s *shop) awaitGate(name string) (status spec.Status) {
 
 func TestColleagueListsWatchesAndApprovesARollout(t *testing.T) {
 	s := openShop(t)
-	colleague := s.colleague()
+	colleague := newColleague(s)
 	rollout := s.rolloutAtGate("v2")
 
-	status := colleague.awaitGate("the promotion")
+	status := awaitGate(colleague, "the promotion")
 	assert.Contains(t, status.Reason, "waiting for an approval of the promotion")
 	assert.Equal(t, spec.StepPassed, status.Steps[0].State)
 	for _, machine := range []*shop{s, colleague} {
@@ -64,7 +59,7 @@ func TestColleagueListsWatchesAndApprovesARollout(t *testing.T) {
 
 func TestColleaguePausesResumesAndPromotesARollout(t *testing.T) {
 	s := openShop(t)
-	colleague := s.colleague()
+	colleague := newColleague(s)
 	rollout := s.rollout("v2", "--steps", "20,50", "--hold", "1h").awaitOutput("holding for")
 
 	colleague.steer("approve").isRefused(spec.CauseInvalid, "not waiting for an approval")
@@ -79,7 +74,7 @@ func TestColleaguePausesResumesAndPromotesARollout(t *testing.T) {
 func TestColleagueWatchesARolloutFail(t *testing.T) {
 	s := openShop(t)
 	rollout := s.rollout("v2", "--hold", "1h").awaitOutput("holding for")
-	watch := s.colleague().steer("watch").awaitOutput("holding for")
+	watch := newColleague(s).steer("watch").awaitOutput("holding for")
 
 	s.steer("abort").exits(0)
 
@@ -88,12 +83,12 @@ func TestColleagueWatchesARolloutFail(t *testing.T) {
 
 func TestApprovalThroughTheLeasePassesOnlyTheGateThatItSaw(t *testing.T) {
 	s := openShop(t)
-	colleague := s.colleague()
+	colleague := newColleague(s)
 	gates := s.withSpec("steps: [{weight: 20, hold: 1s, approval: {}}, {weight: 25, hold: 1s, approval: {}}]")
 	rollout := s.steer("rollout", gates, "--image", image("v2"), "--checks", "health")
-	first := colleague.awaitGate("step 1").Gate
+	first := awaitGate(colleague, "step 1").Gate
 	colleague.steer("approve").exits(0)
-	colleague.awaitGate("step 2")
+	awaitGate(colleague, "step 2")
 
 	late, err := json.Marshal(lock.Control{ID: "late", Name: "approve", Gate: first, Expires: time.Now().Add(time.Hour)})
 	require.NoError(t, err)
@@ -119,10 +114,10 @@ func TestColleaguesAbortDoesNotWaitOutADeadWorkersLease(t *testing.T) {
 	s := openShop(t)
 	s.ownHome()
 	s.rollout("v2", "--promote", "manual", "--detach").exits(0)
-	s.awaitGate("the promotion")
+	awaitGate(s, "the promotion")
 	s.killServer()
 
-	s.colleague().steer("abort", "--timeout", "85s").exits(0) // the Lease counts as abandoned 90 s to 120 s from now
+	newColleague(s).steer("abort", "--timeout", "85s").exits(0) // the Lease counts as abandoned 90 s to 120 s from now
 
 	s.assertUntouched()
 }

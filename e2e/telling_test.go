@@ -26,7 +26,7 @@ type webhook struct {
 	received []string
 }
 
-func (s *shop) webhook(answer int) *webhook {
+func startWebhook(s *shop, answer int) *webhook {
 	hook := &webhook{}
 	hook.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body) // the test looks at what came
@@ -46,16 +46,9 @@ func (w *webhook) bodies() []string {
 	return slices.Compact(slices.Sorted(slices.Values(w.received)))
 }
 
-func (s *shop) read(path string) string {
-	s.Helper()
-	content, err := os.ReadFile(path)
-	require.NoError(s, err)
-	return string(content)
-}
-
 func TestNoticesEventsAndReportTellOfARollout(t *testing.T) {
 	s := openShop(t)
-	hook, broken := s.webhook(http.StatusOK), s.webhook(http.StatusInternalServerError)
+	hook, broken := startWebhook(s, http.StatusOK), startWebhook(s, http.StatusInternalServerError)
 	s.env = []string{"HOOK=" + hook.URL + "/sesame"}
 	rollout := s.rolloutAtGate("v2", "--notify", "HOOK", "--notify", broken.URL)
 	assert.Contains(t, s.serin("report", "shop").exits(0).stdout.String(), "<svg")
@@ -80,8 +73,8 @@ func TestNoticesEventsAndReportTellOfARollout(t *testing.T) {
 	assert.Contains(t, s.serin("report", "shop", "--id", status.ID).exits(0).stdout.String(), "&lt;script&gt;release-bot")
 }
 
-// script runs a shell as a CI runner would, with serin on its path.
-func (s *shop) script(text string, env ...string) *command {
+// startScript runs a shell as a CI runner would, with serin on its path.
+func startScript(s *shop, text string, env ...string) *command {
 	job := *s
 	job.env = append([]string{"PATH=" + workDir + string(os.PathListSeparator) + os.Getenv("PATH")}, env...)
 	return job.startProgram("/bin/bash", "-e", "-c", text)
@@ -93,7 +86,7 @@ func TestGitHubActionReportsAndAbortsWhenCancelled(t *testing.T) {
 	require.NoError(t, err)
 	outputs, summary := s.file("outputs", ""), s.file("summary", "")
 	step := func(verb string, inputs ...string) *command {
-		return s.script("exec '"+action+"' "+verb, append(inputs, "CI=true", "GITHUB_ACTIONS=true", "GITHUB_OUTPUT="+outputs, "GITHUB_STEP_SUMMARY="+summary,
+		return startScript(s, "exec '"+action+"' "+verb, append(inputs, "CI=true", "GITHUB_ACTIONS=true", "GITHUB_OUTPUT="+outputs, "GITHUB_STEP_SUMMARY="+summary,
 			"INPUT_DEPLOYMENT=shop", "INPUT_NAMESPACE="+s.namespace)...)
 	}
 
@@ -129,7 +122,7 @@ func assertGitLabJobAborts(t *testing.T, jobStatus string) {
 	require.NoError(t, yaml.Unmarshal([]byte(s.read("../deploy/ci/gitlab.yml")), &template))
 	job, dir := template[".serin"], t.TempDir()
 	run := func(steps []string) *command {
-		return s.script("cd '"+dir+"'\n"+lines(steps), "CI_JOB_STATUS="+jobStatus,
+		return startScript(s, "cd '"+dir+"'\n"+lines(steps), "CI_JOB_STATUS="+jobStatus,
 			"SERIN_DEPLOYMENT=shop", "SERIN_IMAGE="+image("v2"), "SERIN_WHERE=-n "+s.namespace, "SERIN_ARGS=--checks health --hold 1h")
 	}
 

@@ -19,18 +19,6 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// histories returns the text of every event of the namespace's rollouts.
-func (s *shop) histories(temporal client.Client) (text string) {
-	s.Helper()
-	found, err := temporal.ListWorkflow(s.Context(), &workflowservice.ListWorkflowExecutionsRequest{Query: fmt.Sprintf("SerinNamespace = %q", s.namespace)})
-	require.NoError(s, err)
-	require.NotEmpty(s, found.GetExecutions())
-	for _, run := range found.GetExecutions() {
-		text += history(s.TB, temporal, run.GetExecution().GetWorkflowId(), run.GetExecution().GetRunId()).String()
-	}
-	return text
-}
-
 func TestRolloutRunsFromTemporalAlone(t *testing.T) {
 	s := openShop(t)
 	s.ownHome()

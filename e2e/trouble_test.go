@@ -23,8 +23,8 @@ func noise(length int) string {
 
 func TestWaitEndsAtItsDeadlineThoughItsWatchKeepsFailing(t *testing.T) {
 	s := openShop(t)
-	tap := s.tapAPI()
-	tap.spoilWith(func(r *http.Request) int {
+	tap := s.proxyAPI()
+	tap.injectFault(func(r *http.Request) int {
 		if strings.HasSuffix(r.URL.Path, "/horizontalpodautoscalers") && r.URL.Query().Has("fieldSelector") {
 			return http.StatusInternalServerError
 		}
@@ -59,10 +59,11 @@ func TestWebhookIsReachedThroughTheCallersProxyAndGivenTheTimeItAsksFor(t *testi
 
 func TestPromotionStandsIfOnlyItsFieldsCannotBeHandedBack(t *testing.T) {
 	s := openShop(t)
-	tap, patches := s.tapAPI(), 0
-	tap.spoilWith(func(r *http.Request) int {
+	tap, patches := s.proxyAPI(), 0
+	tap.injectFault(func(r *http.Request) int {
 		if isWrite(r) && strings.HasSuffix(r.URL.Path, "/deployments/shop") {
-			if patches++; patches > 1 {
+			patches++
+			if patches > 1 {
 				return http.StatusForbidden
 			}
 		}
@@ -73,7 +74,7 @@ func TestPromotionStandsIfOnlyItsFieldsCannotBeHandedBack(t *testing.T) {
 
 	assert.Contains(t, lines(status.Warnings), "the promotion stands")
 	assert.Contains(t, lines(status.Next), "serin cleanup shop")
-	tap.spoilWith(nil)
+	tap.injectFault(nil)
 	s.adjusts(spec.Changed, "cleanup")
 	s.assertRuns("v2")
 }

@@ -13,7 +13,7 @@ import (
 func TestTemplateThatIsCrashingIsNotUnchanged(t *testing.T) {
 	s := openShop(t)
 	s.setImage("crash")
-	tap := s.tapAPI()
+	tap := s.proxyAPI()
 
 	status := s.rollout("crash").ends(spec.Failed, spec.CauseCrash)
 

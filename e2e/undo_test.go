@@ -14,11 +14,6 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-func (s *shop) isUndone(flags ...string) spec.Status {
-	s.Helper()
-	return s.steer("undo", flags...).ends(spec.Promoted, spec.CauseUndone)
-}
-
 func TestUndoGoesBackToThePreviousTemplate(t *testing.T) {
 	s := openShop(t)
 	s.steer("undo").isRefused(spec.CauseNotFound, "no earlier ReplicaSet")
@@ -51,7 +46,7 @@ func TestUndoNeverInstallsAReleaseWhosePromotionWasAborted(t *testing.T) {
 }
 
 // releaseSetting releases a delay as a chart does, with a checksum of it in the template.
-func (s *shop) releaseSetting(delay int) {
+func releaseSetting(s *shop, delay int) {
 	s.Helper()
 	metav1.SetMetaDataAnnotation(&s.manifest.Spec.Template.ObjectMeta, "checksum/config", fmt.Sprint("of-", delay))
 	s.release(s.asFile(settings("settings", fmt.Sprintf(`DELAY_MS: "%d"`, delay)))).isPromoted()
@@ -59,8 +54,8 @@ func (s *shop) releaseSetting(delay int) {
 
 func TestUndoRestoresConfigurationOrRefuses(t *testing.T) {
 	s := openConfiguredShop(t)
-	s.releaseSetting(1)
-	s.releaseSetting(2)
+	releaseSetting(s, 1)
+	releaseSetting(s, 2)
 	s.rollout("v2").isPromoted()
 
 	s.isUndone()
@@ -125,7 +120,7 @@ func TestSecondTryOfAnUndoRestoresConfigurationToo(t *testing.T) {
 
 func TestUndoRefusesAConfigMapThatAnotherWorkloadHasComeToUse(t *testing.T) {
 	s := openConfiguredShop(t)
-	s.releaseSetting(1)
+	releaseSetting(s, 1)
 	pod := s.pod().DeepCopy()
 	create(s, cluster.CoreV1().Pods(s.namespace), &corev1.Pod{ObjectMeta: named("reader"), Spec: *pod})
 
@@ -135,7 +130,7 @@ func TestUndoRefusesAConfigMapThatAnotherWorkloadHasComeToUse(t *testing.T) {
 func TestUndoRestoresConfigurationUnderATemplateThatIsBackAlready(t *testing.T) {
 	s := openConfiguredShop(t)
 	before := s.liveSettings()
-	s.releaseSetting(1)
+	releaseSetting(s, 1)
 	s.patch(`{"spec": {"template": {"metadata": {"annotations": {"checksum/config": null}}}}}`)
 	s.awaitRolledOut()
 
@@ -146,7 +141,7 @@ func TestUndoRestoresConfigurationUnderATemplateThatIsBackAlready(t *testing.T) 
 
 func TestUndoGoesBackOverChecksumsOfContentThatStayedTheSame(t *testing.T) {
 	s := openConfiguredShop(t)
-	s.releaseSetting(1)
+	releaseSetting(s, 1)
 	for _, tag := range []string{"v2", "v3"} {
 		s.pod().Containers[0].Image, s.manifest.Spec.Template.Annotations["checksum/config"] = image(tag), "of-1-labelled-"+tag
 		s.release(s.asFile(settings("settings", `DELAY_MS: "1"`))).isPromoted()

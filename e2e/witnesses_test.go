@@ -22,7 +22,7 @@ func evidenceOf(t *testing.T, status spec.Status, witness spec.Witness) spec.Evi
 }
 
 // assertCustomerIsHidden looks for the e-mail address and the token that the sandbox's shop logs.
-func (s *shop) assertCustomerIsHidden(status spec.Status) {
+func assertCustomerIsHidden(s *shop, status spec.Status) {
 	s.Helper()
 	result, err := json.Marshal(status)
 	require.NoError(s, err)
@@ -44,7 +44,7 @@ func TestPanicsThatNoMetricCountsFailOnTheLogs(t *testing.T) {
 	kinds := evidenceOf(t, status, spec.WitnessLogs).LogKinds
 	require.Len(t, kinds, 1)
 	assert.Contains(t, kinds[0].Text, "panic recovered: no cart for")
-	s.assertCustomerIsHidden(status)
+	assertCustomerIsHidden(s, status)
 	s.assertUntouched()
 }
 
@@ -55,7 +55,7 @@ func TestCrashIsQuotedWithoutPersonalData(t *testing.T) {
 	status := s.rollout("crash").ends(spec.Failed, spec.CauseCrash)
 
 	assert.Contains(t, lines(status.Details), "asked for the prices as")
-	s.assertCustomerIsHidden(status)
+	assertCustomerIsHidden(s, status)
 }
 
 func TestBuiltInCheckCanBeTunedOrTurnedOff(t *testing.T) {
@@ -123,7 +123,7 @@ func TestAccessLinesJudgeAServiceWithoutMetrics(t *testing.T) {
 
 func TestServiceWithNoWitnessIsRefusedUnlessPodHealthIsAccepted(t *testing.T) {
 	s := newShop(t)
-	s.relayTo(http.NotFound)
+	relayTo(s, http.NotFound)
 	s.open()
 
 	s.judged("v2").isRefused(spec.CauseNoWitness, ":8080/metrics", "no access lines", "--prometheus", "--checks health")
@@ -137,7 +137,7 @@ func TestServiceWithNoWitnessIsRefusedUnlessPodHealthIsAccepted(t *testing.T) {
 func TestNoModePromotesWhileTheCanarysMetricsCannotBeRead(t *testing.T) {
 	s := newShop(t)
 	var scrapes atomic.Int64
-	s.relayTo(func(w http.ResponseWriter, r *http.Request) {
+	relayTo(s, func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("X-Version") != "v1" {
 			w.WriteHeader(http.StatusServiceUnavailable)
 			return

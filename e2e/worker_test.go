@@ -18,13 +18,8 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-func (s *shop) useSharedTemporal() {
+func useSharedTemporal(s *shop) {
 	s.env, s.flags = s.onRunner().temporalEnv(), []string{"--cluster", "eu"}
-}
-
-func (s *shop) startWorker(flags ...string) *command {
-	s.Helper()
-	return s.startProgram("worker", append(flags, "--cluster", "eu")...).awaitOutput("Serving a cluster")
 }
 
 // listensAt is for a worker that was given --listen.
@@ -56,7 +51,7 @@ func TestManifestsForOneNamespaceHaveNothingClusterWide(t *testing.T) {
 
 func TestRolloutOutlivesItsWorkers(t *testing.T) {
 	s := openShop(t)
-	s.useSharedTemporal()
+	useSharedTemporal(s)
 	assert.Contains(t, s.rollout("v2").exits(1).stdout.String(), "no worker polls task queue serin-eu")
 	killed := s.startWorker()
 	rollout := s.rollout("v2", "--steps", "20,50", "--hold", "3s", "--promote", "manual").awaitOutput("holding for")
@@ -85,8 +80,8 @@ func TestRolloutOutlivesItsWorkers(t *testing.T) {
 
 func TestSharedWorkerStaysWithinItsLimits(t *testing.T) {
 	s := openShop(t)
-	s.useSharedTemporal()
-	allowed, other := s.webhook(http.StatusOK), s.webhook(http.StatusOK)
+	useSharedTemporal(s)
+	allowed, other := startWebhook(s, http.StatusOK), startWebhook(s, http.StatusOK)
 	s.env = append(s.env, "TOKEN=sesame")
 	s.startWorker("--namespaces", s.namespace, "--allow-url", allowed.URL, "--secret", "TOKEN="+allowed.URL+"/prometheus")
 	withPrometheus := func(settings string) *command {
@@ -110,7 +105,7 @@ func TestSharedWorkerStaysWithinItsLimits(t *testing.T) {
 
 func TestSharedWorkerEntersKubeNamespacesOnlyWhenTheyAreNamed(t *testing.T) {
 	s := newShop(t)
-	s.useSharedTemporal()
+	useSharedTemporal(s)
 	s.namespace = "kube-system"
 	unlimited := s.startWorker()
 
@@ -124,7 +119,7 @@ func TestSharedWorkerEntersKubeNamespacesOnlyWhenTheyAreNamed(t *testing.T) {
 func TestNamespaceOutsideAWorkersLimitsGetsNoAdviceAboutRoles(t *testing.T) {
 	s := openShop(t)
 	s.grant("worker", documentedRole(t).Rules...)
-	s.useSharedTemporal()
+	useSharedTemporal(s)
 	worker, _ := s.actAs("worker")
 	worker.env = append(worker.env, s.env...)
 	worker.startWorker("--namespaces", s.namespace)

@@ -86,7 +86,8 @@ func Shop(namespace, image string) (*appsv1.Deployment, *corev1.Service) {
 const ShopHost = "shop.test"
 
 const shopRoute = `{"apiVersion": "gateway.networking.k8s.io/v1", "kind": "HTTPRoute", "metadata": {"name": "shop"},
-	"spec": {"parentRefs": [{"name": "sandbox"}], "hostnames": ["` + ShopHost + `"], "rules": [{"backendRefs": [{"name": "shop", "port": 80}]}]}}`
+	"spec": {"parentRefs": [{"name": "sandbox"}], "hostnames": ["` + ShopHost + `"],
+	"rules": [{"backendRefs": [{"name": "shop", "port": 80}]}]}}`
 
 // OpenShop deploys v1 and its route in the default namespace. It returns once the Service has every pod, so that no request is dropped.
 func (c *Cluster) OpenShop(ctx context.Context) error {

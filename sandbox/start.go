@@ -61,8 +61,8 @@ func (c *Cluster) start(ctx context.Context, paths programs.Paths) error {
 
 func (c *Cluster) tunnelSocket() string { return filepath.Join(c.dir, "tunnel") }
 
-func (c *Cluster) startAPI(ctx context.Context, plane *controlplane.ControlPlane, identity controlplane.Identity) (*kubernetes.Clientset, error) {
-	config, err := plane.StartAPI(identity, c.tunnelSocket())
+func (c *Cluster) startAPI(ctx context.Context, plane *controlplane.ControlPlane, id controlplane.Identity) (*kubernetes.Clientset, error) {
+	config, err := plane.StartAPI(id, c.tunnelSocket())
 	if err != nil {
 		return nil, err
 	}
@@ -82,17 +82,17 @@ func (c *Cluster) startAPI(ctx context.Context, plane *controlplane.ControlPlane
 }
 
 // startNode starts everything that is simulated, and the two ways into it.
-func (c *Cluster) startNode(ctx context.Context, client kubernetes.Interface, routes dynamic.Interface, identity controlplane.Identity) error {
-	certificate, err := tls.X509KeyPair(identity.Certificate, identity.Key)
+func (c *Cluster) startNode(ctx context.Context, client kubernetes.Interface, routes dynamic.Interface, id controlplane.Identity) error {
+	certificate, err := tls.X509KeyPair(id.Certificate, id.Key)
 	if err != nil {
 		return err
 	}
 	if err := node.Register(ctx, client); err != nil {
 		return err
 	}
-	life, end := context.WithCancel(context.Background())
+	running, end := context.WithCancel(context.Background())
 	factory := informers.NewSharedInformerFactory(client, 0)
-	kubelet, kubeletErr := node.NewKubelet(life, client, factory, c.log)
+	kubelet, kubeletErr := node.NewKubelet(running, client, factory, c.log)
 	scheduler, schedulerErr := node.NewScheduler(client, factory, c.log)
 	var controllers sync.WaitGroup
 	c.onStop(func() error {
@@ -105,14 +105,14 @@ func (c *Cluster) startNode(ctx context.Context, client kubernetes.Interface, ro
 	if err := errors.Join(kubeletErr, schedulerErr); err != nil {
 		return err
 	}
-	edge := gateway.New(routes, factory.Core().V1().Services().Lister(), c.log)
-	proxy := &traffic.Proxy{Gateway: edge, Slices: factory.Discovery().V1().EndpointSlices().Lister(), Pods: kubelet.Listener}
-	factory.Start(life.Done())
+	router := gateway.New(routes, factory.Core().V1().Services().Lister(), c.log)
+	proxy := &traffic.Proxy{Gateway: router, Slices: factory.Discovery().V1().EndpointSlices().Lister(), Pods: kubelet.Listener}
+	factory.Start(running.Done())
 	if err := factory.WaitForCacheSyncWithContext(ctx).AsError(); err != nil {
 		return err
 	}
-	controllers.Go(func() { scheduler.Run(life) })
-	controllers.Go(func() { edge.Run(life) })
+	controllers.Go(func() { scheduler.Run(running) })
+	controllers.Go(func() { router.Run(running) })
 
 	address, err := c.serve("tcp", "127.0.0.1:0", proxy)
 	if err != nil {

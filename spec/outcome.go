@@ -62,7 +62,7 @@ func (o Outcome) ExitCode() int {
 	}
 }
 
-// Cause is a stable word for why a rollout has its outcome.
+// Cause says why a rollout has its outcome. Scripts may rely on its values.
 type Cause string
 
 // Causes of promoted, verified and unchanged.
@@ -83,7 +83,7 @@ const (
 	CauseForbidden Cause = "forbidden"
 	CauseUnsafe    Cause = "unsafe"
 	CauseBusy      Cause = "busy"
-	// CauseNoWitness is a service of whose requests nothing can tell.
+	// CauseNoWitness is a service whose requests no witness can count.
 	CauseNoWitness Cause = "no-witness"
 )
 

@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-// maxTargets keeps a release's history and status well within Temporal's limits.
-const maxTargets = 500
+// maxReleaseTargets keeps a release's history and status well within Temporal's limits.
+const maxReleaseTargets = 500
 
 // ReleaseRequest is the input of the Release workflow.
 type ReleaseRequest struct {
@@ -43,7 +43,7 @@ const (
 	OnFailureUndo OnFailure = "undo"
 )
 
-// Wave is rollouts that stand or fall together.
+// Wave is rollouts that succeed or fail together.
 type Wave struct {
 	// Approval comes before the wave, and Hold after it.
 	Approval *Approval `json:"approval,omitempty" manifest:"bare"`
@@ -106,7 +106,8 @@ func (r Release) Request(target WaveTarget) (Request, error) {
 		return request, err
 	}
 	maps.Copy(fields, own)
-	if err = recode(fields, &request.Rollout); target.Force != nil {
+	err = recode(fields, &request.Rollout)
+	if target.Force != nil {
 		request.Force = *target.Force
 	}
 	return request, err
@@ -135,7 +136,7 @@ func (r ReleaseRequest) Problems() []string {
 		found.unless(wave.Approval == nil || wave.Approval.Timeout == nil || *wave.Approval.Timeout > 0, fmt.Sprintf("the approval of wave %d has no time: give a timeout such as 8h", i+1))
 	}
 	found.unless(!r.promotesExternally(), "a release cannot wait for another tool to promote: use promote: never, or give each Deployment its own rollout")
-	found.unless(targets <= maxTargets, fmt.Sprintf("there are %d targets: use at most %d in one release", targets, maxTargets))
+	found.unless(targets <= maxReleaseTargets, fmt.Sprintf("there are %d targets: use at most %d in one release", targets, maxReleaseTargets))
 	data, err := json.Marshal(r)
 	found.unless(err == nil && len(data) <= maxRequestBytes, "the release is too large for Temporal: split it, or release images in place of whole templates")
 	return found.texts()

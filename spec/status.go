@@ -30,7 +30,7 @@ type Status struct {
 	Warnings []string      `json:"warnings"`
 	Steps    []StepStatus  `json:"steps"`
 	Checks   []CheckStatus `json:"checks,omitempty"`
-	// Evidence has each witness that spoke.
+	// Evidence has an entry for each witness that had data.
 	Evidence []Evidence `json:"evidence,omitempty"`
 
 	Cluster string      `json:"cluster,omitempty"`
@@ -186,7 +186,7 @@ type Unapplied struct {
 	ReplacesPods bool `json:"replacesPods,omitempty"`
 }
 
-// Event is one line of a rollout's story. Numbers count up from 1.
+// Event is one line of a rollout's log. Numbers count up from 1.
 type Event struct {
 	Number int       `json:"number"`
 	Time   time.Time `json:"time"`

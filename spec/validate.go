@@ -79,7 +79,8 @@ func (r Request) problems() *problems {
 }
 
 func (r Request) checkTarget(found *problems) {
-	switch found.at("metadata.name"); {
+	found.at("metadata.name")
+	switch {
 	case r.Deployment == "":
 		found.add("no Deployment is named: give its name, as in `serin rollout shop --image shop:v2`")
 	case len(validation.IsDNS1123Subdomain(r.Deployment)) > 0:
@@ -96,7 +97,8 @@ func checkNamespace(found *problems, namespace string) {
 
 func (r Request) checkChange(found *problems) {
 	changes := r.Image != "" || len(r.Images) > 0 || len(r.Env) > 0 || r.Template != nil || len(r.ConfigMaps) > 0
-	switch found.at("spec"); {
+	found.at("spec")
+	switch {
 	case r.Undo && (changes || len(r.Steps) > 0 || r.Promote != PromoteAuto):
 		found.add("undo goes straight back to the previous template: leave out images, env, template, steps and promote")
 	case r.ToRevision < 0, r.ToRevision > 0 && !r.Undo:
@@ -195,7 +197,8 @@ func (r Request) checkSteps(found *problems) {
 		return
 	}
 	for i, step := range r.Steps {
-		if found.at("spec.steps.%d.weight", i); step.Weight == 0 || step.Header != (Header{}) {
+		found.at("spec.steps.%d.weight", i)
+		if step.Weight == 0 || step.Header != (Header{}) {
 			r.checkStepWithoutUsers(found, i)
 		}
 		switch {

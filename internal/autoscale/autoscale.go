@@ -8,6 +8,7 @@ import (
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 
@@ -20,7 +21,7 @@ type HPA = autoscalingv2.HorizontalPodAutoscaler
 // DefaultCPUPercent is the target of an HPA that was given none.
 const DefaultCPUPercent = 80
 
-// Scales reports whether that is the HPA's target. One whose apiVersion is wrong or missing still means it.
+// Scales reports whether the workload is the HPA's target, even if the HPA's apiVersion for it is outdated or missing.
 func Scales(hpa *HPA, kind workload.Kind, name string) bool {
 	target := hpa.Spec.ScaleTargetRef
 	group := schema.FromAPIVersionAndKind(target.APIVersion, "").Group
@@ -30,49 +31,48 @@ func Scales(hpa *HPA, kind workload.Kind, name string) bool {
 // Min is the HPA's minimum.
 func Min(hpa *HPA) int32 { return ptr.Deref(hpa.Spec.MinReplicas, 1) }
 
-// TargetOf is as kubectl shows it.
+// TargetOf is the HPA's target as KIND/NAME.
 func TargetOf(hpa *HPA) string {
 	return hpa.Spec.ScaleTargetRef.Kind + "/" + hpa.Spec.ScaleTargetRef.Name
 }
 
 // CPUMetric targets a percentage of the pods' CPU requests.
 func CPUMetric(percent int32) autoscalingv2.MetricSpec {
-	return resourceMetric(corev1.ResourceCPU, autoscalingv2.MetricTarget{Type: autoscalingv2.UtilizationMetricType, AverageUtilization: &percent})
+	return resourceMetric(autoscalingv2.ResourceMetricSource{Name: corev1.ResourceCPU, Target: targetOf(&percent, nil, nil)})
 }
 
-// resourceMetric targets the pods' CPU or memory.
-func resourceMetric(name corev1.ResourceName, target autoscalingv2.MetricTarget) autoscalingv2.MetricSpec {
-	return autoscalingv2.MetricSpec{Type: autoscalingv2.ResourceMetricSourceType, Resource: &autoscalingv2.ResourceMetricSource{Name: name, Target: target}}
+func resourceMetric(source autoscalingv2.ResourceMetricSource) autoscalingv2.MetricSpec {
+	return autoscalingv2.MetricSpec{Type: autoscalingv2.ResourceMetricSourceType, Resource: &source}
 }
 
-// source is what the five types of metric have in common. Resource is empty for those that are not in metrics.k8s.io.
-type source struct {
+// metricSource is what the five types of metric have in common. Its resource is empty unless metrics.k8s.io serves the metric.
+type metricSource struct {
 	name, field string
 	resource    corev1.ResourceName
 	container   string
 	target      autoscalingv2.MetricTarget
 }
 
-func sourceOf(metric autoscalingv2.MetricSpec) (_ source, ok bool) {
+func sourceOf(metric autoscalingv2.MetricSpec) (_ metricSource, ok bool) {
 	switch m := metric; {
 	case m.Type == autoscalingv2.ResourceMetricSourceType && m.Resource != nil:
-		return source{string(m.Resource.Name), "resource", m.Resource.Name, "", m.Resource.Target}, true
+		return metricSource{string(m.Resource.Name), "resource", m.Resource.Name, "", m.Resource.Target}, true
 	case m.Type == autoscalingv2.ContainerResourceMetricSourceType && m.ContainerResource != nil:
 		c := m.ContainerResource
-		return source{fmt.Sprintf("%s of %s", c.Name, c.Container), "containerResource", c.Name, c.Container, c.Target}, true
+		return metricSource{fmt.Sprintf("%s of %s", c.Name, c.Container), "containerResource", c.Name, c.Container, c.Target}, true
 	case m.Type == autoscalingv2.PodsMetricSourceType && m.Pods != nil:
-		return source{name: m.Pods.Metric.Name, field: "pods", target: m.Pods.Target}, true
+		return metricSource{name: m.Pods.Metric.Name, field: "pods", target: m.Pods.Target}, true
 	case m.Type == autoscalingv2.ObjectMetricSourceType && m.Object != nil:
-		return source{name: m.Object.Metric.Name, field: "object", target: m.Object.Target}, true
+		return metricSource{name: m.Object.Metric.Name, field: "object", target: m.Object.Target}, true
 	case m.Type == autoscalingv2.ExternalMetricSourceType && m.External != nil:
-		return source{name: m.External.Metric.Name, field: "external", target: m.External.Target}, true
+		return metricSource{name: m.External.Metric.Name, field: "external", target: m.External.Target}, true
 	default:
-		return source{name: string(metric.Type)}, false
+		return metricSource{name: string(metric.Type)}, false
 	}
 }
 
 // byUtilization follows the controller, which goes by the fields that are set and prefers a value.
-func (s source) byUtilization() bool {
+func (s metricSource) byUtilization() bool {
 	return s.resource != "" && s.target.AverageValue == nil && s.target.AverageUtilization != nil
 }
 
@@ -105,27 +105,31 @@ func Targets(hpa *HPA) string {
 		now, current, target := reported(hpa, i), "?", "?"
 		switch {
 		case s.byUtilization():
-			if target = percent(int64(*s.target.AverageUtilization)); now.AverageUtilization != nil {
+			target = percent(int64(*s.target.AverageUtilization))
+			if now.AverageUtilization != nil {
 				current = percent(int64(*now.AverageUtilization))
 			}
 		case s.target.AverageValue != nil:
-			if target = s.amount(s.target.AverageValue.MilliValue()); now.AverageValue != nil {
-				current = s.amount(now.AverageValue.MilliValue())
-			}
+			current, target = s.quantity(now.AverageValue), s.quantity(s.target.AverageValue)
 		case s.target.Value != nil:
-			if target = s.amount(s.target.Value.MilliValue()); now.Value != nil {
-				current = s.amount(now.Value.MilliValue())
-			}
+			current, target = s.quantity(now.Value), s.quantity(s.target.Value)
 		}
 		parts = append(parts, fmt.Sprintf("%s %s/%s", s.name, current, target))
 	}
 	return strings.Join(parts, ", ")
 }
 
+func (s metricSource) quantity(value *resource.Quantity) string {
+	if value == nil {
+		return "?"
+	}
+	return s.amount(value.MilliValue())
+}
+
 func percent(value int64) string { return fmt.Sprintf("%d %%", value) }
 
-// amount writes thousandths of the metric's unit.
-func (s source) amount(milli int64) string {
+// amount formats a value that is given in thousandths of the metric's unit.
+func (s metricSource) amount(milli int64) string {
 	switch s.resource {
 	case corev1.ResourceCPU:
 		return fmt.Sprintf("%dm", milli)

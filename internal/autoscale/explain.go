@@ -16,7 +16,7 @@ import (
 	"github.com/serin-rollouts/serin/internal/workload"
 )
 
-// Controller has the flags of kube-controller-manager that matter. No API tells them.
+// Controller has the flags of kube-controller-manager that affect an HPA. No API exposes them.
 type Controller struct {
 	Tolerance                                float64
 	CPUInitialization, InitialReadinessDelay time.Duration
@@ -97,11 +97,12 @@ func (e *Explanation) add(found *Obstacle) {
 	}
 }
 
-// recommend lets the metrics that work scale up past one that does not, and never down.
+// recommend takes the largest size that a metric asks for. While one metric fails, the controller scales up but never down.
 func (e *Explanation) recommend(in Input) {
 	for i := range in.HPA.Spec.Metrics {
-		metric := reckon(in, i)
-		if e.Metrics = append(e.Metrics, metric); metric.Obstacle != nil {
+		metric := calculateMetric(in, i)
+		e.Metrics = append(e.Metrics, metric)
+		if metric.Obstacle != nil {
 			e.add(metric.Obstacle)
 		} else if e.Recommended == nil || *metric.Replicas > *e.Recommended {
 			e.Recommended = metric.Replicas
@@ -126,26 +127,20 @@ func (e *Explanation) limit(in Input) {
 	if e.Desired == current {
 		return
 	}
-	up := e.Desired > current
-	if stabilized(hpa, up) {
+	up, reason := e.Desired > current, conditionOf(hpa, autoscalingv2.AbleToScale).Reason
+	if up && reason == "ScaleUpStabilized" || !up && reason == "ScaleDownStabilized" {
 		e.Desired = current
 		e.add(inWindow(hpa, up))
 		return
 	}
 	if furthest := furthest(hpa, current, up); up && e.Desired > furthest || !up && e.Desired < furthest {
-		if e.Desired = furthest; furthest == current {
+		e.Desired = furthest
+		if furthest == current {
 			e.add(obstacle(RateLimited, "its behavior allows no scaling in this direction"))
 		} else {
 			e.add(obstacle(RateLimited, "its scaling policies let it go no further than %d at once", furthest))
 		}
 	}
-}
-
-func stabilized(hpa *HPA, up bool) bool {
-	if up {
-		return conditionOf(hpa, autoscalingv2.AbleToScale).Reason == "ScaleUpStabilized"
-	}
-	return conditionOf(hpa, autoscalingv2.AbleToScale).Reason == "ScaleDownStabilized"
 }
 
 // furthest is how far the policies let it move, if it has not moved within their periods.

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	longestMessage = 500
-	// firstMetricsWithin is how long new pods may go without metrics before that is worth a word.
+	maxMessageLength = 500
+	// firstMetricsWithin is how long new pods may lack metrics before that is reported.
 	firstMetricsWithin = 3 * time.Minute
 )
 
@@ -26,10 +26,10 @@ type Obstacle struct {
 	Text  string `json:"text"`
 }
 
-// Cause is a stable word for an obstacle.
+// Cause identifies a kind of obstacle. Scripts may rely on its values.
 type Cause string
 
-// The causes. With Unreadable, it is Serin that could not look.
+// The causes. Unreadable means that Serin could not read something, and not that the HPA is broken.
 const (
 	Unreadable   Cause = "unreadable"
 	BadTarget    Cause = "bad-target"
@@ -53,11 +53,11 @@ func (o Obstacle) Broken() bool {
 }
 
 func obstacle(cause Cause, format string, args ...any) *Obstacle {
-	return &Obstacle{cause, words.Line(fmt.Sprintf(format, args...), longestMessage)}
+	return &Obstacle{cause, words.Line(fmt.Sprintf(format, args...), maxMessageLength)}
 }
 
-func noRequests(lack string) *Obstacle {
-	return obstacle(NoRequests, "%s, so there is no utilization to compute: add one, or target an amount", lack)
+func noRequests(problem string) *Obstacle {
+	return obstacle(NoRequests, "%s, so there is no utilization to compute: add one, or target an amount", problem)
 }
 
 func noReadyMetrics() *Obstacle {
@@ -113,7 +113,7 @@ var missingRequest = regexp.MustCompile(`missing request for (\S+) in container 
 // Reported puts the HPA's own conditions into Explain's words. It is nil if it scales, or is only waiting for its first metrics.
 func Reported(hpa *HPA, now time.Time) *Obstacle {
 	active, able := conditionOf(hpa, autoscalingv2.ScalingActive), conditionOf(hpa, autoscalingv2.AbleToScale)
-	lack := missingRequest.FindStringSubmatch(active.Message)
+	problem := missingRequest.FindStringSubmatch(active.Message)
 	switch {
 	case able.Status == corev1.ConditionFalse:
 		return obstacle(BadTarget, "%s", able.Message)
@@ -126,8 +126,8 @@ func Reported(hpa *HPA, now time.Time) *Obstacle {
 		return overlap("another HPA")
 	case active.Reason == "ScalingDisabled":
 		return scaledToZero()
-	case lack != nil:
-		return noRequests(fmt.Sprintf("container %s has no %s request", lack[2], lack[1]))
+	case problem != nil:
+		return noRequests(fmt.Sprintf("container %s has no %s request", problem[2], problem[1]))
 	case strings.Contains(active.Message, "unable to fetch metrics from resource metrics API"):
 		return WithoutMetricsAPI()
 	case now.Sub(active.LastTransitionTime.Time) < firstMetricsWithin:

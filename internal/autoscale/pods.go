@@ -9,7 +9,7 @@ import (
 	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 )
 
-// PodState is how the controller takes a pod's usage.
+// PodState says how the HPA controller counts a pod's usage.
 type PodState string
 
 // The states.
@@ -36,14 +36,15 @@ type Pod struct {
 	usage, request int64
 }
 
-func (s source) classify(pod *corev1.Pod, metrics *metricsv1beta1.PodMetrics, in Input) Pod {
+func (s metricSource) classify(pod *corev1.Pod, metrics *metricsv1beta1.PodMetrics, in Input) Pod {
 	p := Pod{Name: pod.Name, State: Counted}
-	var measured bool
-	if p.usage, measured = s.usage(metrics); measured {
-		p.Usage = s.amount(p.usage)
+	usage, measured := s.usage(metrics)
+	if measured {
+		p.usage, p.Usage = usage, s.amount(usage)
 	}
-	if request, lack := s.request(pod.Spec); lack == "" && request > 0 {
-		if p.request, p.Request = request, s.amount(request); measured {
+	if request, problem := s.request(pod.Spec); problem == "" && request > 0 {
+		p.request, p.Request = request, s.amount(request)
+		if measured {
 			p.Utilization = new(100 * p.usage / request)
 		}
 	}
@@ -74,7 +75,7 @@ func (c Controller) starting(pod *corev1.Pod, metrics *metricsv1beta1.PodMetrics
 	return unready && neverReady
 }
 
-func (s source) usage(metrics *metricsv1beta1.PodMetrics) (milli int64, measured bool) {
+func (s metricSource) usage(metrics *metricsv1beta1.PodMetrics) (milli int64, measured bool) {
 	if metrics == nil {
 		return 0, false
 	}
@@ -91,8 +92,8 @@ func (s source) usage(metrics *metricsv1beta1.PodMetrics) (milli int64, measured
 	return milli, measured
 }
 
-// request says what is lacking if there is none. A limit will do, since a pod's request defaults to it.
-func (s source) request(pod corev1.PodSpec) (milli int64, lack string) {
+// request returns a problem if the pod has no request. A limit will do, since a pod's request defaults to it.
+func (s metricSource) request(pod corev1.PodSpec) (milli int64, problem string) {
 	if pod.Resources != nil && s.container == "" {
 		if milli, has := requested(*pod.Resources, s.resource); has {
 			return milli, ""

@@ -15,8 +15,10 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// oldAnnotations hold, in an export as autoscaling/v1, what that version has no field for.
-const oldAnnotations = "autoscaling.alpha.kubernetes.io/"
+// An HPA that is exported as autoscaling/v1 has annotations with this prefix for the fields that v1 lacks.
+const v1AnnotationPrefix = "autoscaling.alpha.kubernetes.io/"
+
+type hpaFile file[autoscalingv2.HorizontalPodAutoscalerSpec]
 
 type file[Spec any] struct {
 	metav1.TypeMeta
@@ -33,7 +35,7 @@ type oldSpec struct {
 
 // Read takes an HPA of any version.
 func Read(document manifest.Document) (settings spec.HPASettings, problems manifest.Problems) {
-	var hpa file[autoscalingv2.HorizontalPodAutoscalerSpec]
+	var hpa hpaFile
 	switch document.APIVersion {
 	case "autoscaling/v2", "autoscaling/v2beta2":
 		problems = document.Decode(&hpa)
@@ -50,11 +52,12 @@ func Read(document manifest.Document) (settings spec.HPASettings, problems manif
 		target.APIVersion = ""
 	}
 	maps.DeleteFunc(hpa.Metadata.Annotations, func(key, _ string) bool {
-		return key == corev1.LastAppliedConfigAnnotation || strings.HasPrefix(key, oldAnnotations)
+		return key == corev1.LastAppliedConfigAnnotation || strings.HasPrefix(key, v1AnnotationPrefix)
 	})
 	settings.Target = spec.Workload{APIVersion: target.APIVersion, Kind: target.Kind, Name: target.Name}
 	settings.Name, settings.Labels, settings.Annotations = document.Name, hpa.Metadata.Labels, hpa.Metadata.Annotations
-	if settings.MinReplicas, settings.Metrics = hpa.Spec.MinReplicas, hpa.Spec.Metrics; document.Has("spec", "maxReplicas") {
+	settings.MinReplicas, settings.Metrics = hpa.Spec.MinReplicas, hpa.Spec.Metrics
+	if document.Has("spec", "maxReplicas") {
 		settings.MaxReplicas = &hpa.Spec.MaxReplicas
 	}
 	if behavior := hpa.Spec.Behavior; behavior != nil {
@@ -63,16 +66,15 @@ func Read(document manifest.Document) (settings spec.HPASettings, problems manif
 	return settings, problems
 }
 
-func readOld(document manifest.Document, hpa *file[autoscalingv2.HorizontalPodAutoscalerSpec], settings *spec.HPASettings) manifest.Problems {
+func readOld(document manifest.Document, hpa *hpaFile, settings *spec.HPASettings) manifest.Problems {
 	var old file[oldSpec]
 	problems := document.Decode(&old)
 	hpa.Metadata = old.Metadata
-	hpa.Spec = autoscalingv2.HorizontalPodAutoscalerSpec{
-		ScaleTargetRef: autoscalingv2.CrossVersionObjectReference(old.Spec.ScaleTargetRef), MinReplicas: old.Spec.MinReplicas, MaxReplicas: old.Spec.MaxReplicas,
-	}
+	hpa.Spec.ScaleTargetRef = autoscalingv2.CrossVersionObjectReference(old.Spec.ScaleTargetRef)
+	hpa.Spec.MinReplicas, hpa.Spec.MaxReplicas = old.Spec.MinReplicas, old.Spec.MaxReplicas
 	for key, into := range map[string]any{"metrics": &old.Spec.Metrics, "behavior": &hpa.Spec.Behavior} {
-		if text := old.Metadata.Annotations[oldAnnotations+key]; text != "" && json.Unmarshal([]byte(text), into) != nil {
-			problems = append(problems, document.Problem("metadata.annotations", "the annotation %s cannot be read: export the HPA as autoscaling/v2", oldAnnotations+key))
+		if text := old.Metadata.Annotations[v1AnnotationPrefix+key]; text != "" && json.Unmarshal([]byte(text), into) != nil {
+			problems = append(problems, document.Problem("metadata.annotations", "the annotation %s cannot be read: export the HPA as autoscaling/v2", v1AnnotationPrefix+key))
 		}
 	}
 	for _, metric := range old.Spec.Metrics {
@@ -90,24 +92,25 @@ func FromOldMetric(old autoscalingv1.MetricSpec) autoscalingv2.MetricSpec {
 	switch {
 	case old.Resource != nil:
 		m := old.Resource
-		metric.Resource = &autoscalingv2.ResourceMetricSource{Name: m.Name, Target: targetOf(m.TargetAverageUtilization, m.TargetAverageValue, nil)}
+		target := targetOf(m.TargetAverageUtilization, m.TargetAverageValue, nil)
+		metric.Resource = &autoscalingv2.ResourceMetricSource{Name: m.Name, Target: target}
 	case old.ContainerResource != nil:
 		m := old.ContainerResource
-		metric.ContainerResource = &autoscalingv2.ContainerResourceMetricSource{Name: m.Name, Container: m.Container, Target: targetOf(m.TargetAverageUtilization, m.TargetAverageValue, nil)}
+		target := targetOf(m.TargetAverageUtilization, m.TargetAverageValue, nil)
+		metric.ContainerResource = &autoscalingv2.ContainerResourceMetricSource{Name: m.Name, Container: m.Container, Target: target}
 	case old.Pods != nil:
-		m := old.Pods
-		metric.Pods = &autoscalingv2.PodsMetricSource{Metric: autoscalingv2.MetricIdentifier{Name: m.MetricName, Selector: m.Selector}, Target: targetOf(nil, &m.TargetAverageValue, nil)}
+		id := autoscalingv2.MetricIdentifier{Name: old.Pods.MetricName, Selector: old.Pods.Selector}
+		metric.Pods = &autoscalingv2.PodsMetricSource{Metric: id, Target: targetOf(nil, &old.Pods.TargetAverageValue, nil)}
 	case old.Object != nil:
 		m := old.Object
 		metric.Object = &autoscalingv2.ObjectMetricSource{
-			DescribedObject: autoscalingv2.CrossVersionObjectReference(m.Target),
-			Metric:          autoscalingv2.MetricIdentifier{Name: m.MetricName, Selector: m.Selector}, Target: targetOf(nil, m.AverageValue, &m.TargetValue),
+			DescribedObject: autoscalingv2.CrossVersionObjectReference(m.Target), Target: targetOf(nil, m.AverageValue, &m.TargetValue),
+			Metric: autoscalingv2.MetricIdentifier{Name: m.MetricName, Selector: m.Selector},
 		}
 	case old.External != nil:
 		m := old.External
-		metric.External = &autoscalingv2.ExternalMetricSource{
-			Metric: autoscalingv2.MetricIdentifier{Name: m.MetricName, Selector: m.MetricSelector}, Target: targetOf(nil, m.TargetAverageValue, m.TargetValue),
-		}
+		id := autoscalingv2.MetricIdentifier{Name: m.MetricName, Selector: m.MetricSelector}
+		metric.External = &autoscalingv2.ExternalMetricSource{Metric: id, Target: targetOf(nil, m.TargetAverageValue, m.TargetValue)}
 	}
 	return metric
 }

@@ -13,8 +13,8 @@ var (
 	namesState = regexp.MustCompile(`(?i)latency|duration|time|memory|heap|size|error|p\d\d`)
 )
 
-// thinsOut reports whether the HPA asks for the same size however many pods it counts.
-func (s source) thinsOut() bool {
+// fallsWithMorePods reports whether the HPA asks for the same size however many pods it counts.
+func (s metricSource) fallsWithMorePods() bool {
 	switch {
 	case s.resource != "":
 		return s.resource == corev1.ResourceCPU
@@ -33,10 +33,10 @@ func GrowsOn(hpa *HPA, size, others int32) string {
 	}
 	for i, metric := range hpa.Spec.Metrics {
 		s, known := sourceOf(metric)
-		if !known || s.thinsOut() {
+		if !known || s.fallsWithMorePods() {
 			continue
 		}
-		// Room is no protection where the other pods add to the value themselves, as one that leaks memory does.
+		// A value below its target is no protection if the other pods add to the value themselves, as one that leaks memory does.
 		ofPods := s.resource != "" || s.field == "pods"
 		if ratio, known := s.ratio(reported(hpa, i)); ofPods || !known || ratio*float64(size+others) > float64(size) {
 			return s.name
@@ -46,7 +46,7 @@ func GrowsOn(hpa *HPA, size, others int32) string {
 }
 
 // ratio is the reported value over a Value target.
-func (s source) ratio(now autoscalingv2.MetricValueStatus) (_ float64, known bool) {
+func (s metricSource) ratio(now autoscalingv2.MetricValueStatus) (_ float64, known bool) {
 	if now.Value == nil || s.target.Value == nil || s.target.Value.IsZero() {
 		return 0, false
 	}

@@ -9,16 +9,17 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
 
 	"github.com/serin-rollouts/serin/internal/workload"
 	"github.com/serin-rollouts/serin/spec"
 )
 
 const (
-	defaultMax                   = 10
-	defaultDownWindow            = 300
-	defaultPeriod                = 15
-	longestWindow, longestPeriod = 3600, 1800
+	defaultMax           = 10
+	defaultDownWindow    = 300
+	defaultPeriod        = 15
+	maxWindow, maxPeriod = 3600, 1800
 )
 
 type policy = autoscalingv2.HPAScalingPolicy
@@ -29,17 +30,16 @@ var (
 	defaultUpPolicies   = append([]policy{{Type: autoscalingv2.PodsScalingPolicy, Value: 4, PeriodSeconds: defaultPeriod}}, defaultDownPolicies...)
 )
 
-// Apply returns the HPA with the settings, and all else as it was. With none, it makes one.
+// Apply returns a copy of the HPA with the settings applied. If existing is nil, it makes a new HPA.
 func Apply(existing *HPA, target workload.Ref, settings spec.HPASettings) *HPA {
 	hpa := existing.DeepCopy()
 	if hpa == nil {
 		hpa = &HPA{
 			ObjectMeta: metav1.ObjectMeta{Namespace: target.Namespace, Name: cmp.Or(settings.Name, target.Name+"-hpa")},
-			Spec: autoscalingv2.HorizontalPodAutoscalerSpec{
-				MinReplicas: new(int32(1)), MaxReplicas: defaultMax,
-				Behavior: &autoscalingv2.HorizontalPodAutoscalerBehavior{ScaleDown: &autoscalingv2.HPAScalingRules{StabilizationWindowSeconds: new(int32(defaultDownWindow))}},
-			},
+			Spec:       autoscalingv2.HorizontalPodAutoscalerSpec{MinReplicas: new(int32(1)), MaxReplicas: defaultMax},
 		}
+		down := &autoscalingv2.HPAScalingRules{StabilizationWindowSeconds: new(int32(defaultDownWindow))}
+		hpa.Spec.Behavior = &autoscalingv2.HorizontalPodAutoscalerBehavior{ScaleDown: down}
 	}
 	s := &hpa.Spec
 	s.ScaleTargetRef = autoscalingv2.CrossVersionObjectReference{APIVersion: target.Kind.APIVersion(), Kind: target.Kind.Kind, Name: target.Name}
@@ -64,11 +64,11 @@ func Apply(existing *HPA, target workload.Ref, settings spec.HPASettings) *HPA {
 
 // WithResource sets the target of one resource, and keeps the other metrics.
 func WithResource(metrics []autoscalingv2.MetricSpec, resource autoscalingv2.ResourceMetricSource) []autoscalingv2.MetricSpec {
-	metric := resourceMetric(resource.Name, resource.Target)
-	if i := slices.IndexFunc(metrics, func(m autoscalingv2.MetricSpec) bool { return m.Resource != nil && m.Resource.Name == resource.Name }); i >= 0 {
-		return slices.Replace(slices.Clone(metrics), i, i+1, metric)
+	isSame := func(m autoscalingv2.MetricSpec) bool { return m.Resource != nil && m.Resource.Name == resource.Name }
+	if i := slices.IndexFunc(metrics, isSame); i >= 0 {
+		return slices.Replace(slices.Clone(metrics), i, i+1, resourceMetric(resource))
 	}
-	return append(slices.Clone(metrics), metric)
+	return append(slices.Clone(metrics), resourceMetric(resource))
 }
 
 func applyRules(have, given *autoscalingv2.HPAScalingRules, defaults []policy, keepOthers bool) *autoscalingv2.HPAScalingRules {
@@ -105,7 +105,8 @@ func mergePolicies(have, given, defaults []policy) []policy {
 		} else {
 			wanted.PeriodSeconds = cmp.Or(wanted.PeriodSeconds, have[at].PeriodSeconds)
 		}
-		if have = slices.DeleteFunc(have, sameType); wanted.Value != 0 {
+		have = slices.DeleteFunc(have, sameType)
+		if wanted.Value != 0 {
 			have = slices.Insert(have, at, wanted)
 		}
 	}
@@ -128,12 +129,12 @@ func Problems(hpa *HPA) (problems []string) {
 	}
 	for i, direction := range []string{"scaleUp", "scaleDown"} {
 		rules := rulesOf(hpa, i == 0)
-		if window := rules.StabilizationWindowSeconds; window != nil && (*window < 0 || *window > longestWindow) {
-			add("behavior.%s.stabilizationWindowSeconds is %d: use 0 to %d seconds", direction, *window, longestWindow)
+		if window := rules.StabilizationWindowSeconds; window != nil && (*window < 0 || *window > maxWindow) {
+			add("behavior.%s.stabilizationWindowSeconds is %d: use 0 to %d seconds", direction, *window, maxWindow)
 		}
 		for j, p := range rules.Policies {
-			if p.PeriodSeconds < 1 || p.PeriodSeconds > longestPeriod {
-				add("behavior.%s.policies[%d].periodSeconds is %d: use 1 to %d seconds", direction, j, p.PeriodSeconds, longestPeriod)
+			if p.PeriodSeconds < 1 || p.PeriodSeconds > maxPeriod {
+				add("behavior.%s.policies[%d].periodSeconds is %d: use 1 to %d seconds", direction, j, p.PeriodSeconds, maxPeriod)
 			}
 			if p.Value < 1 {
 				add("behavior.%s.policies[%d].value is %d: use 1 or more", direction, j, p.Value)
@@ -152,11 +153,12 @@ func metricProblem(metric autoscalingv2.MetricSpec) string {
 	var set, allowed bool
 	switch t := s.target; t.Type {
 	case autoscalingv2.UtilizationMetricType:
-		field, set, allowed = "averageUtilization", t.AverageUtilization != nil && *t.AverageUtilization > 0 && t.AverageValue == nil, s.resource != ""
+		field, set, allowed = "averageUtilization", ptr.Deref(t.AverageUtilization, 0) > 0 && t.AverageValue == nil, s.resource != ""
 	case autoscalingv2.AverageValueMetricType:
 		field, set, allowed = "averageValue", t.AverageValue != nil && t.AverageValue.Sign() > 0, true
 	case autoscalingv2.ValueMetricType:
-		field, set, allowed = "value", t.Value != nil && t.Value.Sign() > 0 && t.AverageValue == nil, s.field == "object" || s.field == "external"
+		field, set = "value", t.Value != nil && t.Value.Sign() > 0 && t.AverageValue == nil
+		allowed = s.field == "object" || s.field == "external"
 	}
 	switch {
 	case !allowed:
@@ -172,8 +174,8 @@ func metricProblem(metric autoscalingv2.MetricSpec) string {
 func MissingRequest(metrics []autoscalingv2.MetricSpec, pod corev1.PodSpec) string {
 	for _, metric := range metrics {
 		if s, _ := sourceOf(metric); s.byUtilization() {
-			if _, lack := s.request(pod); lack != "" {
-				return lack
+			if _, problem := s.request(pod); problem != "" {
+				return problem
 			}
 		}
 	}

@@ -13,7 +13,7 @@ var (
 	program        = regexp.MustCompile(`^[\w./-]+$`)
 )
 
-// SplitArgument parts a word of a command line into a flag, with its "=", and a value. Either may be empty.
+// SplitArgument splits a word of a command line into a flag, with its "=", and a value. Either may be empty.
 func SplitArgument(word string) (flag, value string) {
 	switch named := namedFlag.FindString(word); {
 	case word == "-", word == "--":
@@ -41,7 +41,8 @@ func hideArguments(key string, line any) any {
 	for i, item := range words {
 		word, isText := item.(string)
 		flag, value := SplitArgument(word)
-		if shown[i] = flag + Hidden; isText && value == "" || i == 0 && key == "command" && IsProgram(word) {
+		shown[i] = flag + Hidden
+		if isText && value == "" || i == 0 && key == "command" && IsProgram(word) {
 			shown[i] = word
 		}
 	}

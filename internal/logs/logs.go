@@ -38,19 +38,19 @@ func newLogger(encoder func(zapcore.EncoderConfig) zapcore.Encoder, out io.Write
 
 // ForTemporal adapts a logger to Temporal's SDK.
 func ForTemporal(logger *zap.Logger) temporallog.Logger {
-	return calm{temporallog.NewStructuredLogger(slog.New(logr.ToSlogHandler(zapr.NewLogger(logger))))}
+	return quietLogger{temporallog.NewStructuredLogger(slog.New(logr.ToSlogHandler(zapr.NewLogger(logger))))}
 }
 
-// calm drops the SDK's complaints about a waiting activity that its workflow no longer needs. Every rollout ends some.
-type calm struct{ temporallog.Logger }
+// quietLogger drops the SDK's warnings about activities that their workflow has cancelled, which every rollout does.
+type quietLogger struct{ temporallog.Logger }
 
-func (c calm) Warn(message string, fields ...any) {
+func (c quietLogger) Warn(message string, fields ...any) {
 	if !slices.ContainsFunc(fields, isRoutineEnd) {
 		c.Logger.Warn(message, fields...)
 	}
 }
 
-func (c calm) Error(message string, fields ...any) {
+func (c quietLogger) Error(message string, fields ...any) {
 	if !slices.ContainsFunc(fields, isRoutineEnd) {
 		c.Logger.Error(message, fields...)
 	}

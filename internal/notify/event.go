@@ -19,9 +19,9 @@ import (
 // An Event's name and these annotations are a stored format, since commands on other machines read them.
 const causeKey, changeKey = "serin.dev/cause", "serin.dev/change"
 
-const longestText = 1000
+const maxTextLength = 1000
 
-var endings = []spec.Outcome{spec.Promoted, spec.Verified, spec.Failed, spec.Inconclusive, spec.Aborted, spec.NeedsAttention}
+var finalOutcomes = []spec.Outcome{spec.Promoted, spec.Verified, spec.Failed, spec.Inconclusive, spec.Aborted, spec.NeedsAttention}
 
 // Event is the notice as `kubectl describe` shows it on the Deployment. Its name keeps a retry from posting it twice.
 func Event(notice spec.Notice, deployment types.UID) *corev1.Event {
@@ -30,7 +30,7 @@ func Event(notice spec.Notice, deployment types.UID) *corev1.Event {
 		InvolvedObject: corev1.ObjectReference{
 			APIVersion: "apps/v1", Kind: "Deployment", Namespace: notice.Namespace, Name: notice.Deployment, UID: deployment,
 		},
-		Type: corev1.EventTypeNormal, Reason: "CanaryStarted", Message: words.Line(notice.Text, longestText),
+		Type: corev1.EventTypeNormal, Reason: "CanaryStarted", Message: words.Line(notice.Text, maxTextLength),
 		Source:         corev1.EventSource{Component: ownership.Manager},
 		FirstTimestamp: metav1.NewTime(notice.Time), LastTimestamp: metav1.NewTime(notice.Time), Count: 1,
 	}
@@ -61,14 +61,14 @@ func FromEvent(event *corev1.Event) (_ spec.Notice, isNotice bool) {
 	if len(parts) != 3 {
 		return spec.Notice{}, false
 	}
-	line := func(text string) string { return words.Line(text, longestText) }
+	line := func(text string) string { return words.Line(text, maxTextLength) }
 	milliseconds, err := strconv.ParseInt(parts[2], 16, 64)
 	notice := spec.Notice{
 		ID: line(parts[0]), Occasion: spec.Occasion(parts[1]), Time: time.UnixMilli(milliseconds).UTC(),
 		Namespace: event.Namespace, Deployment: line(event.InvolvedObject.Name), Text: line(event.Message),
 		Cause: spec.Cause(line(event.Annotations[causeKey])), Change: line(event.Annotations[changeKey]),
 	}
-	for _, outcome := range endings {
+	for _, outcome := range finalOutcomes {
 		if event.Reason == eventReason(outcome) {
 			notice.Outcome = outcome
 		}

@@ -9,8 +9,8 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// longestForDiscord keeps below its 2,000 characters.
-const longestForDiscord = 1900
+// maxDiscordLength keeps below its 2,000 characters.
+const maxDiscordLength = 1900
 
 type slackMessage struct {
 	Text     string `json:"text"`
@@ -35,7 +35,7 @@ func encode(format spec.NoticeFormat, notice spec.Notice) ([]byte, error) {
 	case spec.NoticeSlack:
 		return json.Marshal(slackMessage{Text: strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace(text)})
 	case spec.NoticeDiscord:
-		return json.Marshal(discordMessage{Content: "`" + strings.ReplaceAll(words.Line(text, longestForDiscord), "`", "'") + "`"})
+		return json.Marshal(discordMessage{Content: "`" + strings.ReplaceAll(words.Line(text, maxDiscordLength), "`", "'") + "`"})
 	case spec.NoticeTeams:
 		quoted, err := json.Marshal(text)
 		return fmt.Appendf(nil, teamsMessage, quoted), err

@@ -1,4 +1,4 @@
-// Package notify tells Slack, Teams, Discord, any webhook and the Deployment's Events what a rollout has come to.
+// Package notify tells Slack, Teams, Discord, any webhook and the Deployment's Events how a rollout is going.
 package notify
 
 import (
@@ -39,7 +39,7 @@ func Send(ctx context.Context, transport http.RoundTripper, address string, form
 	switch {
 	case response.StatusCode == http.StatusTooManyRequests:
 		seconds, _ := strconv.ParseFloat(response.Header.Get("Retry-After"), 64) // these services give no date
-		return &ThrottledError{RetryAfter: min(max(time.Duration(seconds*float64(time.Second)), time.Second), longestRetryAfter)}
+		return &ThrottledError{RetryAfter: min(max(time.Duration(seconds*float64(time.Second)), time.Second), maxRetryAfter)}
 	case response.StatusCode/100 != 2:
 		return fmt.Errorf("it answered %d", response.StatusCode)
 	default:
@@ -47,10 +47,10 @@ func Send(ctx context.Context, transport http.RoundTripper, address string, form
 	}
 }
 
-// longestRetryAfter bounds how long a rollout that has ended waits for its notice.
-const longestRetryAfter = 5 * time.Second
+// maxRetryAfter bounds how long a rollout that has ended waits for its notice.
+const maxRetryAfter = 5 * time.Second
 
-// ThrottledError is a webhook's request to be told later.
+// ThrottledError is a 429 from a webhook.
 type ThrottledError struct{ RetryAfter time.Duration }
 
 func (*ThrottledError) Error() string { return "it answered 429" }

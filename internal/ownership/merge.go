@@ -20,7 +20,8 @@ import (
 
 var types = sync.OnceValue(func() managedfields.TypeConverter { return applyconfigurations.NewTypeConverter(scheme.Scheme) })
 
-// Main is the owner with the most fields, which is taken for the team's own tool; of two alike, the one that applies. It is nil if there is none.
+// Main is the owner with the most fields, which is assumed to be the team's deploy tool. On a tie, Apply wins over Update.
+// It is nil if there is no owner.
 func (o Owners) Main() *metav1.ManagedFieldsEntry {
 	if len(o) == 0 {
 		return nil
@@ -44,12 +45,13 @@ func KeepOthers(live *appsv1.Deployment, written corev1.PodTemplateSpec) (corev1
 	if err != nil || len(owners) < 2 {
 		return written, err
 	}
-	theirs, err := owners.besidesMain()
+	theirs, err := owners.fieldsOfOthers()
 	if err != nil {
 		return written, err
 	}
 	asTyped := func(template corev1.PodTemplateSpec) (*typed.TypedValue, error) {
-		return types().ObjectToTyped(&appsv1.Deployment{TypeMeta: metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"}, Spec: appsv1.DeploymentSpec{Template: template}})
+		kind := metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"}
+		return types().ObjectToTyped(&appsv1.Deployment{TypeMeta: kind, Spec: appsv1.DeploymentSpec{Template: template}})
 	}
 	have, haveErr := asTyped(live.Spec.Template)
 	wanted, wantedErr := asTyped(written)
@@ -75,8 +77,8 @@ func KeepOthers(live *appsv1.Deployment, written corev1.PodTemplateSpec) (corev1
 	return result.Spec.Template, nil
 }
 
-// besidesMain has the fields that only others manage. A manifest's tool counts as the team's even if it has few.
-func (o Owners) besidesMain() (*fieldpath.Set, error) {
+// fieldsOfOthers has the fields that only others manage. A manifest's tool counts as the team's even if it has few.
+func (o Owners) fieldsOfOthers() (*fieldpath.Set, error) {
 	teams, others := fieldpath.NewSet(), fieldpath.NewSet()
 	for _, owner := range o {
 		fields, err := decode(owner)
@@ -98,7 +100,7 @@ func OthersKeys(live *corev1.ConfigMap) (keys []string, _ error) {
 	if err != nil {
 		return nil, err
 	}
-	theirs, err := owners.besidesMain()
+	theirs, err := owners.fieldsOfOthers()
 	if err != nil {
 		return nil, err
 	}
@@ -123,7 +125,8 @@ func withoutOrphans(fields, mentioned, theirs *fieldpath.Set) *fieldpath.Set {
 				return
 			}
 		}
-		if parent := field[len(field)-2].FieldName; parent != nil && slices.Contains([]string{"annotations", "labels", "nodeSelector", "requests", "limits"}, *parent) {
+		parent := field[len(field)-2].FieldName
+		if parent != nil && slices.Contains([]string{"annotations", "labels", "nodeSelector", "requests", "limits"}, *parent) {
 			kept.Insert(field.Copy())
 		}
 	})
@@ -134,7 +137,8 @@ func withoutOrphans(fields, mentioned, theirs *fieldpath.Set) *fieldpath.Set {
 // annotation would be removed by its next apply, which would restart every pod.
 func Restarter(annotation string) metav1.ManagedFieldsEntry {
 	return metav1.ManagedFieldsEntry{
-		Manager: "kubectl-rollout", Operation: metav1.ManagedFieldsOperationUpdate, APIVersion: "apps/v1", FieldsType: "FieldsV1", Time: new(metav1.Now()),
+		Manager: "kubectl-rollout", Operation: metav1.ManagedFieldsOperationUpdate,
+		APIVersion: "apps/v1", FieldsType: "FieldsV1", Time: new(metav1.Now()),
 		FieldsV1: metav1.NewFieldsV1(fmt.Sprintf(`{"f:spec":{"f:template":{"f:metadata":{"f:annotations":{".":{},"f:%s":{}}}}}}`, annotation)),
 	}
 }

@@ -44,10 +44,11 @@ func Of(entries []metav1.ManagedFieldsEntry, path ...string) (Owners, error) {
 		if below.Empty() || entry.Manager == Manager {
 			continue
 		}
-		if entry, err = withFields(entry, below); err != nil {
+		owner, err := withFields(entry, below)
+		if err != nil {
 			return nil, err
 		}
-		owners = append(owners, entry)
+		owners = append(owners, owner)
 	}
 	return owners, nil
 }
@@ -77,7 +78,8 @@ func (o Owners) HandBack(entries []metav1.ManagedFieldsEntry) ([]metav1.ManagedF
 		return nil, false, err
 	}
 	for i, share := range shares {
-		if others, err = give(others, o[i], share); err != nil {
+		others, err = addFields(others, o[i], share)
+		if err != nil {
 			return nil, false, err
 		}
 	}
@@ -104,7 +106,7 @@ func (o Owners) divide(fields *fieldpath.Set) ([]*fieldpath.Set, error) {
 	return shares, nil
 }
 
-func give(entries []metav1.ManagedFieldsEntry, owner metav1.ManagedFieldsEntry, share *fieldpath.Set) ([]metav1.ManagedFieldsEntry, error) {
+func addFields(entries []metav1.ManagedFieldsEntry, owner metav1.ManagedFieldsEntry, share *fieldpath.Set) ([]metav1.ManagedFieldsEntry, error) {
 	if share.Empty() {
 		return entries, nil
 	}

@@ -12,11 +12,11 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-const longestChange = 150
+const maxChangeLength = 150
 
 // NewMemo describes a rollout that has not started yet.
 func NewMemo(request Request) (Memo, error) {
-	if request.Connection.Lent { // it is not the rollout's to forget
+	if request.Connection.Lent { // the release owns the key, so the rollout must not delete it
 		request.Connection.Key = ""
 	}
 	digest, err := digestOf(request)
@@ -31,7 +31,11 @@ func digestOf(request Request) (string, error) {
 	request = request.WithDefaults()
 	request.Connection, request.Hold, request.At = Connection{}, nil, request.At.UTC()
 	request.Origin.Warnings, request.Origin.NotApplied, request.Origin.SameSecrets = nil, nil, false
-	data, err := json.Marshal(request)
+	return hashJSON(request)
+}
+
+func hashJSON[T any](value T) (string, error) {
+	data, err := json.Marshal(value)
 	return fmt.Sprintf("%.16x", sha256.Sum256(data)), err
 }
 
@@ -43,8 +47,8 @@ func NewReleaseMemo(request ReleaseRequest) (Memo, error) {
 		servers[name] = Connection{Server: connection.Server}
 	}
 	request.Connections = servers
-	data, err := json.Marshal(request)
-	return Memo{Deployment: ReleaseID(request.Name), Release: request.Name, Outcome: spec.Running, Digest: fmt.Sprintf("%.16x", sha256.Sum256(data))}, err
+	digest, err := hashJSON(request)
+	return Memo{Deployment: ReleaseID(request.Name), Release: request.Name, Outcome: spec.Running, Digest: digest}, err
 }
 
 // describeChange names env variables, and never gives their values.
@@ -55,7 +59,8 @@ func describeChange(request Request) string {
 	} else if request.Undo {
 		parts = append(parts, "the previous template")
 	}
-	if template := request.Template; template != nil && len(template.Spec.Containers) > 0 && request.Image == "" && len(request.Images) == 0 {
+	template := request.Template
+	if template != nil && len(template.Spec.Containers) > 0 && request.Image == "" && len(request.Images) == 0 {
 		parts = append(parts, "a template with "+template.Spec.Containers[0].Image)
 	}
 	if request.Image != "" {
@@ -68,7 +73,7 @@ func describeChange(request Request) string {
 	if len(request.ConfigMaps) > 0 && request.Template == nil {
 		parts = append(parts, "new configuration")
 	}
-	return words.Line(words.List(parts), longestChange)
+	return words.Line(words.List(parts), maxChangeLength)
 }
 
 var markdown = strings.NewReplacer(`\`, `\\`, "*", `\*`, "_", `\_`, "[", `\[`, "]", `\]`, "<", `\<`, "|", `\|`, "`", "\\`")

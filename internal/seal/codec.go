@@ -64,7 +64,7 @@ func Size[T any](value T) int {
 		size += len(`""`+prefix) + base64.RawURLEncoding.EncodedLen(len(quoted)+added) - len(quoted)
 		return "", nil
 	}}
-	r.write(gjson.ParseBytes(data), nothing)
+	r.write(gjson.ParseBytes(data), notSecret)
 	return size
 }
 
@@ -76,8 +76,9 @@ func rewriteAll(payloads []*commonpb.Payload, change func(string) (string, error
 			continue
 		}
 		r := rewriter{change: change}
-		if r.write(gjson.ParseBytes(payload.GetData()), nothing); r.failure != nil {
-			return nil, r.failure
+		r.write(gjson.ParseBytes(payload.GetData()), notSecret)
+		if r.err != nil {
+			return nil, r.err
 		}
 		rewritten[i] = &commonpb.Payload{Metadata: payload.GetMetadata(), Data: []byte(r.out.String())}
 	}
@@ -88,41 +89,41 @@ func rewriteAll(payloads []*commonpb.Payload, change func(string) (string, error
 type secrecy int
 
 const (
-	nothing secrecy = iota
-	itself
-	itsItems
-	// itsValue is for an object with a name and a value, and theirValues for a list of those.
-	itsValue
-	theirValues
+	notSecret secrecy = iota
+	secretString
+	secretItems
+	// secretValueField is for an object with a name and a value, and secretValueFields for a list of those.
+	secretValueField
+	secretValueFields
 )
 
 func secrecyOf(key string, value gjson.Result, parent secrecy) secrecy {
 	switch {
-	case parent == itsItems, parent == itsValue && key == "value", key == "kubectl.kubernetes.io/last-applied-configuration":
-		return itself
-	case parent == theirValues:
-		return itsValue
+	case parent == secretItems, parent == secretValueField && key == "value", key == "kubectl.kubernetes.io/last-applied-configuration":
+		return secretString
+	case parent == secretValueFields:
+		return secretValueField
 	case value.IsArray() && (key == "env" || key == "httpHeaders"):
-		return theirValues
+		return secretValueFields
 	case value.IsArray() && (key == "args" || key == "command"), value.IsObject() && (key == "env" || key == "data" || key == "binaryData"):
-		return itsItems
+		return secretItems
 	default:
-		return nothing
+		return notSecret
 	}
 }
 
 // A rewriter copies JSON with its order and its numbers as they are.
 type rewriter struct {
-	change  func(string) (string, error)
-	out     strings.Builder
-	failure error
+	change func(string) (string, error)
+	out    strings.Builder
+	err    error
 }
 
 func (r *rewriter) write(value gjson.Result, secret secrecy) {
 	if !value.IsObject() && !value.IsArray() {
 		text := value.Raw
-		if secret == itself && value.Type == gjson.String && r.failure == nil {
-			text, r.failure = r.change(text)
+		if secret == secretString && value.Type == gjson.String && r.err == nil {
+			text, r.err = r.change(text)
 		}
 		r.out.WriteString(text)
 		return
@@ -134,10 +135,12 @@ func (r *rewriter) write(value gjson.Result, secret secrecy) {
 	r.out.WriteByte(brackets[0])
 	value.ForEach(func(key, item gjson.Result) bool {
 		r.out.WriteString(separator)
-		if separator = ","; value.IsObject() {
+		separator = ","
+		if value.IsObject() {
 			r.out.WriteString(key.Raw + ":")
 		}
-		if key.Str == "connections" && item.IsObject() { // they are named by users, and the server looks for their keys in its database
+		// Users name the connections, so one may be called "env". The embedded server must still find their keys in its database.
+		if key.Str == "connections" && item.IsObject() {
 			r.out.WriteString(item.Raw)
 		} else {
 			r.write(item, secrecyOf(key.Str, item, secret))

@@ -21,23 +21,23 @@ const (
 	keyBytes    = 32
 
 	// A sealed value is this prefix, and in base64 the AES-GCM of one byte for the packing and the value's JSON. It is a stored format.
-	prefix           = "serin-sealed:"
-	asIs, compressed = 0, 1
+	prefix                   = "serin-sealed:"
+	uncompressed, compressed = 0, 1
 	// Longer values are compressed, or base64 would take a large ConfigMap past Temporal's limit.
-	longestAsIs = 1 << 10
+	maxUncompressed = 1 << 10
 )
 
-// Keys has the one that seals first. All of them unseal.
+// Keys are the data keys. The first one seals, and all of them unseal.
 type Keys []cipher.AEAD
 
-// NewKey is as `openssl rand -base64 32` prints one.
+// NewKey returns a random key, in the form that `openssl rand -base64 32` prints.
 func NewKey() string {
 	key := make([]byte, keyBytes)
 	_, _ = rand.Read(key) // it never fails
 	return base64.StdEncoding.EncodeToString(key)
 }
 
-// ParseKeys takes them with commas or white space between. It never quotes one.
+// ParseKeys reads keys that are separated by commas or white space. Its errors never quote a key.
 func ParseKeys(text string) (keys Keys, _ error) {
 	for i, encoded := range strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
 		key, err := base64.StdEncoding.DecodeString(encoded)
@@ -59,13 +59,14 @@ func ParseKeys(text string) (keys Keys, _ error) {
 
 // seal takes and returns a JSON string.
 func (k Keys) seal(value string) (string, error) {
-	packed := bytes.NewBuffer([]byte{asIs})
-	if len(value) <= longestAsIs {
+	packed := bytes.NewBuffer([]byte{uncompressed})
+	if len(value) <= maxUncompressed {
 		packed.WriteString(value)
 	} else {
 		packed.Bytes()[0] = compressed
 		packer, _ := flate.NewWriter(packed, flate.BestSpeed) // the level is valid
-		if _, err := io.WriteString(packer, value); errors.Join(err, packer.Close()) != nil {
+		_, err := io.WriteString(packer, value)
+		if errors.Join(err, packer.Close()) != nil {
 			return "", errors.New("compress a value")
 		}
 	}
@@ -78,11 +79,11 @@ func (k Keys) unseal(value string) (string, error) {
 	if !isSealed {
 		return value, nil
 	}
-	sealed, _ := base64.RawURLEncoding.DecodeString(encoded) // what is damaged opens with no key
+	sealed, _ := base64.RawURLEncoding.DecodeString(encoded) // a damaged value fails below, since no key opens it
 	for _, key := range k {
 		switch packed, err := key.Open(nil, nil, sealed, nil); {
 		case err != nil:
-		case packed[0] == asIs:
+		case packed[0] == uncompressed:
 			return string(packed[1:]), nil
 		default:
 			unpacked, err := io.ReadAll(flate.NewReader(bytes.NewReader(packed[1:])))

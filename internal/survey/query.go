@@ -26,7 +26,7 @@ type Query struct {
 	OrTarget bool
 }
 
-// Found has the HPAs that a query chose, and all those beside them.
+// Found has the HPAs that a query chose, and all the HPAs that it listed.
 type Found struct {
 	All    []autoscale.HPA
 	Chosen []*autoscale.HPA
@@ -76,7 +76,8 @@ func matcher(catalog *kube.Catalog, argument string) (func(*autoscale.HPA) bool,
 	if !hasKind {
 		name = argument
 	}
-	if word, _, _ := strings.Cut(strings.ToLower(kind), "."); !hasKind || word == "hpa" || strings.TrimSuffix(word, "s") == "horizontalpodautoscaler" {
+	word, _, _ := strings.Cut(strings.ToLower(kind), ".")
+	if !hasKind || word == "hpa" || strings.TrimSuffix(word, "s") == "horizontalpodautoscaler" {
 		return func(hpa *autoscale.HPA) bool { return hpa.Name == name }, nil
 	}
 	entry, err := catalog.Find("", kind)

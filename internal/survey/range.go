@@ -21,10 +21,11 @@ import (
 type Range struct {
 	// WatchSet must be closed.
 	WatchSet *kube.WatchSet
-	// State is the latest look, in words.
+	// State describes what Within last saw.
 	State string
 
 	client *kube.Client
+	// first is the HPA as it was read at the start. It is nil once the watch has caught up with it.
 	first  *autoscale.HPA
 	kind   workload.Kind
 	hpa    kube.Cache[*autoscale.HPA]
@@ -39,20 +40,21 @@ func FollowRange(ctx context.Context, client *kube.Client, namespace, name strin
 	if err != nil {
 		return nil, err
 	}
-	kind, obstacle := (&kinds{catalog: client.Catalog()}).of(hpa)
+	kind, obstacle := (&sharedCatalog{catalog: client.Catalog()}).targetKind(hpa)
 	if obstacle != nil {
 		return nil, verdict.Refusal(spec.CauseInvalid, "HPA "+name+": "+obstacle.Text)
 	}
 	r := &Range{WatchSet: client.NewWatchSet(namespace), State: "its target has not been seen", client: client, first: hpa, kind: kind}
-	r.hpa, r.target = r.WatchSet.HPA(name), r.WatchSet.Workload(workload.Ref{Kind: kind, Namespace: namespace, Name: hpa.Spec.ScaleTargetRef.Name})
+	r.hpa = r.WatchSet.HPA(name)
+	r.target = r.WatchSet.Workload(workload.Ref{Kind: kind, Namespace: namespace, Name: hpa.Spec.ScaleTargetRef.Name})
 	return r, nil
 }
 
 // Within reports whether the target's ready pods are at or above the minimum, and at or below the maximum.
 func (r *Range) Within(ctx context.Context) (bool, error) {
 	hpa, object := r.hpa.One(), r.target.One()
-	if hpa == nil || r.first != nil && hpa.Spec.MaxReplicas != r.first.Spec.MaxReplicas || r.first != nil && autoscale.Min(hpa) != autoscale.Min(r.first) {
-		hpa = r.first // a feed that another wait has left open may be behind
+	if hpa == nil || r.first != nil && (hpa.Spec.MaxReplicas != r.first.Spec.MaxReplicas || autoscale.Min(hpa) != autoscale.Min(r.first)) {
+		hpa = r.first // a watch that is shared with an earlier activity may lag
 	} else {
 		r.first = nil
 	}

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
 	"github.com/serin-rollouts/serin/internal/autoscale"
@@ -30,8 +31,9 @@ const namespacesAtOnce = 8
 
 // Explain explains those of the HPAs that are chosen. It needs all of their namespaces' HPAs, to see which overlap.
 // Each namespace costs one list of pods, one of their usage, and one for each kind of target.
-func Explain(ctx context.Context, client *kube.Client, all []autoscale.HPA, chosen func(*autoscale.HPA) bool, controller autoscale.Controller) []autoscale.Explanation {
-	byNamespace, kinds := map[string][]*autoscale.HPA{}, &kinds{catalog: client.Catalog()}
+func Explain(ctx context.Context, client *kube.Client, all []autoscale.HPA, chosen func(*autoscale.HPA) bool,
+	controller autoscale.Controller) []autoscale.Explanation {
+	byNamespace, kinds := map[string][]*autoscale.HPA{}, &sharedCatalog{catalog: client.Catalog()}
 	for i := range all {
 		byNamespace[all[i].Namespace] = append(byNamespace[all[i].Namespace], &all[i])
 	}
@@ -44,7 +46,7 @@ func Explain(ctx context.Context, client *kube.Client, all []autoscale.HPA, chos
 			continue
 		}
 		group.Go(func() error {
-			n := namespace{client: client, name: name, kinds: kinds, listed: map[workload.Kind]listing{}}
+			n := namespaceReader{client: client, name: name, kinds: kinds, listed: map[workload.Kind]listing{}}
 			for _, input := range n.read(ctx, hpas, chosen) {
 				input.Controller, input.Now = controller, time.Now()
 				explanation := autoscale.Explain(input)
@@ -62,14 +64,14 @@ func Explain(ctx context.Context, client *kube.Client, all []autoscale.HPA, chos
 	return explained
 }
 
-// kinds shares one catalog between namespaces.
-type kinds struct {
+// sharedCatalog lets the namespaces, which are read in parallel, share one API discovery.
+type sharedCatalog struct {
 	mu      sync.Mutex
 	catalog *kube.Catalog
 }
 
-// of is as strict as the controller, which goes by group and kind.
-func (k *kinds) of(hpa *autoscale.HPA) (workload.Kind, *autoscale.Obstacle) {
+// targetKind is as strict as the controller, which goes by group and kind.
+func (k *sharedCatalog) targetKind(hpa *autoscale.HPA) (workload.Kind, *autoscale.Obstacle) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	ref := hpa.Spec.ScaleTargetRef
@@ -87,18 +89,18 @@ func (k *kinds) of(hpa *autoscale.HPA) (workload.Kind, *autoscale.Obstacle) {
 }
 
 type listing struct {
-	objects map[string]*unstructured.Unstructured
-	err     error
+	list *unstructured.UnstructuredList
+	err  error
 }
 
-type namespace struct {
+type namespaceReader struct {
 	client *kube.Client
 	name   string
-	kinds  *kinds
+	kinds  *sharedCatalog
 	listed map[workload.Kind]listing
 }
 
-func (n *namespace) read(ctx context.Context, hpas []*autoscale.HPA, chosen func(*autoscale.HPA) bool) (inputs []autoscale.Input) {
+func (n *namespaceReader) read(ctx context.Context, hpas []*autoscale.HPA, chosen func(*autoscale.HPA) bool) (inputs []autoscale.Input) {
 	selectors := map[string]labels.Selector{}
 	for _, hpa := range hpas {
 		input := autoscale.Input{HPA: hpa}
@@ -126,49 +128,44 @@ func (n *namespace) read(ctx context.Context, hpas []*autoscale.HPA, chosen func
 	}
 	for i := range inputs {
 		input := &inputs[i]
-		if input.Pods, input.Usage, input.UsageObstacle = counted[input.HPA.Name], usage, usageObstacle; err != nil {
+		input.Pods, input.Usage, input.UsageObstacle = counted[input.HPA.Name], usage, usageObstacle
+		if err != nil {
 			input.Obstacle = cmp.Or(input.Obstacle, autoscale.CouldNotRead("its pods", err))
 		}
 		for _, pod := range input.Pods {
 			input.Others = append(input.Others, countedBy[pod]...)
 		}
-		input.Others = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(input.Others))), func(name string) bool { return name == input.HPA.Name })
+		input.Others = sets.List(sets.New(input.Others...).Delete(input.HPA.Name))
 	}
 	return inputs
 }
 
 // size reads a scale subresource only for a custom resource. That of the others just repeats their fields.
-func (n *namespace) size(ctx context.Context, hpa *autoscale.HPA) (workload.Size, *autoscale.Obstacle) {
-	kind, obstacle := n.kinds.of(hpa)
+func (n *namespaceReader) size(ctx context.Context, hpa *autoscale.HPA) (workload.Size, *autoscale.Obstacle) {
+	kind, obstacle := n.kinds.targetKind(hpa)
 	if obstacle != nil {
 		return workload.Size{}, obstacle
 	}
 	found, listed := n.listed[kind]
 	if !listed {
-		found.objects = map[string]*unstructured.Unstructured{}
-		var list *unstructured.UnstructuredList
-		if list, found.err = n.client.Any(kind, n.name).List(ctx, metav1.ListOptions{}); found.err == nil {
-			for i := range list.Items {
-				found.objects[list.Items[i].GetName()] = &list.Items[i]
-			}
-		}
+		found.list, found.err = n.client.Any(kind, n.name).List(ctx, metav1.ListOptions{})
 		n.listed[kind] = found
 	}
-	object := found.objects[hpa.Spec.ScaleTargetRef.Name]
-	switch {
-	case found.err != nil:
+	if found.err != nil {
 		return workload.Size{}, autoscale.CouldNotRead("its target", found.err)
-	case object == nil:
+	}
+	i := slices.IndexFunc(found.list.Items, func(u unstructured.Unstructured) bool { return u.GetName() == hpa.Spec.ScaleTargetRef.Name })
+	if i < 0 {
 		return workload.Size{}, autoscale.WithoutTarget("there is no " + autoscale.TargetOf(hpa))
 	}
-	target, err := n.client.Measure(ctx, kind, object)
+	target, err := n.client.Measure(ctx, kind, &found.list.Items[i])
 	if err != nil {
 		return workload.Size{}, autoscale.CouldNotRead("its target's scale", err)
 	}
 	return target.Size, nil
 }
 
-func (n *namespace) usage(ctx context.Context, selector string) (map[string]*metricsv1beta1.PodMetrics, *autoscale.Obstacle) {
+func (n *namespaceReader) usage(ctx context.Context, selector string) (map[string]*metricsv1beta1.PodMetrics, *autoscale.Obstacle) {
 	all, err := n.client.Usage(ctx, n.name, selector)
 	switch {
 	case apierrors.IsNotFound(err), apierrors.IsServiceUnavailable(err):

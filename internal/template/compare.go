@@ -64,7 +64,7 @@ func (p Pair) Digests() Digests {
 	return digests
 }
 
-// Which is as for a Pair.
+// Which tells what current is, as Pair.Which does.
 func (d Digests) Which(current corev1.PodTemplateSpec) Version {
 	switch digest := Digest(current); {
 	case digest == d.Old:

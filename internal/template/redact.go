@@ -14,7 +14,7 @@ import (
 )
 
 // Shorter values, such as "true" or "8080", are no secret, and hiding them would garble messages.
-const shortestSecret = 6
+const minSecretLength = 6
 
 var (
 	plainWord = regexp.MustCompile(`^[a-z]+([_-][a-z]+)*$`)
@@ -105,16 +105,15 @@ func (l literals) addCommandLine(command, args []string) {
 	if len(command) > 0 && diff.IsProgram(command[0]) {
 		command = command[1:]
 	}
-	const subcommands = 1
-	l.addArguments(slices.Concat(command, args), subcommands)
+	l.addArguments(slices.Concat(command, args), 1)
 }
 
-// addArguments takes file names, and plain words among the first few, for what is run, unless they follow a flag.
-func (l literals) addArguments(words []string, few int) {
+// addArguments skips the words that name what is run: file names, and plain words at the start. A word after a flag is never skipped.
+func (l literals) addArguments(words []string, maxSubcommands int) {
 	followsFlag := false
 	for i, word := range words {
 		flag, value := diff.SplitArgument(word)
-		namesWhatRuns := flag == "" && !followsFlag && (fileName.MatchString(word) || i < few && plainWord.MatchString(word))
+		namesWhatRuns := flag == "" && !followsFlag && (fileName.MatchString(word) || i < maxSubcommands && plainWord.MatchString(word))
 		followsFlag = value == "" && flag != "--"
 		if value == "" || namesWhatRuns {
 			continue
@@ -131,7 +130,7 @@ func (l literals) addValue(value string) {
 	for line := range strings.SplitSeq(value, "\n") {
 		bare := unquoted(strings.TrimSpace(line))
 		if plainWord.MatchString(bare) {
-			l.words[bare] = len(bare) >= shortestSecret && !strings.Contains(diff.Hidden, bare)
+			l.words[bare] = len(bare) >= minSecretLength && !strings.Contains(diff.Hidden, bare)
 			continue
 		}
 		l.add(bare, diff.Hidden)
@@ -157,7 +156,7 @@ func unquoted(word string) string {
 }
 
 func (l literals) add(value, shown string) {
-	if len(value) < shortestSecret {
+	if len(value) < minSecretLength {
 		return
 	}
 	quoted := strconv.Quote(value) // as the API server and structured logs print it

@@ -65,23 +65,23 @@ func Revisions(deployment *appsv1.Deployment, sets []appsv1.ReplicaSet) (all []R
 // Previous returns the last revision before the present one that was not withdrawn. Going back to a template withdraws all that
 // came after it, whoever does so: a rollback, an undo or kubectl. It reports false if there is none, or its ReplicaSet is gone.
 func Previous(deployment *appsv1.Deployment, sets []appsv1.ReplicaSet) (Revision, bool) {
-	var standing []Revision
+	var history []Revision
 	for _, revision := range Revisions(deployment, sets) {
-		if i := slices.IndexFunc(standing, func(earlier Revision) bool { return earlier.Set == revision.Set }); i >= 0 {
-			standing = standing[:i]
-		} else if last := len(standing) - 1; last >= 0 && standing[last].Number < revision.Number-1 {
-			standing = append(standing, Revision{Number: revision.Number - 1}) // it may have withdrawn the one before it
+		if i := slices.IndexFunc(history, func(earlier Revision) bool { return earlier.Set == revision.Set }); i >= 0 {
+			history = history[:i]
+		} else if last := len(history) - 1; last >= 0 && history[last].Number < revision.Number-1 {
+			history = append(history, Revision{Number: revision.Number - 1}) // it may have withdrawn the one before it
 		}
-		standing = append(standing, revision)
+		history = append(history, revision)
 	}
 	// The controller may not have numbered the present template yet.
-	if i := slices.IndexFunc(standing, func(r Revision) bool { return r.Set != nil && IsCurrent(deployment, r.Set) }); i >= 0 {
-		standing = standing[:i]
+	if i := slices.IndexFunc(history, func(r Revision) bool { return r.Set != nil && IsCurrent(deployment, r.Set) }); i >= 0 {
+		history = history[:i]
 	}
-	if len(standing) == 0 {
+	if len(history) == 0 {
 		return Revision{}, false
 	}
-	previous := standing[len(standing)-1]
+	previous := history[len(history)-1]
 	return previous, previous.Set != nil
 }
 

@@ -16,24 +16,24 @@ import (
 type Object struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
-		Replicas    loose[*int32]                  `json:"replicas"`
-		Parallelism loose[*int32]                  `json:"parallelism"`
-		Selector    json.RawMessage                `json:"selector"`
-		Template    loose[*corev1.PodTemplateSpec] `json:"template"`
+		Replicas    lenient[*int32]                  `json:"replicas"`
+		Parallelism lenient[*int32]                  `json:"parallelism"`
+		Selector    json.RawMessage                  `json:"selector"`
+		Template    lenient[*corev1.PodTemplateSpec] `json:"template"`
 	} `json:"spec"`
 	Status struct {
-		ObservedGeneration loose[*int64]             `json:"observedGeneration"`
-		Replicas           loose[int32]              `json:"replicas"`
-		ReadyReplicas      loose[*int32]             `json:"readyReplicas"`
-		AvailableReplicas  loose[int32]              `json:"availableReplicas"`
-		Conditions         loose[[]metav1.Condition] `json:"conditions"`
+		ObservedGeneration lenient[*int64]             `json:"observedGeneration"`
+		Replicas           lenient[int32]              `json:"replicas"`
+		ReadyReplicas      lenient[*int32]             `json:"readyReplicas"`
+		AvailableReplicas  lenient[int32]              `json:"availableReplicas"`
+		Conditions         lenient[[]metav1.Condition] `json:"conditions"`
 	} `json:"status"`
 }
 
-// loose is zero if the field has another shape.
-type loose[T any] struct{ Value T }
+// lenient decodes to its zero value, and not to an error, if the JSON has another type.
+type lenient[T any] struct{ Value T }
 
-func (l *loose[T]) UnmarshalJSON(data []byte) error {
+func (l *lenient[T]) UnmarshalJSON(data []byte) error {
 	var value T
 	if json.Unmarshal(data, &value) == nil {
 		l.Value = value
@@ -83,7 +83,7 @@ func selectorOf(kind Kind, object *Object) string {
 	return cmp.Or(parsed, labels.Nothing()).String()
 }
 
-// Counting takes the number of its pods that serve, where nothing else tells.
+// Counting sets Ready to the number of serving pods, for a workload that does not report it.
 func (s Size) Counting(serving int32) Size {
 	if s.ByPods {
 		s.Ready = serving

@@ -48,10 +48,11 @@ func Convert(document manifest.Document) (protocol.Request, manifest.Problems) {
 	c.convertTraffic()
 	c.convertValidations()
 	if c.Schedule != "" {
-		var err error
-		if c.request.At, err = time.Parse(time.RFC3339, c.Schedule); err != nil {
+		at, err := time.Parse(time.RFC3339, c.Schedule)
+		if err != nil {
 			c.refuse("spec.schedule", "the schedule is not a time: write it as 2026-03-01T22:00:00Z")
 		}
+		c.request.At = at
 	}
 	return c.request, c.problems
 }
@@ -89,7 +90,8 @@ func (c *converter) convertTarget() {
 func (c *converter) convertScale() {
 	hpa := c.Scale.HPA
 	if hpa == nil {
-		if c.request.Replicas = cmp.Or(c.Scale.Static.Replicas, new(int32(1))); *c.request.Replicas < 1 {
+		c.request.Replicas = cmp.Or(c.Scale.Static.Replicas, new(int32(1)))
+		if *c.request.Replicas < 1 {
 			c.refuse("spec.scale.static.replicas", "a canary with no pod tests nothing: use 1 or more")
 		}
 		return

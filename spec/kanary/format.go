@@ -116,8 +116,11 @@ type selector string
 // UnmarshalJSON takes a LabelSelector, or plain labels as Kanary's README has them.
 func (s *selector) UnmarshalJSON(data []byte) error {
 	var keys map[string]json.RawMessage
-	if err := json.Unmarshal(data, &keys); err != nil || keys == nil {
-		return nilOr(err, "write labels here, as in {alert: firing}")
+	if json.Unmarshal(data, &keys) != nil {
+		return errors.New("write labels here, as in {alert: firing}")
+	}
+	if keys == nil {
+		return nil
 	}
 	whole := metav1.LabelSelector{MatchLabels: map[string]string{}}
 	labels := keys
@@ -142,11 +145,4 @@ func (s *selector) UnmarshalJSON(data []byte) error {
 		*s = selector(parsed.String())
 	}
 	return err
-}
-
-func nilOr(err error, fix string) error {
-	if err == nil {
-		return nil
-	}
-	return errors.New(fix)
 }

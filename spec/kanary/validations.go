@@ -54,13 +54,13 @@ func (c *converter) convertValidations() {
 	if all.NoUpdate {
 		r.Promote = spec.PromoteNever
 	}
-	var people []manual
+	var manuals []manual
 	for _, one := range items {
 		if one.Manual != nil && (one.LabelWatch != nil || one.PromQL != nil) || one.LabelWatch != nil && one.PromQL != nil {
 			r.Origin.Warnings = append(r.Origin.Warnings, c.document.Problem(one.path, "this item has several kinds: Kanary used only the first, and Serin uses all").String())
 		}
 		if one.Manual != nil || one.item == (item{}) {
-			people = append(people, c.checkManual(ptr.Deref(one.Manual, manual{}), one.path+".manual"))
+			manuals = append(manuals, c.checkManual(ptr.Deref(one.Manual, manual{}), one.path+".manual"))
 		}
 		if watch := one.LabelWatch; watch != nil && *watch != (labelWatch{}) {
 			c.addCheck(spec.Check{Labels: &spec.LabelsCheck{Pods: string(watch.Pods), Deployment: string(watch.Deployment)}})
@@ -69,7 +69,7 @@ func (c *converter) convertValidations() {
 			c.convertQuery(*one.PromQL, max(ptr.Deref(all.MaxIntervalPeriod, defaultInterval), spec.Duration(time.Second)), one.path+".promQL")
 		}
 	}
-	c.convertManual(people, period)
+	c.convertManual(manuals, period)
 }
 
 func (c *converter) addCheck(check spec.Check) {
@@ -93,10 +93,10 @@ func (c *converter) checkManual(m manual, path string) manual {
 }
 
 // convertManual turns a verdict that is still to be given into an approval. With no other check, it may come at once.
-func (c *converter) convertManual(people []manual, period spec.Duration) {
+func (c *converter) convertManual(manuals []manual, period spec.Duration) {
 	step := &c.request.Steps[0]
 	awaits := func(after string) bool {
-		return slices.ContainsFunc(people, func(m manual) bool { return m.Status == "" && m.StatusAfterDeadline == after })
+		return slices.ContainsFunc(manuals, func(m manual) bool { return m.Status == "" && m.StatusAfterDeadline == after })
 	}
 	switch {
 	case awaits("invalid"):
@@ -104,33 +104,38 @@ func (c *converter) convertManual(people []manual, period spec.Duration) {
 	case awaits("none"):
 		step.Approval = &spec.Approval{Timeout: new(max(period, spec.MaxWait))}
 	}
-	if len(people) > 0 && len(c.request.Checks) == 0 && (step.Approval != nil || !awaits("valid")) {
+	if len(manuals) > 0 && len(c.request.Checks) == 0 && (step.Approval != nil || !awaits("valid")) {
 		step.Hold = new(spec.Duration(0))
 	}
 }
 
 func (c *converter) convertQuery(q promQL, interval spec.Duration, path string) {
 	address := "http://" + strings.TrimPrefix(cmp.Or(q.PrometheusService, "prometheus:9090"), "http://")
-	if c.request.Prometheus = cmp.Or(c.request.Prometheus, &spec.Prometheus{URL: address}); c.request.Prometheus.URL != address {
+	c.request.Prometheus = cmp.Or(c.request.Prometheus, &spec.Prometheus{URL: address})
+	if c.request.Prometheus.URL != address {
 		c.refuse(path+".prometheusService", "a rollout asks one Prometheus, and an earlier item names another: use the same in all")
 	}
 	// Kanary sent a query as it was, with no variables.
-	check := &spec.PromQLCheck{Query: strings.ReplaceAll(q.Query, "{{", `{{"{{"}}`), Polling: spec.Polling{Interval: &interval, Failures: new(int32(badSamples))}}
+	check := &spec.PromQLCheck{Query: strings.ReplaceAll(q.Query, "{{", `{{"{{"}}`)}
+	check.Polling = spec.Polling{Interval: &interval, Failures: new(int32(badSamples))}
 	if !q.AllPodsQuery {
 		check.PodLabel = cmp.Or(q.PodNameKey, "pod")
 	}
 	switch {
 	case q.Deviation != nil:
 		percent := ptr.Deref(q.Deviation.MaxPercent, defaultDeviation)
-		if check.Min, check.Max = new((100-percent)/100), new((100+percent)/100); percent <= 0 {
+		check.Min, check.Max = new((100-percent)/100), new((100+percent)/100)
+		if percent <= 0 {
 			c.refuse(path+".continuousValueDeviation", "maxDeviationPercent must be above 0, such as 10")
 		}
 	case q.ValueInRange != nil:
-		if check.Min, check.Max = cmp.Or(q.ValueInRange.Min, new(0.0)), cmp.Or(q.ValueInRange.Max, new(1.0)); *check.Min > *check.Max {
+		check.Min, check.Max = cmp.Or(q.ValueInRange.Min, new(0.0)), cmp.Or(q.ValueInRange.Max, new(1.0))
+		if *check.Min > *check.Max {
 			c.refuse(path+".valueInRange", "min %g is above max %g, so it could never pass: give both, as they default to 0 and 1", *check.Min, *check.Max)
 		}
 	case q.Discrete != nil:
-		check.Values, check.Max = &spec.Values{Label: q.Discrete.Key, Good: q.Discrete.Good, Bad: q.Discrete.Bad}, new(float64(q.Discrete.Tolerance))
+		check.Values = &spec.Values{Label: q.Discrete.Key, Good: q.Discrete.Good, Bad: q.Discrete.Bad}
+		check.Max = new(float64(q.Discrete.Tolerance))
 		if q.Discrete.Tolerance < 0 || q.Discrete.Tolerance >= 100 {
 			c.refuse(path+".discreteValueOutOfList.tolerance", "the tolerance is a percentage from 0 to 99")
 		}

@@ -55,7 +55,7 @@ func createDatabase(path string) error {
 	if err := os.WriteFile(partial, nil, 0o600); err != nil {
 		return err
 	}
-	if err := stampFormat(partial); err != nil {
+	if err := writeFormat(partial); err != nil {
 		return err
 	}
 	settings := sqlConfig(partial, map[string]string{"journal_mode": "memory", "synchronous": "off"})

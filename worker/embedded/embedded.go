@@ -19,8 +19,8 @@ import (
 	"github.com/serin-rollouts/serin/worker/host"
 )
 
-// stopPatience bounds Temporal's own shutdown, which waits for long polls. Its database needs no clean end.
-const stopPatience = 2 * time.Second
+// stopTimeout bounds Temporal's own shutdown, which waits for long polls. Its database needs no clean end.
+const stopTimeout = 2 * time.Second
 
 // Serve runs the home's server until ctx ends, its home is gone or, if options say so, it has been idle for long enough.
 func Serve(ctx context.Context, options home.ServeOptions) (err error) {
@@ -42,19 +42,20 @@ func Serve(ctx context.Context, options home.ServeOptions) (err error) {
 	if err != nil {
 		return err
 	}
-	if presence, err = h.Presence(); err != nil {
+	presence, err = h.Presence()
+	if err != nil {
 		return err
 	}
 	at, err := freeAddresses(previous)
 	if err != nil {
 		return err
 	}
-	secured, err := h.TLS()
+	tlsConfig, err := h.TLS()
 	if err != nil {
 		return err
 	}
-	use := newUsage()
-	server, err := newTemporal(database, at, secured, use.intercept, logger.Named("temporal").WithOptions(zap.IncreaseLevel(zap.ErrorLevel)))
+	tracker := newIdleTracker()
+	server, err := newTemporal(database, at, tlsConfig, tracker.intercept, logger.Named("temporal").WithOptions(zap.IncreaseLevel(zap.ErrorLevel)))
 	if err == nil {
 		err = server.Start()
 	}
@@ -63,13 +64,13 @@ func Serve(ctx context.Context, options home.ServeOptions) (err error) {
 	}
 	defer stopInTime(server.Stop, logger)
 
-	sealing, err := h.Converter()
+	dataConverter, err := h.Converter()
 	if err != nil {
 		return err
 	}
 	temporal, err := connect.Dial(ctx, client.Options{
-		HostPort: at.frontend.String(), Namespace: home.TemporalNamespace, DataConverter: sealing,
-		ConnectionOptions: client.ConnectionOptions{TLS: secured},
+		HostPort: at.frontend.String(), Namespace: home.TemporalNamespace, DataConverter: dataConverter,
+		ConnectionOptions: client.ConnectionOptions{TLS: tlsConfig},
 	}, logger)
 	if err != nil {
 		return err
@@ -93,7 +94,7 @@ func Serve(ctx context.Context, options home.ServeOptions) (err error) {
 	logger.Info("Serving", zap.String("temporal", info.Temporal), zap.String("ui", info.UI), zap.String("home", string(h)))
 	serving, stop := whilePresent(ctx, presence)
 	defer stop()
-	use.tend(serving, temporal, connections, options.IdleFor, logger)
+	tracker.runUntilIdle(serving, temporal, connections, options.IdleFor, logger)
 	if presence.Gone() {
 		return fmt.Errorf("%s was removed, so the server has ended: run `serin cleanup -A` for any rollout that was under way", h.Database())
 	}
@@ -120,6 +121,6 @@ func stopInTime(stop func() error, logger *zap.Logger) {
 		if err != nil {
 			logger.Warn("Temporal did not stop cleanly", zap.Error(err))
 		}
-	case <-time.After(stopPatience):
+	case <-time.After(stopTimeout):
 	}
 }

@@ -16,7 +16,7 @@ const (
 	// applicationID is "SERN".
 	applicationID = 0x5345524e
 	// Checking every page of a larger file would hold up the command that starts the server.
-	largestChecked = 256 << 20
+	maxCheckedBytes = 256 << 20
 )
 
 // checkFormat reads only the header, so that a file which it refuses stays untouched.
@@ -27,7 +27,8 @@ func checkFormat(path string) error {
 	}
 	defer func() { _ = file.Close() }() // it is only read
 	var header [100]byte
-	if _, err := io.ReadFull(file, header[:]); err != nil || string(header[:16]) != "SQLite format 3\x00" || binary.BigEndian.Uint32(header[68:]) != applicationID {
+	_, err = io.ReadFull(file, header[:])
+	if err != nil || string(header[:16]) != "SQLite format 3\x00" || binary.BigEndian.Uint32(header[68:]) != applicationID {
 		return damaged(path, errors.New("it does not begin as one of Serin's does"))
 	}
 	if written := binary.BigEndian.Uint32(header[60:]); written > home.DatabaseFormat {
@@ -37,7 +38,7 @@ func checkFormat(path string) error {
 }
 
 func checkPages(path string) error {
-	if info, err := os.Stat(path); err != nil || info.Size() > largestChecked {
+	if info, err := os.Stat(path); err != nil || info.Size() > maxCheckedBytes {
 		return err
 	}
 	var finding string
@@ -55,7 +56,7 @@ func damaged(path string, why error) error {
 	return fmt.Errorf("%s is damaged (%w): move it and its -wal file away, and run `serin cleanup -A` for any rollout that was under way", path, why)
 }
 
-func stampFormat(path string) error {
+func writeFormat(path string) error {
 	return withDatabase(path, func(database *sql.DB) error {
 		_, err := database.Exec(fmt.Sprintf("PRAGMA application_id = %d; PRAGMA user_version = %d", applicationID, home.DatabaseFormat))
 		return err

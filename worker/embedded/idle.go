@@ -16,37 +16,39 @@ import (
 )
 
 const (
-	tendEvery = 30 * time.Second
+	idleCheckInterval = 30 * time.Second
 	// sweepAfter outlasts a command between saving its connection and starting its workflow.
 	sweepAfter = 2 * time.Minute
 )
 
-// usage knows when a command or a browser last used the server.
-type usage struct{ last atomic.Pointer[time.Time] }
+// idleTracker knows when a command or a browser last used the server.
+type idleTracker struct{ last atomic.Pointer[time.Time] }
 
-func newUsage() *usage {
-	u := &usage{}
+func newIdleTracker() *idleTracker {
+	u := &idleTracker{}
 	u.touch()
 	return u
 }
 
-func (u *usage) touch() { u.last.Store(new(time.Now())) }
+func (u *idleTracker) touch() { u.last.Store(new(time.Now())) }
 
-func (u *usage) idle() time.Duration { return time.Since(*u.last.Load()) }
+func (u *idleTracker) idle() time.Duration { return time.Since(*u.last.Load()) }
 
 // intercept counts calls about rollouts. Polls, and Temporal's own housekeeping, go on all the time.
-func (u *usage) intercept(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+func (u *idleTracker) intercept(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
 	method := path.Base(info.FullMethod)
 	inNamespace, ok := request.(interface{ GetNamespace() string })
-	if ok && inNamespace.GetNamespace() == home.TemporalNamespace && strings.Contains(method, "WorkflowExecution") && method != "CountWorkflowExecutions" {
+	aboutRollouts := strings.Contains(method, "WorkflowExecution") && method != "CountWorkflowExecutions"
+	if ok && inNamespace.GetNamespace() == home.TemporalNamespace && aboutRollouts {
 		u.touch()
 	}
 	return handler(ctx, request)
 }
 
-// tend removes stray credentials while no rollout runs. It returns when ctx ends, or after being idle for so long, unless that is 0.
-func (u *usage) tend(ctx context.Context, temporal client.Client, connections *home.Connections, idleFor time.Duration, logger *zap.Logger) {
-	every := tendEvery
+// runUntilIdle returns when ctx ends, or after idleFor without use unless that is 0. While no rollout runs, it removes stray credentials.
+func (u *idleTracker) runUntilIdle(ctx context.Context, temporal client.Client, connections *home.Connections,
+	idleFor time.Duration, logger *zap.Logger) {
+	every := idleCheckInterval
 	if idleFor > 0 {
 		every = min(every, idleFor/2)
 	}

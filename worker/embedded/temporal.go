@@ -35,22 +35,17 @@ type addresses struct{ frontend, ui, history, matching, worker netip.AddrPort }
 // whoever had its port meanwhile may have left a service worker in the browser.
 // A port must be known to be free, because Temporal ends the process over one that is taken.
 func freeAddresses(previous home.Server) (found addresses, err error) {
-	for _, wish := range []struct {
-		address *netip.AddrPort
-		before  string
-	}{
-		{&found.frontend, previous.Temporal}, {&found.ui, ""},
-		{&found.history, ""}, {&found.matching, ""}, {&found.worker, ""},
-	} {
-		before, _ := netip.ParseAddrPort(wish.before) // else port 0, which is any
-		listener, listenErr := listen(before.Port())
+	found.frontend, _ = netip.ParseAddrPort(previous.Temporal) // else port 0, which is any
+	for _, address := range []*netip.AddrPort{&found.frontend, &found.ui, &found.history, &found.matching, &found.worker} {
+		listener, listenErr := listen(address.Port())
 		if listenErr != nil {
-			if listener, listenErr = listen(0); listenErr != nil {
-				return found, fmt.Errorf("find a free port: %w", listenErr)
-			}
+			listener, listenErr = listen(0)
+		}
+		if listenErr != nil {
+			return found, fmt.Errorf("find a free port: %w", listenErr)
 		}
 		defer func() { err = errors.Join(err, listener.Close()) }() // held until all are chosen, so that they differ
-		*wish.address = netip.AddrPortFrom(loopback, listener.Addr().(*net.TCPAddr).AddrPort().Port())
+		*address = netip.AddrPortFrom(loopback, listener.Addr().(*net.TCPAddr).AddrPort().Port())
 	}
 	return found, nil
 }
@@ -59,7 +54,8 @@ func listen(port uint16) (*net.TCPListener, error) {
 	return net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(loopback, port)))
 }
 
-func newTemporal(database *config.SQL, at addresses, secured *tls.Config, onCall grpc.UnaryServerInterceptor, logger *zap.Logger) (temporal.Server, error) {
+func newTemporal(database *config.SQL, at addresses, tlsConfig *tls.Config, onCall grpc.UnaryServerInterceptor,
+	logger *zap.Logger) (temporal.Server, error) {
 	const store = "sqlite"
 	settings := &config.Config{
 		Global: config.Global{Membership: config.Membership{BroadcastAddress: loopback.String()}},
@@ -86,7 +82,7 @@ func newTemporal(database *config.SQL, at addresses, secured *tls.Config, onCall
 		temporal.WithConfig(settings),
 		temporal.ForServices(temporal.DefaultServices),
 		temporal.WithStaticHosts(hosts),
-		temporal.WithTLSConfigFactory(everywhere{secured}),
+		temporal.WithTLSConfigFactory(mutualTLS{tlsConfig}),
 		temporal.WithLogger(log.NewZapLogger(logger)),
 		temporal.WithCustomMetricsHandler(metrics.NoopMetricsHandler),
 		temporal.WithAuthorizer(authorization.NewNoopAuthorizer()),
@@ -104,16 +100,16 @@ func newTemporal(database *config.SQL, at addresses, secured *tls.Config, onCall
 	)
 }
 
-// everywhere secures all four services. The frontend's authorizer would leave the other three open.
-type everywhere struct{ *tls.Config }
+// mutualTLS secures all four services. The frontend's authorizer would leave the other three open.
+type mutualTLS struct{ *tls.Config }
 
-func (e everywhere) GetInternodeServerConfig() (*tls.Config, error) { return e.Clone(), nil }
-func (e everywhere) GetInternodeClientConfig() (*tls.Config, error) { return e.Clone(), nil }
-func (e everywhere) GetFrontendServerConfig() (*tls.Config, error)  { return e.Clone(), nil }
-func (e everywhere) GetFrontendClientConfig() (*tls.Config, error)  { return e.Clone(), nil }
+func (e mutualTLS) GetInternodeServerConfig() (*tls.Config, error) { return e.Clone(), nil }
+func (e mutualTLS) GetInternodeClientConfig() (*tls.Config, error) { return e.Clone(), nil }
+func (e mutualTLS) GetFrontendServerConfig() (*tls.Config, error)  { return e.Clone(), nil }
+func (e mutualTLS) GetFrontendClientConfig() (*tls.Config, error)  { return e.Clone(), nil }
 
-func (e everywhere) GetRemoteClusterClientConfig(string) (*tls.Config, error) { return e.Clone(), nil }
+func (e mutualTLS) GetRemoteClusterClientConfig(string) (*tls.Config, error) { return e.Clone(), nil }
 
-func (everywhere) GetExpiringCerts(time.Duration) (expiring, expired encryption.CertExpirationMap, _ error) {
+func (mutualTLS) GetExpiringCerts(time.Duration) (expiring, expired encryption.CertExpirationMap, _ error) {
 	return nil, nil, nil
 }

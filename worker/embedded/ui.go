@@ -34,12 +34,12 @@ func serveUI(h home.Home, at addresses) (link string, _ error) {
 	if err != nil {
 		return "", fmt.Errorf("start Temporal's UI: %w", err)
 	}
-	server := &http.Server{Handler: behind(secret, pages), ReadHeaderTimeout: time.Minute}
+	server := &http.Server{Handler: requireSecretPath(secret, pages), ReadHeaderTimeout: time.Minute}
 	go func() { _ = server.Serve(listener) }() // rollouts go on without it
 	return "http://" + at.ui.String() + secret, nil
 }
 
-func behind(secret string, pages http.Handler) http.Handler {
+func requireSecretPath(secret string, pages http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if given := r.URL.Path[:min(len(r.URL.Path), len(secret))]; subtle.ConstantTimeCompare([]byte(given), []byte(secret)) != 1 {
 			http.Error(w, "This needs the link that `serin ui` gives.", http.StatusForbidden)
@@ -79,6 +79,6 @@ func newUI(h home.Home, at addresses, prefix string) (http.Handler, error) {
 	if err := route.SetAPIRoutes(pages, settings, nil); err != nil {
 		return nil, err
 	}
-	log.SetOutput(io.Discard) // it warns that it drops its own policy under a prefix; behind sets one
+	log.SetOutput(io.Discard) // it warns that it drops its own policy under a prefix; requireSecretPath sets one
 	return pages, route.SetUIRoutes(pages, prefix, assets)
 }

@@ -87,7 +87,7 @@ func (s *settings) logger(out io.Writer) (*zap.Logger, error) {
 }
 
 func (s *settings) run(ctx context.Context, logger *zap.Logger) error {
-	if os.Getenv("GOGC") == "" { // a worker mostly waits, so memory is dearer to it than CPU
+	if os.Getenv("GOGC") == "" { // a worker mostly waits, so memory matters more to it than CPU
 		debug.SetGCPercent(50)
 	}
 	options, err := s.temporalOptions()
@@ -110,7 +110,8 @@ func (s *settings) run(ctx context.Context, logger *zap.Logger) error {
 	defer connection.Close()
 	monitor := newMonitor()
 	w := New(connection, &activities.Activities{
-		Connections: own, Cluster: name, Namespaces: s.namespaces, OnEnd: monitor.count, Searchable: makeSearchable(ctx, connection, options.Namespace, logger),
+		Connections: own, Cluster: name, Namespaces: s.namespaces, OnEnd: monitor.count,
+		Searchable: makeSearchable(ctx, connection, options.Namespace, logger),
 	})
 	if s.listen != "" {
 		server, err := monitor.serve(s.listen, connection)
@@ -139,8 +140,8 @@ func (s *settings) temporalOptions() (client.Options, error) {
 	return options, err
 }
 
-func (s *settings) credentials() (*shared, error) {
-	own, err := newShared(s.namespaces, s.urls, s.secrets)
+func (s *settings) credentials() (*sharedConnections, error) {
+	own, err := newSharedConnections(s.namespaces, s.urls, s.secrets)
 	if err != nil {
 		return nil, err
 	}
@@ -152,7 +153,9 @@ func (s *settings) credentials() (*shared, error) {
 	if server, err := url.Parse(config.Host); err == nil {
 		prefix = strings.TrimSuffix(server.Path, "/")
 	}
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return fence{s.namespaces, s.except, next, prefix} })
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return namespaceFilter{s.namespaces, s.except, next, prefix}
+	})
 	own.client, err = kube.NewClient(config)
 	return own, err
 }

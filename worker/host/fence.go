@@ -18,8 +18,8 @@ import (
 // systemPrefix is reserved for Kubernetes' own namespaces, whose pods can often take over the cluster.
 const systemPrefix = "kube-"
 
-// fence keeps every call within the namespaces, whichever activity makes it.
-type fence struct {
+// namespaceFilter is a transport that answers 403 to calls outside the worker's namespaces, whichever activity makes them.
+type namespaceFilter struct {
 	// only is empty for all but Kubernetes' own.
 	only, except []string
 	next         http.RoundTripper
@@ -27,21 +27,23 @@ type fence struct {
 	prefix string
 }
 
-func (f fence) RoundTrip(request *http.Request) (*http.Response, error) {
+func (f namespaceFilter) RoundTrip(request *http.Request) (*http.Response, error) {
 	called := strings.TrimPrefix(path.Clean(request.URL.Path), f.prefix)
 	if f.allows(request.Method, called) {
 		return f.next.RoundTrip(request)
 	}
 	body, err := json.Marshal(metav1.Status{
-		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}, Status: metav1.StatusFailure, Code: http.StatusForbidden, Reason: metav1.StatusReasonForbidden,
-		Message: f.objection(called), Details: &metav1.StatusDetails{Causes: []metav1.StatusCause{{Type: kube.Fenced}}},
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}, Status: metav1.StatusFailure,
+		Code: http.StatusForbidden, Reason: metav1.StatusReasonForbidden,
+		Message: f.denialMessage(called), Details: &metav1.StatusDetails{Causes: []metav1.StatusCause{{Type: kube.Fenced}}},
 	})
 	return &http.Response{
-		StatusCode: http.StatusForbidden, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(bytes.NewReader(body)), Request: request,
+		StatusCode: http.StatusForbidden, Header: http.Header{"Content-Type": {"application/json"}},
+		Body: io.NopCloser(bytes.NewReader(body)), Request: request,
 	}, err
 }
 
-func (f fence) allows(method, path string) bool {
+func (f namespaceFilter) allows(method, path string) bool {
 	parts := strings.Split(strings.Trim(path, "/"), "/")
 	groupVersion := 3
 	if parts[0] == "api" {
@@ -50,8 +52,9 @@ func (f fence) allows(method, path string) bool {
 	if isDiscovery := len(parts) <= groupVersion; isDiscovery {
 		return method == http.MethodGet
 	}
-	switch parts = parts[groupVersion:]; {
-	case parts[0] != "namespaces" || len(parts) < 3:
+	parts = parts[groupVersion:]
+	switch {
+	case parts[0] != "namespaces" || len(parts) < 3: // plans list policies and monitors across the cluster, and `cleanup -A` lists Leases
 		return strings.HasPrefix(parts[0], "selfsubject") || method == http.MethodGet && (parts[0] == "gatewayclasses" || len(f.only) == 0)
 	case f.serves(parts[1]):
 		return true
@@ -60,12 +63,12 @@ func (f fence) allows(method, path string) bool {
 	}
 }
 
-func (f fence) serves(namespace string) bool {
+func (f namespaceFilter) serves(namespace string) bool {
 	byDefault := len(f.only) == 0 && !strings.HasPrefix(namespace, systemPrefix)
 	return (byDefault || slices.Contains(f.only, namespace)) && !slices.Contains(f.except, namespace)
 }
 
-func (f fence) objection(path string) string {
+func (f namespaceFilter) denialMessage(path string) string {
 	_, rest, _ := strings.Cut(path, "/namespaces/")
 	switch namespace, _, _ := strings.Cut(rest, "/"); {
 	case len(f.only) > 0:

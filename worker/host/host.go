@@ -3,6 +3,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -30,18 +31,19 @@ const (
 )
 
 // workflowFuncs are all that a worker runs.
-var workflowFuncs = []any{workflows.Rollout, workflows.Plan, workflows.Release, workflows.Guard, workflows.Clear, workflows.Cleanup, workflows.Scale, workflows.SetHPA, workflows.DeleteHPA}
+var workflowFuncs = []any{workflows.Rollout, workflows.Plan, workflows.Release, workflows.Guard, workflows.Clear, workflows.Cleanup,
+	workflows.Scale, workflows.SetHPA, workflows.DeleteHPA}
 
 // New returns a worker that is not yet started.
 func New(temporal client.Client, with *activities.Activities) worker.Worker {
 	w := worker.New(temporal, protocol.TaskQueue(with.Cluster), worker.Options{
-		Interceptors:                       []interceptor.WorkerInterceptor{&intercepting{}},
+		Interceptors:                       []interceptor.WorkerInterceptor{&workerInterceptor{}},
 		MaxConcurrentActivityExecutionSize: activitySlots,
 		MaxHeartbeatThrottleInterval:       heartbeatThrottle,
 		WorkerStopTimeout:                  stopTimeout,
 	})
-	for _, story := range workflowFuncs {
-		w.RegisterWorkflow(story)
+	for _, function := range workflowFuncs {
+		w.RegisterWorkflow(function)
 	}
 	w.RegisterActivity(with)
 	return w
@@ -55,11 +57,10 @@ func makeSearchable(ctx context.Context, temporal client.Client, namespace strin
 		if _, err := temporal.CountWorkflow(ctx, query); err == nil {
 			continue
 		}
-		if _, err := temporal.OperatorService().AddSearchAttributes(ctx, &operatorservice.AddSearchAttributesRequest{
+		_, err := temporal.OperatorService().AddSearchAttributes(ctx, &operatorservice.AddSearchAttributesRequest{
 			Namespace: namespace, SearchAttributes: map[string]enumspb.IndexedValueType{name: enumspb.INDEXED_VALUE_TYPE_KEYWORD},
-		}); err != nil {
-			lastErr = err
-		}
+		})
+		lastErr = cmp.Or(err, lastErr)
 	}
 	if lastErr != nil {
 		logger.Warn("Rollouts work, but cannot be searched: add these Keyword search attributes and restart",

@@ -12,13 +12,13 @@ import (
 	"github.com/serin-rollouts/serin/internal/template"
 )
 
-// intercepting tells Temporal which errors to retry, and stops a reset run.
-type intercepting struct {
+// workerInterceptor tells Temporal which errors to retry, and stops a reset run.
+type workerInterceptor struct {
 	interceptor.WorkerInterceptorBase
 }
 
 // InterceptActivity wraps each activity.
-func (*intercepting) InterceptActivity(_ context.Context, next interceptor.ActivityInboundInterceptor) interceptor.ActivityInboundInterceptor {
+func (*workerInterceptor) InterceptActivity(_ context.Context, next interceptor.ActivityInboundInterceptor) interceptor.ActivityInboundInterceptor {
 	return &classifier{interceptor.ActivityInboundInterceptorBase{Next: next}}
 }
 

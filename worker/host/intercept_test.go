@@ -21,7 +21,7 @@ func TestFailureQuotesNoValueOfItsArguments(t *testing.T) {
 		return apierrors.NewBadRequest(`the webhook denies DB="hunter2-env" and the line "password = hunter2-config" in shop:v2`)
 	}
 	env := new(testsuite.WorkflowTestSuite).NewTestActivityEnvironment()
-	env.SetWorkerOptions(worker.Options{Interceptors: []interceptor.WorkerInterceptor{&intercepting{}}})
+	env.SetWorkerOptions(worker.Options{Interceptors: []interceptor.WorkerInterceptor{&workerInterceptor{}}})
 	env.RegisterActivity(write)
 
 	_, err := env.ExecuteActivity(write, spec.Rollout{

@@ -16,21 +16,22 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// shared runs every rollout as the worker itself, within what its owner allows. Whoever can start a workflow chooses all else.
-type shared struct {
+// sharedConnections runs every rollout with the worker's own credentials. Anyone who can start a workflow can choose the URLs and
+// secrets in it, so only those that the worker's flags name are allowed.
+type sharedConnections struct {
 	client  *kube.Client
 	urls    []*url.URL
-	secrets []offered
+	secrets []allowedSecret
 }
 
-// offered is a secret that may be sent to one place. With none, it is itself an address to notify.
-type offered struct {
+// allowedSecret may be sent to one URL. If to is nil, the secret is itself an address to notify.
+type allowedSecret struct {
 	name string
 	to   *url.URL
 }
 
-func newShared(namespaces, urls, secrets []string) (s *shared, _ error) {
-	s = &shared{}
+func newSharedConnections(namespaces, urls, secrets []string) (s *sharedConnections, _ error) {
+	s = &sharedConnections{}
 	var problems []string
 	parse := func(flag, text string) *url.URL {
 		parsed, err := url.Parse(text)
@@ -45,12 +46,14 @@ func newShared(namespaces, urls, secrets []string) (s *shared, _ error) {
 		parse("--allow-url", text)
 	}
 	for _, text := range secrets {
-		name, to, sent := strings.Cut(text, "=")
-		if s.secrets = append(s.secrets, offered{name: name}); sent {
-			s.secrets[len(s.secrets)-1].to = parse("--secret "+name, to)
+		name, address, sent := strings.Cut(text, "=")
+		var to *url.URL
+		if sent {
+			to = parse("--secret "+name, address)
 		}
-		// Such a host is looked for in the rollout's namespace, where anyone could have a Service of that name.
-		if to := s.secrets[len(s.secrets)-1].to; to != nil && to.Hostname() != "localhost" && !strings.ContainsAny(to.Hostname(), ".:") {
+		s.secrets = append(s.secrets, allowedSecret{name, to})
+		// A short host name is looked up in the rollout's namespace, where anyone could have a Service of that name.
+		if to != nil && to.Hostname() != "localhost" && !strings.ContainsAny(to.Hostname(), ".:") {
 			problems = append(problems, "--secret "+name+" needs a whole host name, as in "+to.Hostname()+".monitoring.svc")
 		}
 	}
@@ -60,24 +63,24 @@ func newShared(namespaces, urls, secrets []string) (s *shared, _ error) {
 	return s, verdict.Refusal(spec.CauseInvalid, problems...).Err()
 }
 
-func (*shared) Pin(wanted protocol.Connection) (string, error) {
+func (*sharedConnections) Pin(wanted protocol.Connection) (string, error) {
 	if wanted.Key != "" {
 		return "", verdict.Refusal(spec.CauseInvalid, "a shared worker took a rollout that is meant to run as its caller: do not point `serin worker` at the embedded server")
 	}
 	return "", nil
 }
 
-func (s *shared) Client(string) (*kube.Client, error) { return s.client, nil }
+func (s *sharedConnections) Client(string) (*kube.Client, error) { return s.client, nil }
 
-func (*shared) Proxy(_ string, request *http.Request) (*url.URL, error) {
+func (*sharedConnections) Proxy(_ string, request *http.Request) (*url.URL, error) {
 	return http.ProxyFromEnvironment(request)
 }
 
-func (*shared) Forget(string) error { return nil }
+func (*sharedConnections) Forget(string) error { return nil }
 
-func (s *shared) Secret(_ string, secret spec.Secret, sentTo string) (string, error) {
+func (s *sharedConnections) Secret(_ string, secret spec.Secret, sentTo string) (string, error) {
 	name := cmp.Or(secret.File, secret.Env)
-	if !slices.ContainsFunc(s.secrets, func(o offered) bool {
+	if !slices.ContainsFunc(s.secrets, func(o allowedSecret) bool {
 		return o.name == name && (o.to == nil && sentTo == "" || o.to != nil && within(o.to, sentTo))
 	}) {
 		return "", fmt.Errorf("this worker was not started with --secret %s", strings.TrimSuffix(name+"="+sentTo, "="))
@@ -85,7 +88,7 @@ func (s *shared) Secret(_ string, secret spec.Secret, sentTo string) (string, er
 	return connect.Secret(secret, os.Getenv)
 }
 
-func (s *shared) Permit(address string) error {
+func (s *sharedConnections) Permit(address string) error {
 	if slices.ContainsFunc(s.urls, func(allowed *url.URL) bool { return within(allowed, address) }) {
 		return nil
 	}

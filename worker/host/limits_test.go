@@ -14,7 +14,7 @@ import (
 )
 
 func TestOnlyAllowedAddressesAreCalled(t *testing.T) {
-	worker, err := newShared(nil, []string{"https://metrics.test/team", "http://*.shop.test"}, nil)
+	worker, err := newSharedConnections(nil, []string{"https://metrics.test/team", "http://*.shop.test"}, nil)
 	require.NoError(t, err)
 	for address, allowed := range map[string]bool{
 		"https://metrics.test/team":              true,
@@ -34,7 +34,7 @@ func TestOnlyAllowedAddressesAreCalled(t *testing.T) {
 
 func TestSecretGoesOnlyWhereItsOwnerSaid(t *testing.T) {
 	t.Setenv("TOKEN", "sesame")
-	worker, err := newShared(nil, []string{"https://other.test"}, []string{"TOKEN=https://metrics.test"})
+	worker, err := newSharedConnections(nil, []string{"https://other.test"}, []string{"TOKEN=https://metrics.test"})
 	require.NoError(t, err)
 
 	value, err := worker.Secret("", spec.Secret{Env: "TOKEN"}, "https://metrics.test/prometheus")
@@ -60,9 +60,9 @@ func TestFenceKeepsCallsInTheNamespaces(t *testing.T) {
 		"DELETE /api/v1/namespaces/shop":                              false,
 	} {
 		method, path, _ := strings.Cut(call, " ")
-		assert.Equal(t, allowed, fence{only: []string{"shop"}}.allows(method, path), call)
+		assert.Equal(t, allowed, namespaceFilter{only: []string{"shop"}}.allows(method, path), call)
 	}
-	notOwn := fence{except: []string{"serin"}}
+	notOwn := namespaceFilter{except: []string{"serin"}}
 	assert.False(t, notOwn.allows(http.MethodPatch, "/apis/apps/v1/namespaces/serin/deployments/serin"))
 	assert.True(t, notOwn.allows(http.MethodPatch, "/apis/apps/v1/namespaces/shop/deployments/shop"))
 }
@@ -72,21 +72,21 @@ func TestOnlyAWorkerWithoutNamespacesReadsAcrossTheCluster(t *testing.T) {
 		"/api/v1/nodes", "/apis/coordination.k8s.io/v1/leases", "/apis/monitoring.coreos.com/v1/podmonitors",
 		"/apis/cilium.io/v2/ciliumclusterwidenetworkpolicies",
 	} {
-		assert.False(t, fence{only: []string{"shop"}}.allows(http.MethodGet, list), list)
-		assert.True(t, fence{except: []string{"serin"}}.allows(http.MethodGet, list), list)
-		assert.False(t, fence{except: []string{"serin"}}.allows(http.MethodDelete, list), list)
+		assert.False(t, namespaceFilter{only: []string{"shop"}}.allows(http.MethodGet, list), list)
+		assert.True(t, namespaceFilter{except: []string{"serin"}}.allows(http.MethodGet, list), list)
+		assert.False(t, namespaceFilter{except: []string{"serin"}}.allows(http.MethodDelete, list), list)
 	}
 }
 
 func TestKubeNamespacesAreServedOnlyByName(t *testing.T) {
 	const deployment = "/apis/apps/v1/namespaces/kube-system/deployments/coredns"
-	for _, unnamed := range []fence{{}, {except: []string{"serin"}}} {
+	for _, unnamed := range []namespaceFilter{{}, {except: []string{"serin"}}} {
 		assert.False(t, unnamed.allows(http.MethodPatch, deployment))
-		assert.Contains(t, unnamed.objection(deployment), "serves kube-system only if its --namespaces names it")
+		assert.Contains(t, unnamed.denialMessage(deployment), "serves kube-system only if its --namespaces names it")
 		assert.True(t, unnamed.allows(http.MethodPatch, "/apis/apps/v1/namespaces/kubeflow/deployments/a"))
 		assert.True(t, unnamed.allows(http.MethodGet, "/api/v1/namespaces/kube-system/services/prometheus"))
 	}
-	assert.True(t, fence{only: []string{"kube-system"}}.allows(http.MethodPatch, deployment))
+	assert.True(t, namespaceFilter{only: []string{"kube-system"}}.allows(http.MethodPatch, deployment))
 }
 
 func TestLimitsThatWouldNotHoldAreRefused(t *testing.T) {
@@ -95,6 +95,6 @@ func TestLimitsThatWouldNotHoldAreRefused(t *testing.T) {
 	command.SilenceErrors, command.SilenceUsage = true, true
 	t.Setenv("KUBECONFIG", filepath.Join(t.TempDir(), "none"))
 	require.ErrorContains(t, command.Execute(), "check for an unset variable")
-	_, err := newShared(nil, nil, []string{"KEY=https://prometheus:9090"})
+	_, err := newSharedConnections(nil, nil, []string{"KEY=https://prometheus:9090"})
 	require.ErrorContains(t, err, "needs a whole host name")
 }

@@ -35,7 +35,8 @@ func newMonitor() *monitor {
 	with := promauto.With(registry)
 	return &monitor{
 		registry: registry,
-		rollouts: with.NewCounterVec(prometheus.CounterOpts{Name: "serin_rollouts_total", Help: "Rollouts that have ended on this worker."}, []string{"outcome", "cause"}),
+		rollouts: with.NewCounterVec(prometheus.CounterOpts{Name: "serin_rollouts_total", Help: "Rollouts that have ended on this worker."},
+			[]string{"outcome", "cause"}),
 		durations: with.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "serin_rollout_duration_seconds", Help: "From a rollout's start to its end.", Buckets: prometheus.ExponentialBuckets(5, 2, 15),
 		}, []string{"outcome"}),

@@ -16,32 +16,34 @@ import (
 // Only an activity can tell without breaking replay: each is told which run its history began in.
 const runHeader = "serin-run"
 
-// InterceptWorkflow stamps each activity.
-func (*intercepting) InterceptWorkflow(_ workflow.Context, next interceptor.WorkflowInboundInterceptor) interceptor.WorkflowInboundInterceptor {
-	return &stamping{interceptor.WorkflowInboundInterceptorBase{Next: next}}
+// InterceptWorkflow adds the original run's ID to the header of each activity.
+func (*workerInterceptor) InterceptWorkflow(_ workflow.Context, next interceptor.WorkflowInboundInterceptor) interceptor.WorkflowInboundInterceptor {
+	return &workflowInbound{interceptor.WorkflowInboundInterceptorBase{Next: next}}
 }
 
-type stamping struct {
+type workflowInbound struct {
 	interceptor.WorkflowInboundInterceptorBase
 }
 
-func (s *stamping) Init(next interceptor.WorkflowOutboundInterceptor) error {
-	return s.Next.Init(&stamper{interceptor.WorkflowOutboundInterceptorBase{Next: next}})
+func (s *workflowInbound) Init(next interceptor.WorkflowOutboundInterceptor) error {
+	return s.Next.Init(&workflowOutbound{interceptor.WorkflowOutboundInterceptorBase{Next: next}})
 }
 
-type stamper struct {
+type workflowOutbound struct {
 	interceptor.WorkflowOutboundInterceptorBase
 }
 
-func (s *stamper) ExecuteActivity(ctx workflow.Context, name string, args ...any) workflow.Future {
-	interceptor.WorkflowHeader(ctx)[runHeader], _ = converter.GetDefaultDataConverter().ToPayload(workflow.GetInfo(ctx).OriginalRunID) // a string always encodes
+func (s *workflowOutbound) ExecuteActivity(ctx workflow.Context, name string, args ...any) workflow.Future {
+	original, _ := converter.GetDefaultDataConverter().ToPayload(workflow.GetInfo(ctx).OriginalRunID) // a string always encodes
+	interceptor.WorkflowHeader(ctx)[runHeader] = original
 	return s.Next.ExecuteActivity(ctx, name, args...)
 }
 
 // refuseIfReset keeps every activity of a reset run from the cluster.
 func refuseIfReset(ctx context.Context) error {
 	var original string
-	if payload := interceptor.Header(ctx)[runHeader]; payload == nil || converter.GetDefaultDataConverter().FromPayload(payload, &original) != nil ||
+	payload := interceptor.Header(ctx)[runHeader]
+	if payload == nil || converter.GetDefaultDataConverter().FromPayload(payload, &original) != nil ||
 		original == activity.GetInfo(ctx).WorkflowExecution.RunID {
 		return nil
 	}

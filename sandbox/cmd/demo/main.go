@@ -23,16 +23,17 @@ import (
 
 const perSecond = 100
 
-// An act is one rollout.
-type act struct {
+// A scenario is one rollout.
+type scenario struct {
 	title, tag, flags string
 	outcome           spec.Outcome
 	// canaryPods is how many the first step must end with.
 	canaryPods int32
 }
 
-var acts = []act{
-	{"A good release, through the team's HTTPRoute. It uses more CPU, so the canary's HPA adds pods", "v2", "--env BURN_MS=4 --route shop --steps 15,70 --hold 12s --warmup 5s --canary-max 3", spec.Promoted, 3},
+var scenarios = []scenario{
+	{"A good release, through the team's HTTPRoute. It uses more CPU, so the canary's HPA adds pods",
+		"v2", "--env BURN_MS=4 --route shop --steps 15,70 --hold 12s --warmup 5s --canary-max 3", spec.Promoted, 3},
 	{"A release that runs, and fails one request in twenty. Nothing is configured", "flaky", "", spec.Failed, 1},
 	{"A release whose metrics look clean: it panics before they count the request", "panicky", "", spec.Failed, 1},
 	{"A release that crashes", "crash", "", spec.Failed, 1},
@@ -79,17 +80,17 @@ func run() (err error) {
 	}
 	defer func() { err = errors.Join(err, d.command("server", "stop").Run(), os.RemoveAll(home)) }()
 	fmt.Printf("Deployment shop runs v1 in 4 pods, and gets %d requests a second\n", perSecond)
-	return d.playUnderLoad(ctx, cluster.Proxy)
+	return d.releaseAllUnderLoad(ctx, cluster.Proxy)
 }
 
-func (d demo) playUnderLoad(ctx context.Context, proxy string) error {
+func (d demo) releaseAllUnderLoad(ctx context.Context, proxy string) error {
 	loaded, stopLoad := context.WithCancel(ctx)
 	defer stopLoad()
 	done := make(chan load.Report, 1)
 	go func() { done <- load.Run(loaded, proxy, sandbox.ShopHost, perSecond) }()
-	for i, act := range acts {
-		fmt.Printf("\n━━ %d. %s\n", i+1, act.title)
-		if err := errors.Join(d.play(act), ctx.Err()); err != nil {
+	for i, scenario := range scenarios {
+		fmt.Printf("\n━━ %d. %s\n", i+1, scenario.title)
+		if err := errors.Join(d.release(scenario), ctx.Err()); err != nil {
 			return err
 		}
 	}
@@ -102,21 +103,21 @@ func (d demo) playUnderLoad(ctx context.Context, proxy string) error {
 	return nil
 }
 
-func (d demo) play(act act) error {
-	args := append([]string{"rollout", "shop", "--image", sandbox.Image + ":" + act.tag}, strings.Fields(act.flags)...)
+func (d demo) release(scenario scenario) error {
+	args := append([]string{"rollout", "shop", "--image", sandbox.Image + ":" + scenario.tag}, strings.Fields(scenario.flags)...)
 	fmt.Printf("$ serin %s\n\n", strings.Join(args, " "))
 	rollout := d.command(args...)
 	rollout.Stdout, rollout.Stderr = os.Stdout, os.Stderr
-	if err := rollout.Run(); rollout.ProcessState.ExitCode() != act.outcome.ExitCode() {
-		return errors.Join(fmt.Errorf("%s should have ended as %s", act.tag, act.outcome), err)
+	if err := rollout.Run(); rollout.ProcessState.ExitCode() != scenario.outcome.ExitCode() {
+		return errors.Join(fmt.Errorf("%s should have ended as %s", scenario.tag, scenario.outcome), err)
 	}
 	output, err := d.command("status", "shop", "-o", "json").Output()
 	var status spec.Status
-	if err = errors.Join(err, json.Unmarshal(output, &status)); err != nil {
+	if err := errors.Join(err, json.Unmarshal(output, &status)); err != nil {
 		return fmt.Errorf("read the status: %w", err)
 	}
-	if pods := status.Steps[0].CanaryPods; pods != act.canaryPods {
-		return fmt.Errorf("the first step of %s ended with %d canary pods, not %d", act.tag, pods, act.canaryPods)
+	if pods := status.Steps[0].CanaryPods; pods != scenario.canaryPods {
+		return fmt.Errorf("the first step of %s ended with %d canary pods, not %d", scenario.tag, pods, scenario.canaryPods)
 	}
 	return nil
 }

@@ -1,22 +1,15 @@
 package controlplane
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
 	"crypto/rand"
-	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/pem"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
-	"time"
 
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
-	"k8s.io/client-go/util/keyutil"
+	"k8s.io/client-go/util/cert"
 )
 
 // The programs run in the folder that has these files.
@@ -38,7 +31,7 @@ egressSelections:
         uds: {udsName: %q}
 `
 
-// Identity is a self-signed certificate for 127.0.0.1 and its key, in PEM. It serves all of a sandbox's
+// Identity is a certificate for 127.0.0.1 with its own CA, and its key, in PEM. It serves all of a sandbox's
 // TLS, and signs its ServiceAccount tokens.
 type Identity struct {
 	Certificate, Key []byte
@@ -46,26 +39,8 @@ type Identity struct {
 
 // NewIdentity makes a fresh Identity.
 func NewIdentity() (Identity, error) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return Identity{}, err
-	}
-	template := &x509.Certificate{
-		Subject:               pkix.Name{CommonName: "serin-sandbox"},
-		IPAddresses:           []net.IP{net.IPv4(127, 0, 0, 1)},
-		NotBefore:             time.Now().Add(-time.Hour),
-		NotAfter:              time.Now().AddDate(1, 0, 0),
-		KeyUsage:              x509.KeyUsageDigitalSignature | x509.KeyUsageCertSign,
-		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
-		IsCA:                  true,
-		BasicConstraintsValid: true,
-	}
-	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	if err != nil {
-		return Identity{}, err
-	}
-	keyPEM, err := keyutil.MarshalPrivateKeyToPEM(key)
-	return Identity{Certificate: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), Key: keyPEM}, err
+	certificate, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
+	return Identity{certificate, key}, err
 }
 
 func writeSettings(dir string, identity Identity, serverURL, tunnelSocket string) error {

@@ -57,9 +57,9 @@ func New(client dynamic.Interface, services listers.ServiceLister, log *log.Logg
 	}
 }
 
-// Run follows the routes until ctx ends. Looking at all of them often spares it from tracking what each depends on.
+// Run follows the routes until ctx ends. It polls all of them, which is simpler than tracking what each depends on.
 func (g *Gateway) Run(ctx context.Context) {
-	const lookEvery = 50 * time.Millisecond
+	const pollInterval = 50 * time.Millisecond
 	for _, resource := range Resources {
 		g.factory.ForResource(resource)
 	}
@@ -68,7 +68,7 @@ func (g *Gateway) Run(ctx context.Context) {
 	reported := map[types.UID]report{}
 	for ctx.Err() == nil {
 		for _, resource := range Resources[:2] {
-			for _, route := range list[gatewayv1.HTTPRoute](g.factory.ForResource(resource).Informer().GetStore()) {
+			for _, route := range list[gatewayv1.HTTPRoute](g, resource) {
 				now := report{route.Generation, g.resolves(route)}
 				if _, stopped := route.Annotations[Stopped]; stopped || reported[route.UID] == now {
 					continue
@@ -81,12 +81,12 @@ func (g *Gateway) Run(ctx context.Context) {
 				}
 			}
 		}
-		time.Sleep(lookEvery)
+		time.Sleep(pollInterval)
 	}
 }
 
-func list[T any](store cache.Store) (objects []*T) {
-	for _, item := range store.List() {
+func list[T any](g *Gateway, resource schema.GroupVersionResource) (objects []*T) {
+	for _, item := range g.factory.ForResource(resource).Informer().GetStore().List() {
 		if object := new(T); runtime.DefaultUnstructuredConverter.FromUnstructured(item.(*unstructured.Unstructured).Object, object) == nil {
 			objects = append(objects, object)
 		}
@@ -111,22 +111,25 @@ func (g *Gateway) apply(route *gatewayv1.HTTPRoute) {
 
 func (g *Gateway) resolves(route *gatewayv1.HTTPRoute) bool {
 	return !slices.ContainsFunc(route.Spec.Rules, func(rule gatewayv1.HTTPRouteRule) bool {
-		return slices.ContainsFunc(rule.BackendRefs, func(backend gatewayv1.HTTPBackendRef) bool { return g.resolve(route, backend) == nil })
+		return slices.ContainsFunc(rule.BackendRefs, func(backend gatewayv1.HTTPBackendRef) bool {
+			return g.resolve(route, backend.BackendObjectReference) == nil
+		})
 	})
 }
 
 // resolve is nil for a Service that is missing, or that the route may not refer to.
-func (g *Gateway) resolve(route *gatewayv1.HTTPRoute, backend gatewayv1.HTTPBackendRef) *cache.ObjectName {
+func (g *Gateway) resolve(route *gatewayv1.HTTPRoute, backend gatewayv1.BackendObjectReference) *cache.ObjectName {
 	service := cache.NewObjectName(string(ptr.Deref(backend.Namespace, gatewayv1.Namespace(route.Namespace))), string(backend.Name))
 	if _, err := g.services.Services(service.Namespace).Get(service.Name); err != nil || route.Annotations[Unresolved] == service.Name {
 		return nil
 	}
-	from := gatewayv1.ReferenceGrantFrom{Group: gatewayv1.GroupName, Kind: gatewayv1.Kind(route.Kind), Namespace: gatewayv1.Namespace(route.Namespace)}
-	if service.Namespace == route.Namespace ||
-		slices.ContainsFunc(list[gatewayv1.ReferenceGrant](g.factory.ForResource(Resources[2]).Informer().GetStore()), func(grant *gatewayv1.ReferenceGrant) bool {
-			return grant.Namespace == service.Namespace && slices.Contains(grant.Spec.From, from) &&
-				slices.ContainsFunc(grant.Spec.To, func(to gatewayv1.ReferenceGrantTo) bool { return ptr.Deref(to.Name, backend.Name) == backend.Name })
-		}) {
+	from := gatewayv1.ReferenceGrantFrom{Group: gatewayv1.GroupName, Kind: gatewayv1.Kind(route.Kind)}
+	from.Namespace = gatewayv1.Namespace(route.Namespace)
+	isToBackend := func(to gatewayv1.ReferenceGrantTo) bool { return ptr.Deref(to.Name, backend.Name) == backend.Name }
+	allows := func(grant *gatewayv1.ReferenceGrant) bool {
+		return grant.Namespace == service.Namespace && slices.Contains(grant.Spec.From, from) && slices.ContainsFunc(grant.Spec.To, isToBackend)
+	}
+	if service.Namespace == route.Namespace || slices.ContainsFunc(list[gatewayv1.ReferenceGrant](g, Resources[2]), allows) {
 		return &service
 	}
 	return nil
@@ -141,10 +144,11 @@ func (g *Gateway) writeStatus(ctx context.Context, resource schema.GroupVersionR
 	condition := func(kind string, status metav1.ConditionStatus, reason string) metav1.Condition {
 		return metav1.Condition{Type: kind, Status: status, Reason: reason, ObservedGeneration: now.generation, LastTransitionTime: metav1.Now()}
 	}
-	conditions := []metav1.Condition{condition("Accepted", metav1.ConditionTrue, "Accepted"), condition("ResolvedRefs", metav1.ConditionTrue, "ResolvedRefs")}
+	resolved := condition("ResolvedRefs", metav1.ConditionTrue, "ResolvedRefs")
 	if !now.resolved {
-		conditions[1] = condition("ResolvedRefs", metav1.ConditionFalse, "BackendNotFound")
+		resolved = condition("ResolvedRefs", metav1.ConditionFalse, "BackendNotFound")
 	}
+	conditions := []metav1.Condition{condition("Accepted", metav1.ConditionTrue, "Accepted"), resolved}
 	var patch struct {
 		Status gatewayv1.RouteStatus `json:"status"`
 	}
@@ -153,7 +157,8 @@ func (g *Gateway) writeStatus(ctx context.Context, resource schema.GroupVersionR
 	}
 	data, err := json.Marshal(patch)
 	if err == nil && len(patch.Status.Parents) > 0 {
-		_, err = g.client.Resource(resource).Namespace(route.Namespace).Patch(ctx, route.Name, types.MergePatchType, data, metav1.PatchOptions{}, "status")
+		routes := g.client.Resource(resource).Namespace(route.Namespace)
+		_, err = routes.Patch(ctx, route.Name, types.MergePatchType, data, metav1.PatchOptions{}, "status")
 	}
 	return err
 }

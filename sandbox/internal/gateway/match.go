@@ -23,8 +23,9 @@ func (g *Gateway) Pick(host string, r *http.Request) (service *cache.ObjectName,
 	}
 	ticket := rand.Int32N(max(total, 1))
 	for _, backend := range rule.BackendRefs {
-		if ticket -= ptr.Deref(backend.Weight, 1); ticket < 0 {
-			return g.resolve(route, backend), true
+		ticket -= ptr.Deref(backend.Weight, 1)
+		if ticket < 0 {
+			return g.resolve(route, backend.BackendObjectReference), true
 		}
 	}
 	return nil, true
@@ -35,7 +36,7 @@ func (g *Gateway) Mirrors(host string, r *http.Request) (services []cache.Object
 	route, rule := g.match(host, r)
 	for _, filter := range ptr.Deref(rule, gatewayv1.HTTPRouteRule{}).Filters {
 		if mirror := filter.RequestMirror; mirror != nil && rand.Int32N(100) < ptr.Deref(mirror.Percent, 100) {
-			if service := g.resolve(route, gatewayv1.HTTPBackendRef{BackendRef: gatewayv1.BackendRef{BackendObjectReference: mirror.BackendRef}}); service != nil {
+			if service := g.resolve(route, mirror.BackendRef); service != nil {
 				services = append(services, *service)
 			}
 		}
@@ -53,8 +54,12 @@ func (g *Gateway) match(host string, r *http.Request) (best *gatewayv1.HTTPRoute
 			continue
 		}
 		for i, rule := range route.Spec.Rules {
-			for _, match := range append(slices.Clone(rule.Matches), make([]gatewayv1.HTTPRouteMatch, max(0, 1-len(rule.Matches)))...) {
-				if score := fit(match, r); score > bestScore {
+			matches := rule.Matches
+			if len(matches) == 0 { // such a rule matches every request
+				matches = []gatewayv1.HTTPRouteMatch{{}}
+			}
+			for _, match := range matches {
+				if score := matchScore(match, r); score > bestScore {
 					best, bestRule, bestScore = route, &route.Spec.Rules[i], score
 				}
 			}
@@ -63,12 +68,12 @@ func (g *Gateway) match(host string, r *http.Request) (best *gatewayv1.HTTPRoute
 	return best, bestRule
 }
 
-// fit is negative if the request does not match.
-func fit(match gatewayv1.HTTPRouteMatch, r *http.Request) int {
+// matchScore is negative if the request does not match.
+func matchScore(match gatewayv1.HTTPRouteMatch, r *http.Request) int {
 	const mostHeaders = 16
 	prefix := ptr.Deref(ptr.Deref(match.Path, gatewayv1.HTTPPathMatch{}).Value, "/")
-	if !strings.HasPrefix(r.URL.Path, prefix) ||
-		slices.ContainsFunc(match.Headers, func(header gatewayv1.HTTPHeaderMatch) bool { return r.Header.Get(string(header.Name)) != header.Value }) {
+	differs := func(header gatewayv1.HTTPHeaderMatch) bool { return r.Header.Get(string(header.Name)) != header.Value }
+	if !strings.HasPrefix(r.URL.Path, prefix) || slices.ContainsFunc(match.Headers, differs) {
 		return -1
 	}
 	return len(prefix)*(mostHeaders+1) + len(match.Headers)

@@ -7,8 +7,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// configured returns the pod with the variables of its envFrom ConfigMaps, as they are when it starts.
-func (k *Kubelet) configured(ctx context.Context, object *corev1.Pod) *corev1.Pod {
+// withEnvFrom returns the pod with the variables of its envFrom ConfigMaps, as they are when it starts.
+func (k *Kubelet) withEnvFrom(ctx context.Context, object *corev1.Pod) *corev1.Pod {
 	object = object.DeepCopy()
 	for i := range object.Spec.Containers {
 		container := &object.Spec.Containers[i]

@@ -1,7 +1,6 @@
 package node
 
 import (
-	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -15,12 +14,7 @@ import (
 	"github.com/serin-rollouts/serin/sandbox/internal/tunnel"
 )
 
-func (k *Kubelet) servePortForward(w http.ResponseWriter, r *http.Request) {
-	p := k.find(r.PathValue("namespace"), r.PathValue("pod"))
-	if p == nil {
-		http.Error(w, fmt.Sprintf("pod %q does not exist", r.PathValue("pod")), http.StatusNotFound)
-		return
-	}
+func (k *Kubelet) servePortForward(p *pod, w http.ResponseWriter, r *http.Request) {
 	if _, err := httpstream.Handshake(r, w, []string{"portforward.k8s.io"}); err != nil {
 		return // it has answered
 	}

@@ -31,7 +31,8 @@ type Kubelet struct {
 }
 
 // NewKubelet must be called before the informers are started. Its pods run until ctx ends.
-func NewKubelet(ctx context.Context, client kubernetes.Interface, factory informers.SharedInformerFactory, log *log.Logger) (*Kubelet, error) {
+func NewKubelet(ctx context.Context, client kubernetes.Interface, factory informers.SharedInformerFactory,
+	log *log.Logger) (*Kubelet, error) {
 	k := &Kubelet{
 		client: client,
 		log:    log,
@@ -77,7 +78,7 @@ func (k *Kubelet) observe(ctx context.Context, object *corev1.Pod) {
 	if object.Spec.NodeName != nodeName {
 		return
 	}
-	object = k.configured(ctx, object)
+	object = k.withEnvFrom(ctx, object)
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	ctx, cancel := context.WithCancel(ctx)

@@ -12,19 +12,22 @@ import (
 // API is the part of a kubelet's API that `kubectl logs` and `kubectl port-forward` use.
 func (k *Kubelet) API() http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /containerLogs/{namespace}/{pod}/{container}", k.serveLog)
-	mux.HandleFunc("/portForward/{namespace}/{pod}", k.servePortForward)
+	handle := func(pattern string, serve func(*pod, http.ResponseWriter, *http.Request)) {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			if p := k.find(r.PathValue("namespace"), r.PathValue("pod")); p != nil {
+				serve(p, w, r)
+				return
+			}
+			http.Error(w, fmt.Sprintf("pod %q does not exist", r.PathValue("pod")), http.StatusNotFound)
+		})
+	}
+	handle("GET /containerLogs/{namespace}/{pod}/{container}", (*pod).serveLog)
+	handle("/portForward/{namespace}/{pod}", k.servePortForward)
 	return mux
 }
 
-func (k *Kubelet) serveLog(w http.ResponseWriter, r *http.Request) {
-	p := k.find(r.PathValue("namespace"), r.PathValue("pod"))
-	if p == nil {
-		http.Error(w, fmt.Sprintf("pod %q does not exist", r.PathValue("pod")), http.StatusNotFound)
-		return
-	}
-	query := r.URL.Query()
-	log, err := p.readLog(r.PathValue("container"), query.Get("previous") == "true")
+func (p *pod) serveLog(w http.ResponseWriter, r *http.Request) {
+	log, err := p.readLog(r.PathValue("container"), r.URL.Query().Get("previous") == "true")
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
@@ -57,7 +60,8 @@ func streamLog(w http.ResponseWriter, r *http.Request, log *logFile) {
 			text = append(text, line.text...)
 		}
 		written, err := w.Write(text[:min(len(text), left)])
-		if left -= written; err != nil || left == 0 || changed == nil || query.Get("follow") != "true" {
+		left -= written
+		if err != nil || left == 0 || changed == nil || query.Get("follow") != "true" {
 			return
 		}
 		_ = http.NewResponseController(w).Flush() // the next write fails too

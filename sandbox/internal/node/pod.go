@@ -20,7 +20,7 @@ type pod struct {
 	uid      types.UID
 	ip       netip.Addr
 	admitted time.Time
-	changed  bell
+	changed  wakeup
 	cancel   context.CancelFunc
 
 	mu            sync.Mutex
@@ -38,7 +38,7 @@ type progress struct {
 }
 
 func newPod(object *corev1.Pod, ip netip.Addr, cancel context.CancelFunc) *pod {
-	p := &pod{uid: object.UID, ip: ip, admitted: time.Now(), changed: newBell(), cancel: cancel, object: object}
+	p := &pod{uid: object.UID, ip: ip, admitted: time.Now(), changed: newWakeup(), cancel: cancel, object: object}
 	for _, spec := range object.Spec.InitContainers {
 		p.init = append(p.init, newInitContainer(object, spec))
 	}
@@ -58,7 +58,7 @@ func (p *pod) update(object *corev1.Pod) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.object = object
-	p.changed.ring()
+	p.changed.notify()
 }
 
 func (p *pod) listener() http.Handler {

@@ -28,7 +28,7 @@ type Scheduler struct {
 	pods       listers.PodLister
 	nodes      listers.NodeLister
 	namespaces listers.NamespaceLister
-	changed    bell
+	changed    wakeup
 	justBound  sets.Set[types.UID] // bound, though the informer does not show it yet
 }
 
@@ -36,13 +36,13 @@ type Scheduler struct {
 func NewScheduler(client kubernetes.Interface, factory informers.SharedInformerFactory, log *log.Logger) (*Scheduler, error) {
 	core := factory.Core().V1()
 	s := &Scheduler{
-		client: client, log: log, changed: newBell(),
+		client: client, log: log, changed: newWakeup(),
 		pods: core.Pods().Lister(), nodes: core.Nodes().Lister(), namespaces: core.Namespaces().Lister(),
 	}
 	onChange := cache.ResourceEventHandlerFuncs{
-		AddFunc:    func(any) { s.changed.ring() },
-		UpdateFunc: func(_, _ any) { s.changed.ring() },
-		DeleteFunc: func(any) { s.changed.ring() },
+		AddFunc:    func(any) { s.changed.notify() },
+		UpdateFunc: func(_, _ any) { s.changed.notify() },
+		DeleteFunc: func(any) { s.changed.notify() },
 	}
 	_, podsErr := core.Pods().Informer().AddEventHandler(onChange)
 	_, nodesErr := core.Nodes().Informer().AddEventHandler(onChange)
@@ -59,7 +59,7 @@ func (s *Scheduler) Run(ctx context.Context) {
 		}
 		if err := s.schedulePending(ctx); err != nil && ctx.Err() == nil {
 			s.log.Printf("schedule: %v", err)
-			time.AfterFunc(retryDelay, s.changed.ring)
+			time.AfterFunc(retryDelay, s.changed.notify)
 		}
 	}
 }
@@ -69,7 +69,7 @@ func (s *Scheduler) schedulePending(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	placed, pending := s.sortOut(pods)
+	placed, pending := s.partition(pods)
 	if len(pending) == 0 {
 		return nil
 	}
@@ -77,11 +77,14 @@ func (s *Scheduler) schedulePending(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	room := newOccupancy(node, s.namespaces, placed)
+	room := &nodeInfo{node: node, namespaces: s.namespaces, requested: corev1.ResourceList{}}
+	for _, pod := range placed {
+		room.add(pod)
+	}
 	var errs []error
 	for _, pod := range pending {
-		if obstacle := room.obstacle(pod); obstacle != "" {
-			errs = append(errs, ignoreStale(s.refuse(ctx, pod, obstacle)))
+		if reason := room.whyNotFit(pod); reason != "" {
+			errs = append(errs, ignoreStale(s.markUnschedulable(ctx, pod, reason)))
 		} else if err := s.bind(ctx, pod); err != nil {
 			errs = append(errs, ignoreStale(err))
 		} else {
@@ -92,8 +95,8 @@ func (s *Scheduler) schedulePending(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
-// sortOut returns the pods that take room on the node, and those that want some, oldest first.
-func (s *Scheduler) sortOut(pods []*corev1.Pod) (placed, pending []*corev1.Pod) {
+// partition returns the pods that take room on the node, and those that want some, oldest first.
+func (s *Scheduler) partition(pods []*corev1.Pod) (placed, pending []*corev1.Pod) {
 	stillUnseen := sets.New[types.UID]()
 	for _, pod := range pods {
 		switch {
@@ -119,8 +122,8 @@ func (s *Scheduler) bind(ctx context.Context, pod *corev1.Pod) error {
 	}, metav1.CreateOptions{})
 }
 
-func (s *Scheduler) refuse(ctx context.Context, pod *corev1.Pod, obstacle string) error {
-	message := "0/1 nodes are available: 1 " + obstacle + "."
+func (s *Scheduler) markUnschedulable(ctx context.Context, pod *corev1.Pod, reason string) error {
+	message := "0/1 nodes are available: 1 " + reason + "."
 	if condition(&pod.Status, corev1.PodScheduled).Message == message {
 		return nil
 	}

@@ -35,7 +35,7 @@ func (p *pod) status(now time.Time) corev1.PodStatus {
 
 func (p *pod) phase() corev1.PodPhase {
 	switch {
-	case slices.ContainsFunc(p.init, (*container).failedForGood) && !p.terminating:
+	case slices.ContainsFunc(p.init, (*container).failedPermanently) && !p.terminating:
 		return corev1.PodFailed
 	case !p.terminating && slices.ContainsFunc(p.regular, (*container).neverStarted):
 		return corev1.PodPending
@@ -79,7 +79,7 @@ func (c *container) succeeded() bool {
 	return c.state.Terminated != nil && c.state.Terminated.ExitCode == 0
 }
 
-func (c *container) failedForGood() bool {
+func (c *container) failedPermanently() bool {
 	return c.state.Terminated != nil && !c.succeeded() && !c.alive()
 }
 

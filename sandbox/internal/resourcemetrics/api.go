@@ -42,7 +42,7 @@ func discover(w http.ResponseWriter, _ *http.Request) {
 func (s Source) list(w http.ResponseWriter, r *http.Request) {
 	selector, err := labels.Parse(r.URL.Query().Get("labelSelector"))
 	if err != nil {
-		refuse(w, apierrors.NewBadRequest(err.Error()))
+		respondWithError(w, apierrors.NewBadRequest(err.Error()))
 		return
 	}
 	list := &metricsv1beta1.PodMetricsList{
@@ -69,10 +69,10 @@ func (s Source) get(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	}
-	refuse(w, apierrors.NewNotFound(metricsv1beta1.Resource("pods"), name))
+	respondWithError(w, apierrors.NewNotFound(metricsv1beta1.Resource("pods"), name))
 }
 
-func refuse(w http.ResponseWriter, err *apierrors.StatusError) {
+func respondWithError(w http.ResponseWriter, err *apierrors.StatusError) {
 	status := err.Status()
 	status.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}
 	respond(w, int(status.Code), &status)

@@ -97,45 +97,24 @@ func ofTag(tag string) Behaviour {
 
 func (b *Behaviour) override(name, value string) {
 	number, _ := strconv.ParseFloat(value, 64) // what is not a number turns the setting off
-	millis := time.Duration(number * float64(time.Millisecond))
-	switch name {
-	case "ERROR_RATE":
-		b.errorRate = number
-	case "BUILD":
-		b.Build = value
-	case "ERROR_CODE":
-		b.errorCode = int(number)
-	case "PANIC_RATE":
-		b.panicRate = number
-	case "HANG_RATE":
-		b.hangRate = number
-	case "ACCESS_LOG":
-		b.accessLog = value != ""
-	case "NO_METRICS":
-		b.noMetrics = value != ""
-	case "RELAY_PORT":
-		b.relayPort = int(number)
-	case "MAX_RPS":
-		b.maxRPS = number
-	case "DELAY_MS":
-		b.delay = millis
-	case "BURN_MS":
-		b.burn = millis
-	case "WARMUP_MS":
-		b.Warmup = millis
-	case "LINGER_MS":
-		b.Linger = millis
-	case "EXTRA_CPU":
-		b.ExtraCPU = number
-	case "EXTRA_MEMORY":
-		b.ExtraMemory = number
-	case "UNMEASURED":
-		b.Unmeasured = value != ""
-	case "CRASH":
-		b.Crash = value != ""
-	case "CRASH_AFTER_MS":
-		b.CrashAfter = millis
-	case "OOM_AFTER_MS":
-		b.OOMAfter = millis
+	settings := map[string]any{
+		"BUILD": &b.Build, "ERROR_CODE": &b.errorCode, "RELAY_PORT": &b.relayPort,
+		"ERROR_RATE": &b.errorRate, "PANIC_RATE": &b.panicRate, "HANG_RATE": &b.hangRate, "MAX_RPS": &b.maxRPS,
+		"EXTRA_CPU": &b.ExtraCPU, "EXTRA_MEMORY": &b.ExtraMemory,
+		"ACCESS_LOG": &b.accessLog, "NO_METRICS": &b.noMetrics, "UNMEASURED": &b.Unmeasured, "CRASH": &b.Crash,
+		"DELAY_MS": &b.delay, "BURN_MS": &b.burn, "WARMUP_MS": &b.Warmup, "LINGER_MS": &b.Linger,
+		"CRASH_AFTER_MS": &b.CrashAfter, "OOM_AFTER_MS": &b.OOMAfter,
+	}
+	switch setting := settings[name].(type) {
+	case *string:
+		*setting = value
+	case *bool:
+		*setting = value != ""
+	case *int:
+		*setting = int(number)
+	case *float64:
+		*setting = number
+	case *time.Duration:
+		*setting = time.Duration(number * float64(time.Millisecond))
 	}
 }

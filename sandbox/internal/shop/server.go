@@ -18,7 +18,7 @@ import (
 // requestCost is the CPU time of a request that burns none on purpose.
 const requestCost = 50 * time.Microsecond
 
-// Customer is in the shop's panics and in its last words, as personal data is in real logs.
+// Customer is in the shop's panics and in its output when it crashes, as personal data is in real logs.
 const Customer = "buyer@example.com with token=4f9c2d7a1b8e4c3d9a6f"
 
 const panicTrace = `%s panic recovered: no cart for %s

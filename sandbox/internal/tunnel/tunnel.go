@@ -64,7 +64,7 @@ func answer(w http.ResponseWriter, status string, use func(net.Conn)) {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
 	}
-	defer discard(conn)
+	defer closeQuietly(conn)
 	if _, err := io.WriteString(conn, "HTTP/1.1 "+status+"\r\n\r\n"); err == nil {
 		use(conn)
 	}
@@ -77,7 +77,7 @@ func relay(ctx context.Context, w http.ResponseWriter, address netip.AddrPort) {
 		http.Error(w, err.Error(), http.StatusBadGateway)
 		return
 	}
-	defer discard(backend)
+	defer closeQuietly(backend)
 	accept(w, func(conn net.Conn) {
 		go pipe(backend, conn)
 		pipe(conn, backend)
@@ -86,18 +86,18 @@ func relay(ctx context.Context, w http.ResponseWriter, address netip.AddrPort) {
 
 func pipe(to, from net.Conn) {
 	_, _ = io.Copy(to, from) // however it ends, closing tells the other side
-	discard(to)
+	closeQuietly(to)
 }
 
-// discard closes a connection that has nothing left to deliver, and may be closed already.
-func discard(conn net.Conn) { _ = conn.Close() }
+// closeQuietly closes a connection that has nothing left to deliver, and may be closed already.
+func closeQuietly(conn net.Conn) { _ = conn.Close() }
 
 // Serve speaks HTTP on one connection until it is closed.
 func Serve(conn net.Conn, handler http.Handler) {
 	listener := &oneConnection{conn: conn, done: make(chan struct{})}
 	server := &http.Server{
 		Handler:  handler,
-		ErrorLog: log.New(io.Discard, "", 0), // handshakes that the API server abandons are no news
+		ErrorLog: log.New(io.Discard, "", 0), // handshakes that the API server abandons are normal
 		ConnState: func(_ net.Conn, state http.ConnState) {
 			if state == http.StateClosed {
 				close(listener.done)

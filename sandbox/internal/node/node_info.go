@@ -8,31 +8,27 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	listers "k8s.io/client-go/listers/core/v1"
+	"k8s.io/component-helpers/resource"
 )
 
-// occupancy is the node with the pods that are on it.
-type occupancy struct {
+// nodeInfo is the node with the pods that are on it.
+type nodeInfo struct {
 	node       *corev1.Node
 	namespaces listers.NamespaceLister
 	pods       []*corev1.Pod
 	requested  corev1.ResourceList
 }
 
-func newOccupancy(node *corev1.Node, namespaces listers.NamespaceLister, pods []*corev1.Pod) *occupancy {
-	o := &occupancy{node: node, namespaces: namespaces, requested: corev1.ResourceList{}}
-	for _, pod := range pods {
-		o.add(pod)
-	}
-	return o
-}
-
-func (o *occupancy) add(pod *corev1.Pod) {
+func (o *nodeInfo) add(pod *corev1.Pod) {
 	o.pods = append(o.pods, pod)
-	addTo(o.requested, requestsOf(pod))
+	for name, quantity := range resource.PodRequests(pod, resource.PodResourcesOptions{}) {
+		quantity.Add(o.requested[name])
+		o.requested[name] = quantity
+	}
 }
 
-// obstacle says why the pod does not fit, in the real scheduler's words. It is empty if it fits.
-func (o *occupancy) obstacle(pod *corev1.Pod) string {
+// whyNotFit says why the pod does not fit, in the real scheduler's words. It is empty if it fits.
+func (o *nodeInfo) whyNotFit(pod *corev1.Pod) string {
 	if o.node.Spec.Unschedulable {
 		return "node(s) were unschedulable"
 	}
@@ -43,27 +39,27 @@ func (o *occupancy) obstacle(pod *corev1.Pod) string {
 	if int64(len(o.pods)) >= allocatable.Pods().Value() {
 		return "Too many pods"
 	}
-	requests := requestsOf(pod)
+	requests := resource.PodRequests(pod, resource.PodResourcesOptions{})
 	for _, name := range slices.Sorted(maps.Keys(requests)) {
-		total := requests[name].DeepCopy()
+		total := requests[name]
 		total.Add(o.requested[name])
 		if total.Cmp(allocatable[name]) > 0 {
 			return "Insufficient " + string(name)
 		}
 	}
 	for _, neighbour := range o.pods {
-		if o.repels(pod, neighbour) {
+		if o.hasAntiAffinity(pod, neighbour) {
 			return "node(s) didn't match pod anti-affinity rules"
 		}
-		if o.repels(neighbour, pod) {
+		if o.hasAntiAffinity(neighbour, pod) {
 			return "node(s) didn't satisfy existing pods anti-affinity rules"
 		}
 	}
 	return ""
 }
 
-// repels reports whether pod's required anti-affinity forbids sharing the node with other.
-func (o *occupancy) repels(pod, other *corev1.Pod) bool {
+// hasAntiAffinity reports whether pod's required anti-affinity forbids sharing the node with other.
+func (o *nodeInfo) hasAntiAffinity(pod, other *corev1.Pod) bool {
 	if pod.Spec.Affinity == nil || pod.Spec.Affinity.PodAntiAffinity == nil {
 		return false
 	}
@@ -76,7 +72,7 @@ func (o *occupancy) repels(pod, other *corev1.Pod) bool {
 	return false
 }
 
-func (o *occupancy) covers(term corev1.PodAffinityTerm, ownNamespace, namespace string) bool {
+func (o *nodeInfo) covers(term corev1.PodAffinityTerm, ownNamespace, namespace string) bool {
 	if len(term.Namespaces) == 0 && term.NamespaceSelector == nil {
 		return namespace == ownNamespace
 	}
@@ -90,33 +86,4 @@ func (o *occupancy) covers(term corev1.PodAffinityTerm, ownNamespace, namespace 
 func selects(selector *metav1.LabelSelector, set labels.Set) bool {
 	parsed, err := metav1.LabelSelectorAsSelector(selector)
 	return err == nil && parsed.Matches(set)
-}
-
-// requestsOf adds up the containers that run together, and makes room for the largest that runs alone.
-func requestsOf(pod *corev1.Pod) corev1.ResourceList {
-	total := corev1.ResourceList{}
-	for _, c := range pod.Spec.Containers {
-		addTo(total, c.Resources.Requests)
-	}
-	for _, c := range pod.Spec.InitContainers {
-		if isSidecar(c) {
-			addTo(total, c.Resources.Requests)
-		}
-	}
-	for _, c := range pod.Spec.InitContainers {
-		for name, quantity := range c.Resources.Requests {
-			if quantity.Cmp(total[name]) > 0 {
-				total[name] = quantity
-			}
-		}
-	}
-	return total
-}
-
-func addTo(total, more corev1.ResourceList) {
-	for name, quantity := range more {
-		sum := total[name].DeepCopy()
-		sum.Add(quantity)
-		total[name] = sum
-	}
 }
