@@ -130,7 +130,10 @@ func BenchmarkScaleOfTime(b *testing.B) {
 	c := newCrowd(b, together)
 	for round := 1; round <= rounds; round++ {
 		c.run(together, func(int) (spec.Rollout, spec.Outcome) {
-			return spec.Rollout{Image: image("v2"), Steps: []spec.Step{{Weight: 50, Hold: new(spec.Duration)}}, Judging: spec.Judging{CheckMode: spec.ChecksHealth}, Promote: spec.PromoteNever}, spec.Verified
+			return spec.Rollout{
+				Image: image("v2"), Steps: []spec.Step{{Weight: 50, Hold: new(spec.Duration)}},
+				Judging: spec.Judging{CheckMode: spec.ChecksHealth}, Promote: spec.PromoteNever,
+			}, spec.Verified
 		})
 		if round%5 == 0 {
 			rested, name := c.awaitRest(), fmt.Sprint("after ", round*together, " rollouts: ")

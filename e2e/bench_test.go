@@ -63,7 +63,8 @@ func BenchmarkRolloutOfBadRoute(b *testing.B) {
 }
 
 func measureBad(b *testing.B, s *shop, traffic string, send func(perSecond int) func() load.Report, flags ...string) {
-	failed, lasted := newFigure("bad, "+traffic+": failed requests", 17), newFigure("bad, "+traffic+": seconds from its first answer to its last", 2)
+	failed := newFigure("bad, "+traffic+": failed requests", 17)
+	lasted := newFigure("bad, "+traffic+": seconds from its first answer to its last", 2)
 	for b.Loop() {
 		stop := send(usualLoad)
 		benchRollout(s, "bad", flags...).ends(spec.Failed, "errors")
@@ -158,7 +159,8 @@ func BenchmarkStartOfServer(b *testing.B) {
 		return took.Seconds()
 	}
 	const name = "seconds to the first write, "
-	fresh, cold, warm := newFigure(name+"with no database yet", 2), newFigure(name+"from a cold server", 2), newFigure(name+"from a warm one", 0.5)
+	fresh := newFigure(name+"with no database yet", 2)
+	cold, warm := newFigure(name+"from a cold server", 2), newFigure(name+"from a warm one", 0.5)
 	for run := 0; b.Loop(); run++ {
 		s.home = filepath.Join(workDir, fmt.Sprint(s.namespace, run))
 		fresh.add(untilFirstWrite())

@@ -91,7 +91,8 @@ func TestLongWaitGoesOnInNewRunsAndIsStillJudged(t *testing.T) {
 	}
 
 	r.eventually("it has continued", func() bool {
-		return history(t, temporal, r.workflowID(), "").GetEvents()[0].GetWorkflowExecutionStartedEventAttributes().GetContinuedExecutionRunId() != ""
+		first := history(t, temporal, r.workflowID(), "").GetEvents()[0]
+		return first.GetWorkflowExecutionStartedEventAttributes().GetContinuedExecutionRunId() != ""
 	})
 	assert.Less(t, len(history(t, temporal, r.workflowID(), first).GetEvents()), 2000)
 	assert.Equal(t, spec.PhaseAwaitingApproval, r.steer("status").exits(0).status().Phase)

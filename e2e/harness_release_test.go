@@ -46,7 +46,7 @@ func newFleet(t *testing.T) *fleet {
 	onlyOnSandbox(t, "it starts a second one")
 	s := newShop(t)
 	second.once.Do(func() {
-		second.Cluster, second.err = sandbox.Start(context.Background(), sandbox.Options{Log: os.Stderr})
+		second.Cluster, second.err = sandbox.Start(context.Background(), os.Stderr)
 		if second.err == nil {
 			second.client, second.err = clientOf(second.Kubeconfig)
 		}

@@ -35,7 +35,8 @@ func traits(all *historypb.History) (found []string) {
 	for _, event := range all.GetEvents() {
 		start := event.GetWorkflowExecutionStartedEventAttributes()
 		found = append(found, fmt.Sprint(event.GetEventType(), event.GetActivityTaskScheduledEventAttributes().GetActivityType().GetName(), start.GetInitiator()))
-		for _, payload := range append(start.GetInput().GetPayloads(), event.GetWorkflowExecutionCompletedEventAttributes().GetResult().GetPayloads()...) {
+		result := event.GetWorkflowExecutionCompletedEventAttributes().GetResult()
+		for _, payload := range append(start.GetInput().GetPayloads(), result.GetPayloads()...) {
 			found = append(found, variant.FindAllString(string(payload.GetData()), -1)...)
 		}
 	}

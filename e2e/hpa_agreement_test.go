@@ -45,7 +45,8 @@ func generateHPA(s *shop, name string, random *rand.Rand) hpa {
 			name, i, image(tag), pick("100", "100", "70"), busy/2+random.IntN(busy), random.IntN(120), unmeasured)))
 	}
 	createPool(s, name, int32(pods+random.IntN(4)/3))
-	const cpu, memory = `{type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 55}}}`, `{type: Resource, resource: {name: memory, target: {type: AverageValue, averageValue: 64Mi}}}`
+	const cpu = `{type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 55}}}`
+	const memory = `{type: Resource, resource: {name: memory, target: {type: AverageValue, averageValue: 64Mi}}}`
 	return fixture.Parse[hpa](s.TB, fmt.Sprintf(`{metadata: {name: %s, namespace: %s}, spec: {scaleTargetRef: {apiVersion: e2e.test/v1, kind: Pool, name: %[1]s},
 		minReplicas: %[3]s, maxReplicas: %s, metrics: [%s], behavior: {scaleUp: {%s}, scaleDown: {stabilizationWindowSeconds: 0, %s}}}}`,
 		name, s.namespace, pick("1", "1", "1", "3"), pick("30", "30", "6"),

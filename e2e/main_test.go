@@ -83,7 +83,7 @@ func findCluster() (stop func() error, _ error) {
 		cluster.gateway, cluster.gatewayURL = os.Getenv("SERIN_E2E_GATEWAY"), os.Getenv("SERIN_E2E_GATEWAY_URL")
 		return func() error { return nil }, nil
 	}
-	started, err := sandbox.Start(context.Background(), sandbox.Options{Log: os.Stderr})
+	started, err := sandbox.Start(context.Background(), os.Stderr)
 	if err != nil {
 		return nil, err
 	}

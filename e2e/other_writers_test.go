@@ -47,7 +47,8 @@ func TestCanaryKeepsOrdinaryLabelsAndDropsTrackingOnes(t *testing.T) {
 func TestEveryWriteSurvivesConflictsThrottlingAndLostReplies(t *testing.T) {
 	s := openShop(t)
 	tap := s.proxyAPI()
-	troubles, turn := []int{http.StatusConflict, http.StatusTooManyRequests, cutAfterWrite, 0, http.StatusServiceUnavailable, cutAfterWrite, 0}, 0
+	turn := 0
+	troubles := []int{http.StatusConflict, http.StatusTooManyRequests, cutAfterWrite, 0, http.StatusServiceUnavailable, cutAfterWrite, 0}
 	tap.injectFault(func(r *http.Request) int {
 		if !isWrite(r) {
 			return 0

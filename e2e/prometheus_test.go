@@ -73,7 +73,8 @@ func TestPrometheusIsReachedAsAServiceThroughTheAPIServer(t *testing.T) {
 	relay := *s
 	relay.manifest, relay.service = sandbox.Shop(s.namespace, image("v1"))
 	relay.manifest.Name, relay.service.Name, relay.manifest.Spec.Replicas = "prometheus", "prometheus", new(int32(1))
-	relay.manifest.Spec.Selector.MatchLabels["app"], relay.manifest.Spec.Template.Labels["app"], relay.service.Spec.Selector["app"] = "p", "p", "p"
+	relay.manifest.Spec.Selector.MatchLabels["app"], relay.manifest.Spec.Template.Labels["app"] = "p", "p"
+	relay.service.Spec.Selector["app"] = "p"
 	relay.setEnv("RELAY_PORT", prometheus.URL[strings.LastIndex(prometheus.URL, ":")+1:])
 	relay.open()
 	address := "http://prometheus." + s.namespace + ".svc"

@@ -139,7 +139,8 @@ func TestReleaseIsAbortedOnSharedWorkers(t *testing.T) {
 func TestReleaseOfManyTargets(t *testing.T) {
 	var names, targets []string
 	for i := range *manyTargets / 2 {
-		names, targets = append(names, fmt.Sprint("shop", i)), append(targets, fmt.Sprintf("{deployment: shop%d}, {context: us, deployment: shop%[1]d}", i))
+		names = append(names, fmt.Sprint("shop", i))
+		targets = append(targets, fmt.Sprintf("{deployment: shop%d}, {context: us, deployment: shop%[1]d}", i))
 	}
 	f := newFleet(t).open(names...)
 

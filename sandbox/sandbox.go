@@ -5,7 +5,6 @@
 package sandbox
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,12 +32,6 @@ const (
 	GatewayUnresolved = gateway.Unresolved
 )
 
-// Options are the settings of Start.
-type Options struct {
-	// Log is told of one-time installations and of the node's troubles. It may be nil.
-	Log io.Writer
-}
-
 // Cluster is a running sandbox.
 type Cluster struct {
 	// Kubeconfig is the path of an administrator's kubeconfig.
@@ -56,8 +49,8 @@ type Cluster struct {
 }
 
 // Start returns a cluster that is ready for use. ctx bounds only the start; call Stop to end the cluster.
-func Start(ctx context.Context, o Options) (*Cluster, error) {
-	out := cmp.Or(o.Log, io.Discard)
+// It reports one-time installations and the node's errors to out.
+func Start(ctx context.Context, out io.Writer) (*Cluster, error) {
 	paths, err := programs.Find(ctx, out)
 	if err != nil {
 		return nil, fmt.Errorf("start the sandbox: %w", err)

@@ -2,9 +2,15 @@ package sandbox
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
 	"strconv"
+	"syscall"
 	"time"
 
+	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -13,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
 
 	"github.com/serin-rollouts/serin/sandbox/internal/shop"
 )
@@ -82,15 +89,31 @@ func Shop(namespace, image string) (*appsv1.Deployment, *corev1.Service) {
 	return deployment, service
 }
 
-// ShopHost is the Host header for the shop that OpenShop deploys.
+// ShopHost is the Host header for the shop that RunWithShop deploys.
 const ShopHost = "shop.test"
 
 const shopRoute = `{"apiVersion": "gateway.networking.k8s.io/v1", "kind": "HTTPRoute", "metadata": {"name": "shop"},
 	"spec": {"parentRefs": [{"name": "sandbox"}], "hostnames": ["` + ShopHost + `"],
 	"rules": [{"backendRefs": [{"name": "shop", "port": 80}]}]}}`
 
-// OpenShop deploys v1 and its route in the default namespace. It returns once the Service has every pod, so that no request is dropped.
-func (c *Cluster) OpenShop(ctx context.Context) error {
+// RunWithShop starts a cluster, deploys the shop, calls use and stops the cluster. Ctrl-C cancels the context.
+func RunWithShop(use func(context.Context, *Cluster) error) (err error) {
+	klog.SetLogger(logr.Discard()) // client-go logs an error whenever a pod's end cuts a call short
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	cluster, err := Start(ctx, os.Stderr)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, cluster.Stop()) }()
+	if err := cluster.deployShop(ctx); err != nil {
+		return fmt.Errorf("deploy the shop: %w", err)
+	}
+	return use(ctx, cluster)
+}
+
+// deployShop deploys v1 and its route in the default namespace. It returns once the Service has every pod, so that no request is dropped.
+func (c *Cluster) deployShop(ctx context.Context) error {
 	const namespace = metav1.NamespaceDefault
 	config, err := clientcmd.BuildConfigFromFlags("", c.Kubeconfig)
 	if err != nil {

@@ -2,9 +2,7 @@ package sandbox
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
-	"fmt"
 	"net"
 	"net/http"
 	"path/filepath"
@@ -15,7 +13,6 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/clientcmd"
 	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
 	"github.com/serin-rollouts/serin/sandbox/internal/controlplane"
@@ -28,22 +25,27 @@ import (
 )
 
 func (c *Cluster) start(ctx context.Context, paths programs.Paths) error {
-	identity, err := controlplane.NewIdentity()
-	if err != nil {
-		return fmt.Errorf("make a certificate: %w", err)
-	}
 	plane := controlplane.New(c.dir, paths)
 	c.onStop(plane.Stop)
 	c.Kubeconfig = plane.Kubeconfig()
-	client, err := c.startAPI(ctx, plane, identity)
+	config, err := plane.StartAPI(c.tunnelSocket())
 	if err != nil {
 		return err
 	}
-	routes, err := startRoutes(ctx, plane, client)
-	if err != nil {
+	config.QPS = -1 // one client speaks for every pod
+	routes, routesErr := dynamic.NewForConfig(config)
+	config.UserAgent = "kubelet"
+	client, clientErr := kubernetes.NewForConfig(config)
+	if err := errors.Join(routesErr, clientErr); err != nil {
 		return err
 	}
-	if err := c.startNode(ctx, client, routes, identity); err != nil {
+	if err := awaitAPI(ctx, plane, client); err != nil {
+		return err
+	}
+	if err := installGatewayAPI(ctx, plane, client, routes); err != nil {
+		return err
+	}
+	if err := c.startNode(ctx, plane, client, routes); err != nil {
 		return err
 	}
 	// The controllers come last: one that finds an API missing at its start looks again only after 30 s.
@@ -61,18 +63,8 @@ func (c *Cluster) start(ctx context.Context, paths programs.Paths) error {
 
 func (c *Cluster) tunnelSocket() string { return filepath.Join(c.dir, "tunnel") }
 
-func (c *Cluster) startAPI(ctx context.Context, plane *controlplane.ControlPlane, id controlplane.Identity) (*kubernetes.Clientset, error) {
-	config, err := plane.StartAPI(id, c.tunnelSocket())
-	if err != nil {
-		return nil, err
-	}
-	config.QPS = -1 // this one client speaks for every pod
-	config.UserAgent = "kubelet"
-	client, err := kubernetes.NewForConfig(config)
-	if err != nil {
-		return nil, err
-	}
-	return client, plane.Await(ctx, "the API server", func(ctx context.Context) error {
+func awaitAPI(ctx context.Context, plane *controlplane.ControlPlane, client *kubernetes.Clientset) error {
+	return plane.Await(ctx, "the API server", func(ctx context.Context) error {
 		if err := client.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error(); err != nil {
 			return err
 		}
@@ -82,8 +74,8 @@ func (c *Cluster) startAPI(ctx context.Context, plane *controlplane.ControlPlane
 }
 
 // startNode starts everything that is simulated, and the two ways into it.
-func (c *Cluster) startNode(ctx context.Context, client kubernetes.Interface, routes dynamic.Interface, id controlplane.Identity) error {
-	certificate, err := tls.X509KeyPair(id.Certificate, id.Key)
+func (c *Cluster) startNode(ctx context.Context, plane *controlplane.ControlPlane, client kubernetes.Interface, routes dynamic.Interface) error {
+	certificate, err := plane.Certificate()
 	if err != nil {
 		return err
 	}
@@ -145,20 +137,11 @@ func (c *Cluster) serve(network, address string, handler http.Handler) (net.Addr
 	return listener.Addr(), nil
 }
 
-func startRoutes(ctx context.Context, plane *controlplane.ControlPlane, client *kubernetes.Clientset) (dynamic.Interface, error) {
+func installGatewayAPI(ctx context.Context, plane *controlplane.ControlPlane, client kubernetes.Interface, routes dynamic.Interface) error {
 	if err := gateway.InstallCRDs(ctx, client); err != nil {
-		return nil, err
+		return err
 	}
-	config, err := clientcmd.BuildConfigFromFlags("", plane.Kubeconfig())
-	if err != nil {
-		return nil, err
-	}
-	config.QPS = -1
-	routes, err := dynamic.NewForConfig(config)
-	if err != nil {
-		return nil, err
-	}
-	return routes, plane.Await(ctx, "Gateway API", func(ctx context.Context) (err error) {
+	return plane.Await(ctx, "Gateway API", func(ctx context.Context) (err error) {
 		for _, resource := range gateway.Resources {
 			_, listErr := routes.Resource(resource).List(ctx, metav1.ListOptions{})
 			err = errors.Join(err, listErr)

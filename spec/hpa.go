@@ -62,9 +62,12 @@ func (r SetHPARequest) Problems() []string {
 	found.unless(len(r.HPAs) <= MaxTargets, fmt.Sprintf("there are %d HPAs: set at most %d at once", len(r.HPAs), MaxTargets))
 	found.unless(*r.Timeout > 0, "--timeout must be above 0s, such as 5m")
 	for i, hpa := range r.HPAs {
-		found.unless(!slices.ContainsFunc(r.HPAs[:i], func(other HPASettings) bool {
-			return other.Target.Name == hpa.Target.Name && other.Target.Kind == hpa.Target.Kind && cmp.Or(other.Target.Namespace, r.Namespace) == cmp.Or(hpa.Target.Namespace, r.Namespace)
-		}), fmt.Sprintf("two HPAs are for %s, and would stop each other: keep one", hpa.Target.Name))
+		sameTarget := func(other HPASettings) bool {
+			a, b := hpa.Target, other.Target
+			return a.Name == b.Name && a.Kind == b.Kind && cmp.Or(a.Namespace, r.Namespace) == cmp.Or(b.Namespace, r.Namespace)
+		}
+		found.unless(!slices.ContainsFunc(r.HPAs[:i], sameTarget),
+			fmt.Sprintf("two HPAs are for %s, and would stop each other: keep one", hpa.Target.Name))
 		hpa.Target.check(&found, r.Namespace)
 		found.unless(hpa.Target.Selector == "", "an HPA has one target: give its name, and no selector")
 		found.unless(hpa.Name == "" || len(validation.IsDNS1123Subdomain(hpa.Name)) == 0,

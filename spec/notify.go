@@ -114,7 +114,8 @@ func (r Request) checkNotifications(found *problems) {
 		case (n.URL == "") == (n.URLFrom == nil), n.URLFrom != nil && (n.URLFrom.File == "") == (n.URLFrom.Env == ""):
 			found.add("a notification needs either a url, or a urlFrom with an env or a file")
 		case n.URL != "" && (urlProblem(n.URL) != "" || address.Hostname() == SlackHost):
-			found.add("a notification's url must start with http:// or https://, and hold no secret, as it is stored in Temporal: put Slack's in a variable, and give --notify its name")
+			found.add("a notification's url must start with http:// or https://, and hold no secret, as it is stored in Temporal: " +
+				"put Slack's in a variable, and give --notify its name")
 		}
 		found.unless(slices.Contains([]NoticeFormat{"", NoticeJSON, NoticeSlack, NoticeTeams, NoticeDiscord}, n.Format),
 			"a notification's format is json, slack, teams or discord")

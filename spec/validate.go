@@ -129,7 +129,8 @@ func (r Request) checkConfigMaps(found *problems) {
 		found.unless(!slices.ContainsFunc(r.ConfigMaps[:i], func(other ConfigMap) bool { return other.Name == config.Name }), "ConfigMap "+config.Name+" is given twice: keep one")
 	}
 	if data, err := json.Marshal(r); err == nil && len(data) > maxRequestBytes {
-		found.at("spec").add("the template and its ConfigMaps come to more than %d KiB, which Temporal cannot carry: leave out a ConfigMap, or give it a new name and apply it first", maxRequestBytes>>10)
+		found.at("spec").add("the template and its ConfigMaps come to more than %d KiB, which Temporal cannot carry: "+
+			"leave out a ConfigMap, or give it a new name and apply it first", maxRequestBytes>>10)
 	}
 }
 
@@ -236,7 +237,8 @@ func (r Request) checkSize(found *problems) {
 	}
 	autoscaled := scaling.MinReplicas != nil || scaling.MaxReplicas != nil || len(scaling.Metrics) > 0 || scaling.Behavior != nil
 	if r.Replicas != nil && autoscaled {
-		found.add("--canary-replicas fixes the canary's size: leave it out, or leave out --canary-min, --canary-max, --canary-cpu and autoscaling")
+		found.add("--canary-replicas fixes the canary's size: " +
+			"leave it out, or leave out --canary-min, --canary-max, --canary-cpu and autoscaling")
 	}
 }
 

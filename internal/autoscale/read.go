@@ -42,11 +42,13 @@ func Read(document manifest.Document) (settings spec.HPASettings, problems manif
 	case "autoscaling/v1", "autoscaling/v2beta1":
 		problems = readOld(document, &hpa, &settings)
 	default:
-		return settings, manifest.Problems{document.Problem("apiVersion", "%s is no version of an HPA: write autoscaling/v2", document.APIVersion)}
+		return settings, append(problems, document.Problem("apiVersion",
+			"%s is no version of an HPA: write autoscaling/v2", document.APIVersion))
 	}
 	target := hpa.Spec.ScaleTargetRef
 	if target.Kind == "" || target.Name == "" {
-		problems = append(problems, document.Problem("spec.scaleTargetRef", "spec.scaleTargetRef needs a kind and a name, as in {kind: Deployment, name: shop}"))
+		problems = append(problems, document.Problem("spec.scaleTargetRef",
+			"spec.scaleTargetRef needs a kind and a name, as in {kind: Deployment, name: shop}"))
 	}
 	if strings.HasPrefix(target.APIVersion, "extensions/") {
 		target.APIVersion = ""
@@ -74,7 +76,8 @@ func readOld(document manifest.Document, hpa *hpaFile, settings *spec.HPASetting
 	hpa.Spec.MinReplicas, hpa.Spec.MaxReplicas = old.Spec.MinReplicas, old.Spec.MaxReplicas
 	for key, into := range map[string]any{"metrics": &old.Spec.Metrics, "behavior": &hpa.Spec.Behavior} {
 		if text := old.Metadata.Annotations[v1AnnotationPrefix+key]; text != "" && json.Unmarshal([]byte(text), into) != nil {
-			problems = append(problems, document.Problem("metadata.annotations", "the annotation %s cannot be read: export the HPA as autoscaling/v2", v1AnnotationPrefix+key))
+			problems = append(problems, document.Problem("metadata.annotations",
+				"the annotation %s cannot be read: export the HPA as autoscaling/v2", v1AnnotationPrefix+key))
 		}
 	}
 	for _, metric := range old.Spec.Metrics {

@@ -27,7 +27,7 @@ type policy = autoscalingv2.HPAScalingPolicy
 // The policies that the API server gives to a direction that has none.
 var (
 	defaultDownPolicies = []policy{{Type: autoscalingv2.PercentScalingPolicy, Value: 100, PeriodSeconds: defaultPeriod}}
-	defaultUpPolicies   = append([]policy{{Type: autoscalingv2.PodsScalingPolicy, Value: 4, PeriodSeconds: defaultPeriod}}, defaultDownPolicies...)
+	defaultUpPolicies   = []policy{{Type: autoscalingv2.PodsScalingPolicy, Value: 4, PeriodSeconds: defaultPeriod}, defaultDownPolicies[0]}
 )
 
 // Apply returns a copy of the HPA with the settings applied. If existing is nil, it makes a new HPA.
@@ -42,7 +42,7 @@ func Apply(existing *HPA, target workload.Ref, settings spec.HPASettings) *HPA {
 		hpa.Spec.Behavior = &autoscalingv2.HorizontalPodAutoscalerBehavior{ScaleDown: down}
 	}
 	s := &hpa.Spec
-	s.ScaleTargetRef = autoscalingv2.CrossVersionObjectReference{APIVersion: target.Kind.APIVersion(), Kind: target.Kind.Kind, Name: target.Name}
+	s.ScaleTargetRef.APIVersion, s.ScaleTargetRef.Kind, s.ScaleTargetRef.Name = target.Kind.APIVersion(), target.Kind.Kind, target.Name
 	hpa.Labels, hpa.Annotations = labels.Merge(hpa.Labels, settings.Labels), labels.Merge(hpa.Annotations, settings.Annotations)
 	s.MinReplicas, s.MaxReplicas = cmp.Or(settings.MinReplicas, s.MinReplicas), *cmp.Or(settings.MaxReplicas, &s.MaxReplicas)
 	if len(settings.Metrics) > 0 {
@@ -162,7 +162,8 @@ func metricProblem(metric autoscalingv2.MetricSpec) string {
 	}
 	switch {
 	case !allowed:
-		return fmt.Sprintf(".%s.target.type is %q, which does not work here: use AverageValue, Utilization for a resource, or Value for an object or external metric", s.field, s.target.Type)
+		return fmt.Sprintf(".%s.target.type is %q, which does not work here: "+
+			"use AverageValue, Utilization for a resource, or Value for an object or external metric", s.field, s.target.Type)
 	case !set:
 		return fmt.Sprintf(".%s.target has type %s: give it a %s above 0, and no other amount", s.field, s.target.Type, field)
 	default:

@@ -106,7 +106,8 @@ func (o Owners) divide(fields *fieldpath.Set) ([]*fieldpath.Set, error) {
 	return shares, nil
 }
 
-func addFields(entries []metav1.ManagedFieldsEntry, owner metav1.ManagedFieldsEntry, share *fieldpath.Set) ([]metav1.ManagedFieldsEntry, error) {
+func addFields(entries []metav1.ManagedFieldsEntry, owner metav1.ManagedFieldsEntry,
+	share *fieldpath.Set) ([]metav1.ManagedFieldsEntry, error) {
 	if share.Empty() {
 		return entries, nil
 	}
@@ -127,15 +128,8 @@ func addFields(entries []metav1.ManagedFieldsEntry, owner metav1.ManagedFieldsEn
 }
 
 func hasPrefix(field fieldpath.Path, names []string) bool {
-	if len(field) < len(names) {
-		return false
-	}
-	for i, name := range names {
-		if field[i].FieldName == nil || *field[i].FieldName != name {
-			return false
-		}
-	}
-	return true
+	isNamed := func(element fieldpath.PathElement, name string) bool { return ptr.Equal(element.FieldName, &name) }
+	return len(field) >= len(names) && slices.EqualFunc(field[:len(names)], names, isNamed)
 }
 
 func decode(entry metav1.ManagedFieldsEntry) (*fieldpath.Set, error) {

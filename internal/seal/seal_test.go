@@ -66,7 +66,8 @@ func TestOlderKeysAndClearValuesAreStillRead(t *testing.T) {
 
 // Never change these two: histories hold their like.
 func TestSavedValueOpens(t *testing.T) {
-	value, err := keysOf(t, "AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA=").unseal(`"serin-sealed:baYKc2QHp7Rj-fPsY_NrU7hlklBk-gKE1kw5JmLbgARc5K2c9r8"`)
+	keys := keysOf(t, "AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA=")
+	value, err := keys.unseal(`"serin-sealed:baYKc2QHp7Rj-fPsY_NrU7hlklBk-gKE1kw5JmLbgARc5K2c9r8"`)
 	require.NoError(t, err)
 	assert.Equal(t, `"hunter2"`, value)
 }

@@ -76,6 +76,7 @@ func (r *Range) Within(ctx context.Context) (bool, error) {
 	} else if target.ByPods {
 		target.Size = target.Counting(health.CountServing(r.pods.All()))
 	}
-	r.State = fmt.Sprintf("%s has %s, and the range is %d to %d", autoscale.TargetOf(hpa), words.Count(target.Ready, "ready pod"), autoscale.Min(hpa), hpa.Spec.MaxReplicas)
+	r.State = fmt.Sprintf("%s has %s, and the range is %d to %d",
+		autoscale.TargetOf(hpa), words.Count(target.Ready, "ready pod"), autoscale.Min(hpa), hpa.Spec.MaxReplicas)
 	return target.Ready >= autoscale.Min(hpa) && target.Ready <= hpa.Spec.MaxReplicas, nil
 }

@@ -34,7 +34,8 @@ func (r Report) String() string {
 	for _, name := range slices.Sorted(maps.Keys(r.Versions)) {
 		versions = append(versions, fmt.Sprintf("%s answered %d", name, r.Versions[name].Requests))
 	}
-	return fmt.Sprintf("%d requests: %d lost, %d failed by a faulty version (%s)", r.Requests, r.Dropped, r.Failed-r.Dropped, strings.Join(versions, ", "))
+	return fmt.Sprintf("%d requests: %d lost, %d failed by a faulty version (%s)",
+		r.Requests, r.Dropped, r.Failed-r.Dropped, strings.Join(versions, ", "))
 }
 
 // Version counts the answers of one version.

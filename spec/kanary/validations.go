@@ -57,7 +57,8 @@ func (c *converter) convertValidations() {
 	var manuals []manual
 	for _, one := range items {
 		if one.Manual != nil && (one.LabelWatch != nil || one.PromQL != nil) || one.LabelWatch != nil && one.PromQL != nil {
-			r.Origin.Warnings = append(r.Origin.Warnings, c.document.Problem(one.path, "this item has several kinds: Kanary used only the first, and Serin uses all").String())
+			warning := c.document.Problem(one.path, "this item has several kinds: Kanary used only the first, and Serin uses all")
+			r.Origin.Warnings = append(r.Origin.Warnings, warning.String())
 		}
 		if one.Manual != nil || one.item == (item{}) {
 			manuals = append(manuals, c.checkManual(ptr.Deref(one.Manual, manual{}), one.path+".manual"))

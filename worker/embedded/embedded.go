@@ -55,7 +55,7 @@ func Serve(ctx context.Context, options home.ServeOptions) (err error) {
 		return err
 	}
 	tracker := newIdleTracker()
-	server, err := newTemporal(database, at, tlsConfig, tracker.intercept, logger.Named("temporal").WithOptions(zap.IncreaseLevel(zap.ErrorLevel)))
+	server, err := newTemporal(database, at, tlsConfig, tracker.intercept, logger.Named("temporal"))
 	if err == nil {
 		err = server.Start()
 	}

@@ -83,7 +83,7 @@ func newTemporal(database *config.SQL, at addresses, tlsConfig *tls.Config, onCa
 		temporal.ForServices(temporal.DefaultServices),
 		temporal.WithStaticHosts(hosts),
 		temporal.WithTLSConfigFactory(mutualTLS{tlsConfig}),
-		temporal.WithLogger(log.NewZapLogger(logger)),
+		temporal.WithLogger(log.NewZapLogger(logger.WithOptions(zap.IncreaseLevel(zap.ErrorLevel)))),
 		temporal.WithCustomMetricsHandler(metrics.NoopMetricsHandler),
 		temporal.WithAuthorizer(authorization.NewNoopAuthorizer()),
 		temporal.WithClaimMapper(func(*config.Config) authorization.ClaimMapper { return authorization.NewNoopClaimMapper() }),

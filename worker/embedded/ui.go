@@ -57,11 +57,11 @@ func newUI(h home.Home, at addresses, prefix string) (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	encoded := base64.StdEncoding.EncodeToString(key)
+	pem := base64.StdEncoding.EncodeToString(key)
 	settings, err := uiconfig.NewConfigProviderWithRefresh(&uiconfig.Config{
 		TemporalGRPCAddress: at.frontend.String(), PublicPath: prefix, EnableUI: true, DefaultNamespace: home.TemporalNamespace,
 		DisableNewsFetch: true, // the browser would call Temporal's makers
-		TLS:              uiconfig.TLS{CaData: encoded, CertData: encoded, KeyData: encoded, ServerName: "localhost", EnableHostVerification: true},
+		TLS:              uiconfig.TLS{CaData: pem, CertData: pem, KeyData: pem, ServerName: "localhost", EnableHostVerification: true},
 	})
 	if err != nil {
 		return nil, err

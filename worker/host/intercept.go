@@ -18,7 +18,8 @@ type workerInterceptor struct {
 }
 
 // InterceptActivity wraps each activity.
-func (*workerInterceptor) InterceptActivity(_ context.Context, next interceptor.ActivityInboundInterceptor) interceptor.ActivityInboundInterceptor {
+func (*workerInterceptor) InterceptActivity(_ context.Context,
+	next interceptor.ActivityInboundInterceptor) interceptor.ActivityInboundInterceptor {
 	return &classifier{interceptor.ActivityInboundInterceptorBase{Next: next}}
 }
 

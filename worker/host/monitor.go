@@ -41,7 +41,8 @@ func newMonitor() *monitor {
 			Name: "serin_rollout_duration_seconds", Help: "From a rollout's start to its end.", Buckets: prometheus.ExponentialBuckets(5, 2, 15),
 		}, []string{"outcome"}),
 		rollingBack: with.NewHistogram(prometheus.HistogramOpts{
-			Name: "serin_rollback_duration_seconds", Help: "From the decision to roll back until the canary has no traffic.", Buckets: prometheus.ExponentialBuckets(0.05, 2, 14),
+			Name: "serin_rollback_duration_seconds", Help: "From the decision to roll back until the canary has no traffic.",
+			Buckets: prometheus.ExponentialBuckets(0.05, 2, 14),
 		}),
 	}
 }

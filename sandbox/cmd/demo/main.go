@@ -7,14 +7,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log"
 	"os"
 	"os/exec"
-	"os/signal"
 	"strings"
-	"syscall"
-
-	"github.com/go-logr/logr"
-	"k8s.io/klog/v2"
 
 	"github.com/serin-rollouts/serin/sandbox"
 	"github.com/serin-rollouts/serin/sandbox/load"
@@ -45,28 +41,17 @@ type demo struct {
 }
 
 func main() {
-	klog.SetLogger(logr.Discard()) // client-go complains whenever a pod's end cuts a call short
-	if err := run(); err != nil {
-		fmt.Fprintln(os.Stderr, "demo:", err)
-		os.Exit(1)
+	log.SetFlags(0)
+	if len(os.Args) != 2 {
+		log.Fatal("demo: give the path of serin, or run `make demo`")
+	}
+	fmt.Println("Starting a local Kubernetes cluster")
+	if err := sandbox.RunWithShop(run); err != nil {
+		log.Fatal("demo: ", err)
 	}
 }
 
-func run() (err error) {
-	if len(os.Args) != 2 {
-		return errors.New("give the path of serin, or run `make demo`")
-	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	fmt.Println("Starting a local Kubernetes cluster")
-	cluster, err := sandbox.Start(ctx, sandbox.Options{Log: os.Stderr})
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, cluster.Stop()) }()
-	if err := cluster.OpenShop(ctx); err != nil {
-		return fmt.Errorf("deploy the shop: %w", err)
-	}
+func run(ctx context.Context, cluster *sandbox.Cluster) (err error) {
 	home, err := os.MkdirTemp("", "serin-demo-")
 	if err != nil {
 		return err

@@ -3,14 +3,8 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
-
-	"github.com/go-logr/logr"
-	"k8s.io/klog/v2"
 
 	"github.com/serin-rollouts/serin/sandbox"
 	"github.com/serin-rollouts/serin/sandbox/load"
@@ -34,24 +28,13 @@ Press Ctrl-C to stop.
 `
 
 func main() {
-	klog.SetLogger(logr.Discard()) // client-go complains whenever a pod's end cuts a call short
-	if err := run(); err != nil {
+	if err := sandbox.RunWithShop(run); err != nil {
 		fmt.Fprintln(os.Stderr, "sandbox:", err)
 		os.Exit(1)
 	}
 }
 
-func run() (err error) {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	cluster, err := sandbox.Start(ctx, sandbox.Options{Log: os.Stderr})
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, cluster.Stop()) }()
-	if err := cluster.OpenShop(ctx); err != nil {
-		return fmt.Errorf("deploy the shop: %w", err)
-	}
+func run(ctx context.Context, cluster *sandbox.Cluster) error {
 	fmt.Printf(welcome, perSecond, cluster.Kubeconfig, sandbox.ShopHost, cluster.Proxy, sandbox.Image)
 	fmt.Println(load.Run(ctx, cluster.Proxy, sandbox.ShopHost, perSecond))
 	return nil

@@ -33,13 +33,13 @@ func (c *ControlPlane) Kubeconfig() string { return filepath.Join(c.dir, kubecon
 
 // StartAPI starts etcd and the API server, without waiting for them. The API server reaches pods, the
 // kubelet and aggregated APIs only through the HTTP CONNECT proxy at tunnelSocket.
-func (c *ControlPlane) StartAPI(identity Identity, tunnelSocket string) (*rest.Config, error) {
+func (c *ControlPlane) StartAPI(tunnelSocket string) (*rest.Config, error) {
 	ports, err := freePorts(3)
 	if err != nil {
 		return nil, fmt.Errorf("find free ports: %w", err)
 	}
 	etcdURL, peerURL, apiPort := "http://127.0.0.1:"+ports[0], "http://127.0.0.1:"+ports[1], ports[2]
-	if err := writeSettings(c.dir, identity, "https://127.0.0.1:"+apiPort, tunnelSocket); err != nil {
+	if err := writeSettings(c.dir, "https://127.0.0.1:"+apiPort, tunnelSocket); err != nil {
 		return nil, fmt.Errorf("write the control plane's settings: %w", err)
 	}
 	if err := c.start(c.programs.Etcd, etcdFlags(etcdURL, peerURL)); err != nil {

@@ -2,6 +2,7 @@ package controlplane
 
 import (
 	"crypto/rand"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"os"
@@ -31,31 +32,28 @@ egressSelections:
         uds: {udsName: %q}
 `
 
-// Identity is a certificate for 127.0.0.1 with its own CA, and its key, in PEM. It serves all of a sandbox's
-// TLS, and signs its ServiceAccount tokens.
-type Identity struct {
-	Certificate, Key []byte
+// Certificate is the one for 127.0.0.1 that StartAPI has made. It serves all of a sandbox's TLS.
+func (c *ControlPlane) Certificate() (tls.Certificate, error) {
+	return tls.LoadX509KeyPair(filepath.Join(c.dir, certificateFile), filepath.Join(c.dir, keyFile))
 }
 
-// NewIdentity makes a fresh Identity.
-func NewIdentity() (Identity, error) {
+func writeSettings(dir, serverURL, tunnelSocket string) error {
 	certificate, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
-	return Identity{certificate, key}, err
-}
-
-func writeSettings(dir string, identity Identity, serverURL, tunnelSocket string) error {
+	if err != nil {
+		return err
+	}
 	const name = "sandbox"
 	token := rand.Text()
 	kubeconfig := clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: serverURL, CertificateAuthorityData: identity.Certificate}},
+		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: serverURL, CertificateAuthorityData: certificate}},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"admin": {Token: token}},
 		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: "admin"}},
 		CurrentContext: name,
 	}
 	write := func(file string, content []byte) error { return os.WriteFile(filepath.Join(dir, file), content, 0o600) }
 	return errors.Join(
-		write(certificateFile, identity.Certificate),
-		write(keyFile, identity.Key),
+		write(certificateFile, certificate),
+		write(keyFile, key),
 		write(tokensFile, []byte(token+",admin,admin,system:masters\n")),
 		write(egressFile, fmt.Appendf(nil, egressSettings, tunnelSocket)),
 		clientcmd.WriteToFile(kubeconfig, filepath.Join(dir, kubeconfigFile)),

@@ -153,7 +153,8 @@ func (g *Gateway) writeStatus(ctx context.Context, resource schema.GroupVersionR
 		Status gatewayv1.RouteStatus `json:"status"`
 	}
 	for _, parent := range route.Spec.ParentRefs {
-		patch.Status.Parents = append(patch.Status.Parents, gatewayv1.RouteParentStatus{ParentRef: parent, ControllerName: "sandbox.test/gateway", Conditions: conditions})
+		status := gatewayv1.RouteParentStatus{ParentRef: parent, ControllerName: "sandbox.test/gateway", Conditions: conditions}
+		patch.Status.Parents = append(patch.Status.Parents, status)
 	}
 	data, err := json.Marshal(patch)
 	if err == nil && len(patch.Status.Parents) > 0 {

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 )
 
 // setupTime is how long a pod shows as ContainerCreating.
@@ -86,7 +87,7 @@ func (p *pod) advance(now time.Time) progress {
 		result.status = p.object.Status
 		return result
 	case p.object.DeletionTimestamp != nil:
-		p.terminate(now, gracePeriod(p.object))
+		p.terminate(now, time.Duration(ptr.Deref(p.object.DeletionGracePeriodSeconds, 0))*time.Second)
 	case now.Before(setUp):
 		result.next = setUp
 	default:
@@ -129,13 +130,6 @@ func (p *pod) terminate(now time.Time, grace time.Duration) {
 	for _, c := range p.containers() {
 		c.terminate(now, grace)
 	}
-}
-
-func gracePeriod(object *corev1.Pod) time.Duration {
-	if object.DeletionGracePeriodSeconds == nil {
-		return 0
-	}
-	return time.Duration(*object.DeletionGracePeriodSeconds) * time.Second
 }
 
 // earliest takes the zero time to mean never.
