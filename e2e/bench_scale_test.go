@@ -61,7 +61,8 @@ func (c *crowd) usage() usage {
 	families, err := parser.TextToMetricFamilies(response.Body)
 	require.NoError(c, err)
 	gauge := func(name string) float64 { return families[name].GetMetric()[0].GetGauge().GetValue() }
-	return usage{families["process_cpu_seconds_total"].GetMetric()[0].GetCounter().GetValue(), gauge("process_resident_memory_bytes") / megabyte, gauge("go_goroutines")}
+	cpu := families["process_cpu_seconds_total"].GetMetric()[0].GetCounter().GetValue()
+	return usage{cpu, gauge("process_resident_memory_bytes") / megabyte, gauge("go_goroutines")}
 }
 
 // run starts them all at once, checks each outcome, and returns the worker's peak memory.
@@ -71,7 +72,8 @@ func (c *crowd) run(count int, requestOf func(i int) (spec.Rollout, spec.Outcome
 		running.Go(func() {
 			rollout, wanted := requestOf(i)
 			options := client.StartWorkflowOptions{ID: protocol.WorkflowID("eu", c.namespace, member(i)), TaskQueue: protocol.TaskQueue("eu")}
-			run, err := c.temporal.ExecuteWorkflow(c.Context(), options, protocol.RolloutWorkflow, spec.Request{Namespace: c.namespace, Deployment: member(i), Rollout: rollout})
+			run, err := c.temporal.ExecuteWorkflow(c.Context(), options, protocol.RolloutWorkflow,
+				spec.Request{Namespace: c.namespace, Deployment: member(i), Rollout: rollout})
 			var status spec.Status
 			if assert.NoError(c, err) && assert.NoError(c, run.Get(c.Context(), &status)) {
 				assert.Equal(c, wanted, status.Outcome, "%s: %s", member(i), status.Reason)

@@ -32,13 +32,15 @@ func TestApprovalFromTemporalsWebUI(t *testing.T) {
 	rollout := s.rolloutAtGate("v2")
 	link := output[struct{ UI string }](s.serin("ui", "-o", "json")).UI
 	browser, cancel := chromedp.NewExecAllocator(t.Context(), append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(chromium), chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.WindowSize(1400, 1000), chromedp.WSURLReadTimeout(patience),
+		chromedp.ExecPath(chromium), chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.WindowSize(1400, 1000),
+		chromedp.WSURLReadTimeout(patience),
 		chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
 	defer cancel()
 	page, cancel := chromedp.NewContext(browser)
 	defer cancel()
 
-	require.NoError(t, chromedp.Do(page, chromedp.Navigate(link+"/namespaces/default/workflows?query="+url.QueryEscape(fmt.Sprintf("SerinNamespace=%q", s.namespace)))))
+	require.NoError(t, chromedp.Do(page,
+		chromedp.Navigate(link+"/namespaces/default/workflows?query="+url.QueryEscape(fmt.Sprintf("SerinNamespace=%q", s.namespace)))))
 	click(s, page, "a", "rollout/")
 	click(s, page, "button", "More Actions")
 	click(s, page, "[role=menuitem]", "Send a Signal")

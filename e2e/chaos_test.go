@@ -70,7 +70,8 @@ func isOwnWrite(r *http.Request) bool {
 	const longestRenewal, longestPostponement = 170, 80
 	renews := strings.Contains(r.URL.Path, "/leases/") && r.ContentLength <= longestRenewal ||
 		strings.Contains(r.URL.Path, "/jobs/") && r.ContentLength <= longestPostponement
-	return isWrite(r) && !strings.HasSuffix(r.URL.Path, "/events") && r.Header.Get(sharesProgress) == "" && (r.Method != http.MethodPatch || !renews)
+	return isWrite(r) && !strings.HasSuffix(r.URL.Path, "/events") && r.Header.Get(sharesProgress) == "" &&
+		(r.Method != http.MethodPatch || !renews)
 }
 
 func TestChaos(t *testing.T) {

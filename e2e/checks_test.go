@@ -52,7 +52,8 @@ func TestHTTPCheckForgivesOneBadAnswerAndTellsAWrongOneFromNone(t *testing.T) {
 func raiseAlert(s *shop) string {
 	s.Helper()
 	pod := s.pods(canary.RolloutLabel)[0].Name
-	_, err := cluster.CoreV1().Pods(s.namespace).Patch(s.Context(), pod, types.MergePatchType, []byte(`{"metadata":{"labels":{"alert":"firing"}}}`), metav1.PatchOptions{})
+	_, err := cluster.CoreV1().Pods(s.namespace).Patch(s.Context(), pod, types.MergePatchType,
+		[]byte(`{"metadata":{"labels":{"alert":"firing"}}}`), metav1.PatchOptions{})
 	require.NoError(s, err)
 	return pod
 }

@@ -39,13 +39,15 @@ func TestCleanupRestoresFromTheClusterAlone(t *testing.T) {
 	vanish(runner, rollout)
 
 	assert.Equal(t, spec.CauseAbandoned, r.steer("status").exits(0).status().Cause)
-	assert.Contains(t, r.adjusts(spec.Planned, "cleanup", "--dry-run").Results[0].Diff, spec.Change{Field: "minimum of HPA production", From: "4", To: "2"})
+	assert.Contains(t, r.adjusts(spec.Planned, "cleanup", "--dry-run").Results[0].Diff,
+		spec.Change{Field: "minimum of HPA production", From: "4", To: "2"})
 	r.assertRunsBeside("v1")
 	assert.Len(t, r.adjusts(spec.Changed, "cleanup").Results, 1)
 
 	r.assertNoneDropped(traffic(), "v1")
 	assert.EqualValues(t, 2, *r.hpa("production").Spec.MinReplicas)
-	require.NoError(t, cluster.CoordinationV1().Leases(r.namespace).Delete(t.Context(), "cart-serin", metav1.DeleteOptions{}), "what is not Serin's stays")
+	require.NoError(t, cluster.CoordinationV1().Leases(r.namespace).Delete(t.Context(), "cart-serin", metav1.DeleteOptions{}),
+		"what is not Serin's stays")
 	r.assertAsItBegan()
 	assert.False(t, r.adjusts(spec.Unchanged, "cleanup").Changed)
 }
@@ -115,7 +117,9 @@ func TestCleanupTrustsNoTemplateThatStableNeverHad(t *testing.T) {
 	s := openShop(t)
 	forged := s.before.Spec.Template.DeepCopy()
 	forged.Spec.Containers[0].Image = image("bad")
-	edit, err := json.Marshal(lock.TemplateEdit{UID: s.before.UID, Templates: template.Pair{Old: *forged, New: s.before.Spec.Template}, Undoing: true})
+	edit, err := json.Marshal(lock.TemplateEdit{
+		UID: s.before.UID, Templates: template.Pair{Old: *forged, New: s.before.Spec.Template}, Undoing: true,
+	})
 	require.NoError(t, err)
 	lease := lock.NewLease(canary.Target{Namespace: s.namespace, Deployment: "shop", ID: "forged"}, nil, lock.Inventory{}, "none", time.Time{})
 	lease.Annotations[lock.TemplateKey] = string(edit)

@@ -31,7 +31,8 @@ func TestBadConfigurationAloneFailsOnTheCanary(t *testing.T) {
 	s.sendTraffic(usualLoad)
 	s.grant("releaser", documentedRole(t).Rules...)
 
-	status := s.release(s.asFile(settings("settings", `ERROR_RATE: "0.5"`)), "--hold", "1m", "--as", s.account("releaser")).ends(spec.Failed, "errors")
+	status := s.release(s.asFile(settings("settings", `ERROR_RATE: "0.5"`)), "--hold", "1m", "--as", s.account("releaser")).
+		ends(spec.Failed, "errors")
 
 	assert.Contains(t, status.Changes, spec.Change{Field: "configMaps[settings][ERROR_RATE]", To: "(hidden)"})
 	assert.Equal(t, original, s.liveSettings())
@@ -41,7 +42,8 @@ func TestBadConfigurationAloneFailsOnTheCanary(t *testing.T) {
 func TestGoodConfigurationAloneReachesEveryPod(t *testing.T) {
 	s := openConfiguredShop(t)
 	next := settings("settings", `DELAY_MS: "1"`)
-	_, err := cluster.CoreV1().ConfigMaps(s.namespace).Patch(t.Context(), "settings", types.MergePatchType, []byte(`{"data": {"CA": "injected"}}`), metav1.PatchOptions{FieldManager: "injector"})
+	_, err := cluster.CoreV1().ConfigMaps(s.namespace).Patch(t.Context(), "settings", types.MergePatchType,
+		[]byte(`{"data": {"CA": "injected"}}`), metav1.PatchOptions{FieldManager: "injector"})
 	require.NoError(t, err)
 	s.release(s.asFile(next), "--promote", "external").isRefused(spec.CauseUnsafe, "would restart no pod")
 
@@ -60,7 +62,8 @@ func TestFailedPromotionRestoresTemplateAndConfiguration(t *testing.T) {
 	s.pod().Containers[0].Image = image("v2")
 	s.useConfig("added")
 
-	s.release(s.asFile(settings("settings", `DELAY_MS: "1"`), settings("added", "A: b")), "--ready-timeout", "10s").ends(spec.Failed, spec.CausePromotionStalled)
+	s.release(s.asFile(settings("settings", `DELAY_MS: "1"`), settings("added", "A: b")), "--ready-timeout", "10s").
+		ends(spec.Failed, spec.CausePromotionStalled)
 
 	assert.Equal(t, original, s.liveSettings())
 	_, err := cluster.CoreV1().ConfigMaps(s.namespace).Get(t.Context(), "added", metav1.GetOptions{})
@@ -84,7 +87,8 @@ func TestToolThatAppliesTheTemplateWithoutItsConfigurationIsWarnedOf(t *testing.
 
 func TestSharedConfigurationNeedsForceAndOthersChangesStand(t *testing.T) {
 	s := openConfiguredShop(t)
-	s.put(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: cart}, spec: {replicas: 0, selector: {matchLabels: {app: cart}}, template: %s}}`, s.podTemplate("cart"))
+	s.put(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: cart},
+		spec: {replicas: 0, selector: {matchLabels: {app: cart}}, template: %s}}`, s.podTemplate("cart"))
 	file := s.asFile(settings("settings", `DELAY_MS: "1"`))
 	s.release(file).isRefused(spec.CauseUnsafe, "also used by Deployment cart", "--force")
 
@@ -102,7 +106,8 @@ func TestRollbackSaysWhenConfigurationEditedInPlaceHasBrokenStable(t *testing.T)
 	rollout := s.rolloutAtGate("v2")
 	s.put("%s", settings("settings", `CRASH: "1"`))
 	pods := cluster.CoreV1().Pods(s.namespace)
-	require.NoError(t, pods.DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: "!" + ofSerin.LabelSelector}))
+	require.NoError(t,
+		pods.DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: "!" + ofSerin.LabelSelector}))
 	s.eventually("stable is broken", func() bool { return s.stable().Status.ReadyReplicas == 0 })
 
 	require.NoError(t, pods.DeleteCollection(t.Context(), metav1.DeleteOptions{}, ofSerin))

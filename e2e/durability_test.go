@@ -65,7 +65,8 @@ func TestResetDoesNoHarm(t *testing.T) {
 			}
 
 			reset, err := temporal.ResetWorkflowExecution(t.Context(), &workflowservice.ResetWorkflowExecutionRequest{
-				Namespace: "default", WorkflowExecution: &commonpb.WorkflowExecution{WorkflowId: r.workflowID()}, WorkflowTaskFinishEventId: tasks[tasksKept-1], Reason: "by a test",
+				Namespace: "default", WorkflowExecution: &commonpb.WorkflowExecution{WorkflowId: r.workflowID()},
+				WorkflowTaskFinishEventId: tasks[tasksKept-1], Reason: "by a test",
 			})
 
 			require.NoError(t, err)
@@ -121,7 +122,8 @@ func TestOthersChangesStandInEveryPhase(t *testing.T) {
 		}},
 		{"canary deleted", "v1", spec.CauseCanaryChanged, func(s *shop) { remove(s, "shop-canary") }},
 		{"its HPA deleted", "v1", spec.CauseCanaryChanged, func(s *shop) {
-			require.NoError(s, cluster.AutoscalingV2().HorizontalPodAutoscalers(s.namespace).Delete(s.Context(), "shop-canary", metav1.DeleteOptions{}))
+			require.NoError(s,
+				cluster.AutoscalingV2().HorizontalPodAutoscalers(s.namespace).Delete(s.Context(), "shop-canary", metav1.DeleteOptions{}))
 		}},
 		{"namespace deleted", "", spec.CauseNamespaceDeleted, func(s *shop) {
 			require.NoError(s, cluster.CoreV1().Namespaces().Delete(s.Context(), s.namespace, metav1.DeleteOptions{}))

@@ -41,7 +41,9 @@ func TestConfigurationThatTheClusterLacksIsRefusedInThePlan(t *testing.T) {
 	s.put(`{apiVersion: v1, kind: Secret, metadata: {name: till}, stringData: {KEY: hunter2}}`)
 	of := func(name string) corev1.LocalObjectReference { return corev1.LocalObjectReference{Name: name} }
 	s.pod().Containers[0].Env = []corev1.EnvVar{
-		{Name: "A", ValueFrom: &corev1.EnvVarSource{ConfigMapKeyRef: &corev1.ConfigMapKeySelector{LocalObjectReference: of("settings"), Key: "NEW"}}},
+		{Name: "A", ValueFrom: &corev1.EnvVarSource{
+			ConfigMapKeyRef: &corev1.ConfigMapKeySelector{LocalObjectReference: of("settings"), Key: "NEW"},
+		}},
 		{Name: "B", ValueFrom: &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: of("till"), Key: "OTHER"}}},
 		{Name: "C", ValueFrom: &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: of("bank"), Key: "KEY"}}},
 	}

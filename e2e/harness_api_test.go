@@ -103,7 +103,8 @@ func markProgress(r *http.Request) {
 
 func (s *shop) kubeconfigFor(server string) string {
 	return s.file("kubeconfig", fmt.Sprintf(
-		`{apiVersion: v1, kind: Config, current-context: c, clusters: [{name: c, cluster: {server: %q}}], contexts: [{name: c, context: {cluster: c}}]}`, server))
+		`{apiVersion: v1, kind: Config, current-context: c, clusters: [{name: c, cluster: {server: %q}}],
+			contexts: [{name: c, context: {cluster: c}}]}`, server))
 }
 
 func (w *apiProxy) note(r *http.Request) int {
@@ -174,18 +175,20 @@ func (s *shop) onlyHere() *metav1.LabelSelector {
 func (s *shop) admitOnly(resources []string, expression string, offender func(dryRun metav1.CreateOptions) error) {
 	s.Helper()
 	api := cluster.AdmissionregistrationV1()
-	create(s, api.ValidatingAdmissionPolicies(), &admissionv1.ValidatingAdmissionPolicy{ObjectMeta: named(s.namespace), Spec: admissionv1.ValidatingAdmissionPolicySpec{
-		MatchConstraints: &admissionv1.MatchResources{NamespaceSelector: s.onlyHere(), ResourceRules: []admissionv1.NamedRuleWithOperations{{
-			RuleWithOperations: admissionv1.RuleWithOperations{
-				Operations: []admissionv1.OperationType{admissionv1.Create},
-				Rule:       admissionv1.Rule{APIGroups: []string{"*"}, APIVersions: []string{"*"}, Resources: resources},
-			},
-		}}},
-		Validations: []admissionv1.Validation{{Expression: expression, Message: "against house rules"}},
-	}})
-	create(s, api.ValidatingAdmissionPolicyBindings(), &admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: named(s.namespace), Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
-		PolicyName: s.namespace, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
-	}})
+	create(s, api.ValidatingAdmissionPolicies(),
+		&admissionv1.ValidatingAdmissionPolicy{ObjectMeta: named(s.namespace), Spec: admissionv1.ValidatingAdmissionPolicySpec{
+			MatchConstraints: &admissionv1.MatchResources{NamespaceSelector: s.onlyHere(), ResourceRules: []admissionv1.NamedRuleWithOperations{{
+				RuleWithOperations: admissionv1.RuleWithOperations{
+					Operations: []admissionv1.OperationType{admissionv1.Create},
+					Rule:       admissionv1.Rule{APIGroups: []string{"*"}, APIVersions: []string{"*"}, Resources: resources},
+				},
+			}}},
+			Validations: []admissionv1.Validation{{Expression: expression, Message: "against house rules"}},
+		}})
+	create(s, api.ValidatingAdmissionPolicyBindings(),
+		&admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: named(s.namespace), Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
+			PolicyName: s.namespace, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
+		}})
 	s.Cleanup(func() {
 		assert.NoError(s, api.ValidatingAdmissionPolicyBindings().Delete(context.Background(), s.namespace, metav1.DeleteOptions{}))
 		assert.NoError(s, api.ValidatingAdmissionPolicies().Delete(context.Background(), s.namespace, metav1.DeleteOptions{}))
@@ -200,7 +203,9 @@ func (s *shop) admitOnly(resources []string, expression string, offender func(dr
 func (s *shop) admitOnlyPods(expression string) {
 	s.Helper()
 	s.admitOnly([]string{"pods"}, expression, func(dryRun metav1.CreateOptions) error {
-		pod := &corev1.Pod{ObjectMeta: named("offender"), Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "shop", Image: image("v2")}}}}
+		pod := &corev1.Pod{
+			ObjectMeta: named("offender"), Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "shop", Image: image("v2")}}},
+		}
 		pod.Labels = map[string]string{"app": "none"}
 		_, err := cluster.CoreV1().Pods(s.namespace).Create(s.Context(), pod, dryRun)
 		return err
@@ -222,9 +227,11 @@ func (s *shop) grant(user string, rules ...rbacv1.PolicyRule) {
 		Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: s.namespace, Name: user}},
 	})
 	s.eventually("the Role is in force", func() bool {
-		review := create(s, cluster.AuthorizationV1().SubjectAccessReviews(), &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-			User: s.account(user), ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: s.namespace, Verb: "get", Group: "apps", Resource: "deployments"},
-		}})
+		review := create(s, cluster.AuthorizationV1().SubjectAccessReviews(),
+			&authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+				User:               s.account(user),
+				ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: s.namespace, Verb: "get", Group: "apps", Resource: "deployments"},
+			}})
 		return review.Status.Allowed
 	})
 }
@@ -242,7 +249,8 @@ func (s *shop) put(manifest string, args ...any) *unstructured.Unstructured {
 	require.NoError(s, object.UnmarshalJSON(data))
 	entry, err := cluster.Catalog().Find(object.GetAPIVersion(), object.GetKind())
 	require.NoError(s, err)
-	stored, err := cluster.Any(entry.Kind, s.namespace).Patch(s.Context(), object.GetName(), types.ApplyPatchType, data, metav1.PatchOptions{FieldManager: team})
+	stored, err := cluster.Any(entry.Kind, s.namespace).Patch(s.Context(), object.GetName(), types.ApplyPatchType,
+		data, metav1.PatchOptions{FieldManager: team})
 	require.NoError(s, err)
 	return stored
 }

@@ -56,7 +56,9 @@ func (s *shop) startProgram(program string, args ...string) *command {
 	}
 	c := &command{shop: s, process: exec.CommandContext(ctx, path, args...), ended: make(chan struct{})}
 	c.process.Dir, c.process.Stdout, c.process.Stderr = s.TempDir(), &c.stdout, &c.stderr
-	c.process.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + workDir, "SERIN_HOME=" + s.home, "KUBECONFIG=" + kubeconfig}, s.env...)
+	c.process.Env = append([]string{
+		"PATH=" + os.Getenv("PATH"), "HOME=" + workDir, "SERIN_HOME=" + s.home, "KUBECONFIG=" + kubeconfig,
+	}, s.env...)
 	c.process.WaitDelay = time.Second // a script's child may keep its output open
 	require.NoError(s, c.process.Start())
 	go func() {

@@ -47,7 +47,8 @@ func printFigures() {
 		} else if f.atMost > 0 {
 			target = fmt.Sprintf("at most %s: met", number(f.atMost))
 		}
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s–%s\t%d\t%s\n", f.name, number(f.median()), number(slices.Min(f.values)), number(slices.Max(f.values)), len(f.values), target)
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s–%s\t%d\t%s\n", f.name, number(f.median()), number(slices.Min(f.values)),
+			number(slices.Max(f.values)), len(f.values), target)
 	}
 	_ = table.Flush() // there is nowhere else to say it
 }

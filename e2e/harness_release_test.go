@@ -90,7 +90,8 @@ func (f *fleet) open(names ...string) *fleet {
 }
 
 func (f *fleet) start(fields string, flags ...string) *command {
-	return f.serin(append([]string{"rollout", "-o", "json", "-f", f.file("release.yaml", fmt.Sprintf(`{apiVersion: serin.dev/v1, kind: Release, metadata: {name: %s},
+	return f.serin(append([]string{"rollout", "-o", "json", "-f", f.file("release.yaml",
+		fmt.Sprintf(`{apiVersion: serin.dev/v1, kind: Release, metadata: {name: %s},
 		spec: {rollout: {image: %q, steps: [{weight: 50}], hold: 1s, checkMode: health}, %s}}`, f.namespace, image("v2"), fields))}, flags...)...)
 }
 
@@ -108,7 +109,8 @@ func (f *fleet) state() map[string]string {
 		deployments, err := client.AppsV1().Deployments(f.namespace).List(f.Context(), metav1.ListOptions{})
 		require.NoError(f, err)
 		for _, deployment := range deployments.Items {
-			state[place+" "+deployment.Name] = fmt.Sprint(deployment.Spec.Template.Spec.Containers[0].Image[len(image("")):], " in generation ", deployment.Generation)
+			state[place+" "+deployment.Name] = fmt.Sprint(deployment.Spec.Template.Spec.Containers[0].Image[len(image("")):],
+				" in generation ", deployment.Generation)
 		}
 	}
 	return state

@@ -34,7 +34,8 @@ func createPool(s *shop, name string, size int32) {
 			versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}},
 				subresources: {scale: {specReplicasPath: .spec.size, statusReplicasPath: .status.size, labelSelectorPath: .status.pods}}}]}}`)
 		s.put(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: e2e-pools},
-			rules: [{apiGroups: [e2e.test], resources: [pools], verbs: [get, list, watch]}, {apiGroups: [e2e.test], resources: [pools/scale], verbs: [get, patch]}]}`)
+			rules: [{apiGroups: [e2e.test], resources: [pools], verbs: [get, list, watch]},
+			{apiGroups: [e2e.test], resources: [pools/scale], verbs: [get, patch]}]}`)
 		s.put(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: e2e-pools},
 			roleRef: {kind: ClusterRole, name: e2e-pools}, subjects: [{kind: ServiceAccount, namespace: serin, name: serin}]}`)
 		s.eventually("pools are served", func() bool {
@@ -44,6 +45,7 @@ func createPool(s *shop, name string, size int32) {
 		})
 	})
 	_, err := cluster.Any(poolKind, s.namespace).Patch(s.Context(), name, types.ApplyPatchType, fmt.Appendf(nil,
-		`{apiVersion: e2e.test/v1, kind: Pool, metadata: {name: %s}, spec: {size: %d}, status: {size: %[2]d, pods: app=%[1]s}}`, name, size), metav1.PatchOptions{FieldManager: team})
+		`{apiVersion: e2e.test/v1, kind: Pool, metadata: {name: %s}, spec: {size: %d},
+			status: {size: %[2]d, pods: app=%[1]s}}`, name, size), metav1.PatchOptions{FieldManager: team})
 	require.NoError(s, err)
 }

@@ -109,7 +109,8 @@ func (s *shop) addSmallShop(client *kube.Client, name string) {
 func (s *shop) apply() error {
 	data, err := json.Marshal(s.manifest)
 	if err == nil {
-		_, err = cluster.AppsV1().Deployments(s.namespace).Patch(s.Context(), s.manifest.Name, types.ApplyPatchType, data, metav1.PatchOptions{FieldManager: team})
+		_, err = cluster.AppsV1().Deployments(s.namespace).Patch(s.Context(), s.manifest.Name, types.ApplyPatchType,
+			data, metav1.PatchOptions{FieldManager: team})
 	}
 	return err
 }
@@ -119,7 +120,8 @@ func (s *shop) awaitRolledOut() {
 	s.eventually("stable has rolled out", func() bool {
 		s.before = s.stable()
 		status, desired := s.before.Status, health.Desired(s.before)
-		return status.ObservedGeneration == s.before.Generation && status.Replicas == desired && status.UpdatedReplicas == desired && status.AvailableReplicas == desired
+		return status.ObservedGeneration == s.before.Generation && status.Replicas == desired &&
+			status.UpdatedReplicas == desired && status.AvailableReplicas == desired
 	})
 }
 
@@ -142,7 +144,8 @@ func (s *shop) deployment(name string) *appsv1.Deployment {
 
 func (s *shop) patch(mergePatch string) {
 	s.Helper()
-	_, err := cluster.AppsV1().Deployments(s.namespace).Patch(s.Context(), s.manifest.Name, types.StrategicMergePatchType, []byte(mergePatch), metav1.PatchOptions{FieldManager: "colleague"})
+	_, err := cluster.AppsV1().Deployments(s.namespace).Patch(s.Context(), s.manifest.Name, types.StrategicMergePatchType,
+		[]byte(mergePatch), metav1.PatchOptions{FieldManager: "colleague"})
 	require.NoError(s, err)
 }
 
@@ -162,7 +165,8 @@ func (s *shop) pods(selector string) []corev1.Pod {
 
 func (s *shop) endpoints(service string) (ready int32) {
 	s.Helper()
-	found, err := cluster.DiscoveryV1().EndpointSlices(s.namespace).List(s.Context(), metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + service})
+	found, err := cluster.DiscoveryV1().EndpointSlices(s.namespace).List(s.Context(),
+		metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + service})
 	require.NoError(s, err)
 	for _, slice := range found.Items {
 		for _, endpoint := range slice.Endpoints {
@@ -261,7 +265,9 @@ func (s *shop) hpaFor(minPods, maxPods, cpuPercent, scaleDownSeconds int32) *hpa
 	return &hpa{ObjectMeta: named("production"), Spec: autoscalingv2.HorizontalPodAutoscalerSpec{
 		ScaleTargetRef: autoscalingv2.CrossVersionObjectReference{APIVersion: "apps/v1", Kind: "Deployment", Name: s.manifest.Name},
 		MinReplicas:    &minPods, MaxReplicas: maxPods, Metrics: []autoscalingv2.MetricSpec{autoscale.CPUMetric(cpuPercent)},
-		Behavior: &autoscalingv2.HorizontalPodAutoscalerBehavior{ScaleDown: &autoscalingv2.HPAScalingRules{StabilizationWindowSeconds: &scaleDownSeconds}},
+		Behavior: &autoscalingv2.HorizontalPodAutoscalerBehavior{
+			ScaleDown: &autoscalingv2.HPAScalingRules{StabilizationWindowSeconds: &scaleDownSeconds},
+		},
 	}}
 }
 
@@ -282,7 +288,8 @@ func (s *shop) awaitScalingActive(name string) {
 
 func (s *shop) useConfig(name string) {
 	container := &s.pod().Containers[0]
-	container.EnvFrom = append(container.EnvFrom, corev1.EnvFromSource{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}}})
+	container.EnvFrom = append(container.EnvFrom,
+		corev1.EnvFromSource{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}}})
 }
 
 func (s *shop) liveSettings() map[string]string {

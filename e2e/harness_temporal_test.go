@@ -43,7 +43,8 @@ func dialHome(ctx context.Context, dir string) (client.Client, error) {
 		return nil, err
 	}
 	return connect.Dial(ctx, client.Options{
-		HostPort: home.Home(dir).LastServer().Temporal, Namespace: home.TemporalNamespace, ConnectionOptions: client.ConnectionOptions{TLS: secured},
+		HostPort: home.Home(dir).LastServer().Temporal, Namespace: home.TemporalNamespace,
+		ConnectionOptions: client.ConnectionOptions{TLS: secured},
 	}, zap.NewNop())
 }
 
@@ -148,7 +149,8 @@ func (r *relay) cut(down bool) {
 // histories returns the text of every event of the namespace's rollouts.
 func (s *shop) histories(temporal client.Client) (text string) {
 	s.Helper()
-	found, err := temporal.ListWorkflow(s.Context(), &workflowservice.ListWorkflowExecutionsRequest{Query: fmt.Sprintf("SerinNamespace = %q", s.namespace)})
+	found, err := temporal.ListWorkflow(s.Context(),
+		&workflowservice.ListWorkflowExecutionsRequest{Query: fmt.Sprintf("SerinNamespace = %q", s.namespace)})
 	require.NoError(s, err)
 	require.NotEmpty(s, found.GetExecutions())
 	for _, run := range found.GetExecutions() {

@@ -89,7 +89,9 @@ func TestEvictedCanaryPodIsNotTheReleasesFault(t *testing.T) {
 func TestQuotaThatFitsOnlyTheFirstStepIsInconclusive(t *testing.T) {
 	s := openShop(t)
 	quotas := cluster.CoreV1().ResourceQuotas(s.namespace)
-	create(s, quotas, &corev1.ResourceQuota{ObjectMeta: named("tight"), Spec: corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{"pods": resource.MustParse("5")}}})
+	create(s, quotas, &corev1.ResourceQuota{
+		ObjectMeta: named("tight"), Spec: corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{"pods": resource.MustParse("5")}},
+	})
 	s.eventually("the quota has counted", func() bool {
 		quota, err := quotas.Get(t.Context(), "tight", metav1.GetOptions{})
 		return err == nil && len(quota.Status.Used) > 0
@@ -109,7 +111,9 @@ func TestNoNodeForTheCanaryIsInconclusive(t *testing.T) {
 	require.NoError(t, err)
 	s.manifest.Spec.Replicas = new(int32(len(nodes.Items)))
 	s.pod().Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
-		RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{LabelSelector: s.manifest.Spec.Selector, TopologyKey: corev1.LabelHostname}},
+		RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{
+			{LabelSelector: s.manifest.Spec.Selector, TopologyKey: corev1.LabelHostname},
+		},
 	}}
 	s.open()
 

@@ -34,7 +34,8 @@ var variant = regexp.MustCompile(`"(outcome|traffic|promote)":"[a-z-]+"|"undo":t
 func traits(all *historypb.History) (found []string) {
 	for _, event := range all.GetEvents() {
 		start := event.GetWorkflowExecutionStartedEventAttributes()
-		found = append(found, fmt.Sprint(event.GetEventType(), event.GetActivityTaskScheduledEventAttributes().GetActivityType().GetName(), start.GetInitiator()))
+		found = append(found,
+			fmt.Sprint(event.GetEventType(), event.GetActivityTaskScheduledEventAttributes().GetActivityType().GetName(), start.GetInitiator()))
 		result := event.GetWorkflowExecutionCompletedEventAttributes().GetResult()
 		for _, payload := range append(start.GetInput().GetPayloads(), result.GetPayloads()...) {
 			found = append(found, variant.FindAllString(string(payload.GetData()), -1)...)

@@ -39,21 +39,25 @@ func generateHPA(s *shop, name string, random *rand.Rand) hpa {
 		case kind == 2:
 			unmeasured = "1"
 		}
-		create(s, cluster.CoreV1().Pods(s.namespace), fixture.Parse[*corev1.Pod](s.TB, fmt.Sprintf(`{metadata: {name: %s-%d, labels: {app: %[1]s}}, spec: {containers: [{
+		create(s, cluster.CoreV1().Pods(s.namespace),
+			fixture.Parse[*corev1.Pod](s.TB, fmt.Sprintf(`{metadata: {name: %s-%d, labels: {app: %[1]s}}, spec: {containers: [{
 			name: shop, image: %[3]q, readinessProbe: {httpGet: {port: 8080}}, resources: {requests: {cpu: %sm, memory: 100Mi}},
 			env: [{name: EXTRA_CPU, value: "%d"}, {name: EXTRA_MEMORY, value: "%d"}, {name: UNMEASURED, value: %q}]}]}}`,
-			name, i, image(tag), pick("100", "100", "70"), busy/2+random.IntN(busy), random.IntN(120), unmeasured)))
+				name, i, image(tag), pick("100", "100", "70"), busy/2+random.IntN(busy), random.IntN(120), unmeasured)))
 	}
 	createPool(s, name, int32(pods+random.IntN(4)/3))
 	const cpu = `{type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 55}}}`
 	const memory = `{type: Resource, resource: {name: memory, target: {type: AverageValue, averageValue: 64Mi}}}`
-	return fixture.Parse[hpa](s.TB, fmt.Sprintf(`{metadata: {name: %s, namespace: %s}, spec: {scaleTargetRef: {apiVersion: e2e.test/v1, kind: Pool, name: %[1]s},
+	return fixture.Parse[hpa](s.TB,
+		fmt.Sprintf(`{metadata: {name: %s, namespace: %s}, spec: {scaleTargetRef: {apiVersion: e2e.test/v1, kind: Pool, name: %[1]s},
 		minReplicas: %[3]s, maxReplicas: %s, metrics: [%s], behavior: {scaleUp: {%s}, scaleDown: {stabilizationWindowSeconds: 0, %s}}}}`,
-		name, s.namespace, pick("1", "1", "1", "3"), pick("30", "30", "6"),
-		pick(cpu, cpu, memory, cpu+","+memory, strings.Replace(cpu, "55", "130", 1), `{type: Resource, resource: {name: cpu, target: {type: AverageValue, averageValue: 50m}}}`,
-			`{type: ContainerResource, containerResource: {name: memory, container: shop, target: {type: Utilization, averageUtilization: 60}}}`),
-		pick("", "", "policies: [{type: Percent, value: 50, periodSeconds: 60}]", "selectPolicy: Min, policies: [{type: Pods, value: 2, periodSeconds: 60}, {type: Percent, value: 300, periodSeconds: 60}]"),
-		pick("", "", "policies: [{type: Percent, value: 30, periodSeconds: 60}]")))
+			name, s.namespace, pick("1", "1", "1", "3"), pick("30", "30", "6"),
+			pick(cpu, cpu, memory, cpu+","+memory, strings.Replace(cpu, "55", "130", 1),
+				`{type: Resource, resource: {name: cpu, target: {type: AverageValue, averageValue: 50m}}}`,
+				`{type: ContainerResource, containerResource: {name: memory, container: shop, target: {type: Utilization, averageUtilization: 60}}}`),
+			pick("", "", "policies: [{type: Percent, value: 50, periodSeconds: 60}]",
+				"selectPolicy: Min, policies: [{type: Pods, value: 2, periodSeconds: 60}, {type: Percent, value: 300, periodSeconds: 60}]"),
+			pick("", "", "policies: [{type: Percent, value: 30, periodSeconds: 60}]")))
 }
 
 func TestArithmeticAgreesWithTheRealController(t *testing.T) {
@@ -69,7 +73,9 @@ func TestArithmeticAgreesWithTheRealController(t *testing.T) {
 		generated.Spec = defaulted.Spec
 		hpas = append(hpas, generated)
 	}
-	controller := autoscale.Controller{Tolerance: 0.1, CPUInitialization: sandbox.CPUInitialization, InitialReadinessDelay: sandbox.InitialReadinessDelay}
+	controller := autoscale.Controller{
+		Tolerance: 0.1, CPUInitialization: sandbox.CPUInitialization, InitialReadinessDelay: sandbox.InitialReadinessDelay,
+	}
 	s.eventually("no pod is young", func() bool {
 		return !slices.ContainsFunc(s.pods(""), func(pod corev1.Pod) bool {
 			return pod.Status.StartTime == nil || time.Since(pod.Status.StartTime.Time) < 2*controller.CPUInitialization
@@ -104,7 +110,8 @@ func BenchmarkExplain500HPAs(b *testing.B) {
 	const namespaces, each = 10, 50
 	ctx := b.Context()
 	for range namespaces {
-		namespace, err := cluster.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "bench-"}}, metav1.CreateOptions{})
+		namespace, err := cluster.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "bench-"}},
+			metav1.CreateOptions{})
 		require.NoError(b, err)
 		b.Cleanup(func() {
 			assert.NoError(b, cluster.CoreV1().Namespaces().Delete(context.Background(), namespace.Name, metav1.DeleteOptions{}))
@@ -115,9 +122,11 @@ func BenchmarkExplain500HPAs(b *testing.B) {
 			deployment.Spec.Selector.MatchLabels["app"], deployment.Spec.Template.Labels["app"] = deployment.Name, deployment.Name
 			_, err = cluster.AppsV1().Deployments(namespace.Name).Create(ctx, deployment, metav1.CreateOptions{})
 			require.NoError(b, err)
-			_, err = cluster.AutoscalingV2().HorizontalPodAutoscalers(namespace.Name).Create(ctx, &hpa{ObjectMeta: named(deployment.Name), Spec: autoscalingv2.HorizontalPodAutoscalerSpec{
-				ScaleTargetRef: autoscalingv2.CrossVersionObjectReference{APIVersion: "apps/v1", Kind: "Deployment", Name: deployment.Name}, MinReplicas: new(int32(2)), MaxReplicas: 5,
-			}}, metav1.CreateOptions{})
+			_, err = cluster.AutoscalingV2().HorizontalPodAutoscalers(namespace.Name).Create(ctx,
+				&hpa{ObjectMeta: named(deployment.Name), Spec: autoscalingv2.HorizontalPodAutoscalerSpec{
+					ScaleTargetRef: autoscalingv2.CrossVersionObjectReference{APIVersion: "apps/v1", Kind: "Deployment", Name: deployment.Name},
+					MinReplicas:    new(int32(2)), MaxReplicas: 5,
+				}}, metav1.CreateOptions{})
 			require.NoError(b, err)
 		}
 	}

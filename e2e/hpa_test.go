@@ -24,7 +24,8 @@ func TestHPAIsCreatedFoundByItsTargetAndDeleted(t *testing.T) {
 		return output[items[hpa]](s.serin(append([]string{"hpa", "get", "-o", "json"}, args...)...)).Items
 	}
 
-	assert.Contains(t, s.adjusts(spec.Planned, "hpa", "set", "deploy/shop", "--dry-run").Results[0].Diff, spec.Change{Field: "spec.maxReplicas", To: "10"})
+	assert.Contains(t, s.adjusts(spec.Planned, "hpa", "set", "deploy/shop", "--dry-run").Results[0].Diff,
+		spec.Change{Field: "spec.maxReplicas", To: "10"})
 	require.Empty(t, listed())
 	s.adjusts(spec.Changed, "hpa", "set", "deploy/shop", "--label", "team=web")
 	assert.False(t, s.adjusts(spec.Unchanged, "hpa", "set", "deploy/shop", "--min", "1", "--cpu", "80", "--scale-down-window", "300s").Changed)
@@ -41,15 +42,18 @@ func TestPartialUpdateKeepsOtherMetricsAndBehaviour(t *testing.T) {
 	s := openShop(t)
 	s.put(`{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: legacy, labels: {team: web}}, spec: {
 		scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: shop}, minReplicas: 4, maxReplicas: 6,
-		metrics: [{type: Pods, pods: {metric: {name: rps}, target: {type: AverageValue, averageValue: "5"}}}, {type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 500}}}],
+		metrics: [{type: Pods, pods: {metric: {name: rps}, target: {type: AverageValue, averageValue: "5"}}},
+		{type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 500}}}],
 		behavior: {scaleDown: {stabilizationWindowSeconds: 900, policies: [{type: Percent, value: 5, periodSeconds: 60}]}}}}`)
 	want := s.hpa("legacy").Spec
 	want.MaxReplicas, want.Metrics[1] = 9, autoscale.CPUMetric(400)
-	want.Behavior.ScaleDown.Policies = append(want.Behavior.ScaleDown.Policies, autoscalingv2.HPAScalingPolicy{Type: "Pods", Value: 2, PeriodSeconds: 120})
+	want.Behavior.ScaleDown.Policies = append(want.Behavior.ScaleDown.Policies,
+		autoscalingv2.HPAScalingPolicy{Type: "Pods", Value: 2, PeriodSeconds: 120})
 
 	s.adjusts(spec.Changed, "hpa", "set", "shop", "--scale-down-pods", "2/2m")
 	report := s.adjusts(spec.Changed, "hpa", "set", "-f", s.file("v1.yaml",
-		`{apiVersion: autoscaling/v1, kind: HorizontalPodAutoscaler, metadata: {name: other}, spec: {scaleTargetRef: {kind: Deployment, name: shop}, maxReplicas: 9, targetCPUUtilizationPercentage: 400}}`))
+		`{apiVersion: autoscaling/v1, kind: HorizontalPodAutoscaler, metadata: {name: other},
+			spec: {scaleTargetRef: {kind: Deployment, name: shop}, maxReplicas: 9, targetCPUUtilizationPercentage: 400}}`))
 
 	assert.Len(t, report.Results[0].Diff, 2)
 	assert.Contains(t, lines(report.Warnings), "already has HPA legacy")
@@ -61,7 +65,8 @@ func TestHPAThatCouldNotWorkIsRefused(t *testing.T) {
 	s := newShop(t)
 	delete(s.pod().Containers[0].Resources.Requests, "cpu")
 	tap := s.open().proxyAPI()
-	valueless := s.file("hpa.yaml", `{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: q}, spec: {scaleTargetRef: {kind: Deployment, name: shop},
+	valueless := s.file("hpa.yaml",
+		`{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: q}, spec: {scaleTargetRef: {kind: Deployment, name: shop},
 		maxReplicas: 9, metrics: [{type: External, external: {metric: {name: q}, target: {type: Value, averageValue: 5}}}]}}`)
 
 	for want, args := range map[string][]string{
@@ -96,7 +101,8 @@ func explainHPAs(s *shop, args ...string) []autoscale.Explanation {
 	return output[items[autoscale.Explanation]](s.serin(append([]string{"hpa", "explain", "-o", "json"}, args...)...).exits(0)).Items
 }
 
-const hpaOf = `{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: %s}, spec: {minReplicas: 4, maxReplicas: 9, scaleTargetRef: %s}}`
+const hpaOf = `{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: %s},
+	spec: {minReplicas: 4, maxReplicas: 9, scaleTargetRef: %s}}`
 
 func TestOneBrokenHPADoesNotHideTheOthers(t *testing.T) {
 	s := openShop(t)
@@ -128,7 +134,8 @@ func TestExplainCallsDoNotGrowWithPodsOrHPAs(t *testing.T) {
 	tap := s.proxyAPI()
 	for i := range 6 {
 		name := fmt.Sprint("app", i)
-		s.put(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: %s}, spec: {selector: {matchLabels: {app: %[1]s}}, template: %s}}`, name, s.podTemplate(name))
+		s.put(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: %s}, spec: {selector: {matchLabels: {app: %[1]s}}, template: %s}}`,
+			name, s.podTemplate(name))
 		s.put(hpaOf, name, "{apiVersion: apps/v1, kind: Deployment, name: "+name+"}")
 	}
 

@@ -42,7 +42,8 @@ func TestHarmfulReleasesFailOnThePodsOwnMetrics(t *testing.T) {
 
 			status := s.judged(tag).ends(spec.Failed, want)
 
-			assert.Regexp(t, `^canary ([\d.]+ % errors \(\d+ of [\d,]+\), stable .*answered 500$|takes 30\d ms on average, stable [\d.]+ ms)`, status.Reason)
+			assert.Regexp(t, `^canary ([\d.]+ % errors \(\d+ of [\d,]+\), stable .*answered 500$|takes 30\d ms on average, stable [\d.]+ ms)`,
+				status.Reason)
 			assert.Positive(t, checkNamed(t, status, string(want)).Canary.Bad)
 			s.assertNoneDropped(traffic(), "v1", tag)
 			s.assertUntouched()
@@ -83,7 +84,8 @@ func TestQuietServiceIsToldHowLongItWouldNeed(t *testing.T) {
 
 func TestEachCheckSaysWhatMissingDataMeans(t *testing.T) {
 	s := openShop(t)
-	s.judged("v2", "--evidence-timeout", "3s", s.withSpec("checks: [{errors: {}, noData: fail}, {latency: {}, noData: pass}]")).ends(spec.Failed, spec.CauseNoData)
+	s.judged("v2", "--evidence-timeout", "3s",
+		s.withSpec("checks: [{errors: {}, noData: fail}, {latency: {}, noData: pass}]")).ends(spec.Failed, spec.CauseNoData)
 	s.judged("v2", s.withSpec("checks: [{errors: {}, noData: pass}, {latency: {}, advisory: true}]")).isPromoted()
 }
 
@@ -109,7 +111,8 @@ func TestAdvisoryCheckWarnsAndTheLiveStatusHasItsNumbers(t *testing.T) {
 	rollout := s.rolloutAtGate("bad", s.withSpec("checks: [{errors: {}, advisory: true}]"))
 
 	s.eventually("the status shows it", func() bool {
-		return regexp.MustCompile(`(?s)✘ errors +canary .*the canary answered 500 \(\d+\)`).MatchString(s.serin("status", "shop").exits(0).stdout.String())
+		return regexp.MustCompile(`(?s)✘ errors +canary .*the canary answered 500 \(\d+\)`).
+			MatchString(s.serin("status", "shop").exits(0).stdout.String())
 	})
 	s.steer("abort").exits(0)
 
@@ -122,7 +125,8 @@ func TestPortForwardServesWhereTheProxyIsBlocked(t *testing.T) {
 	s := openShop(t)
 	s.sendTraffic(usualLoad)
 	without := func(resources ...string) []rbacv1.PolicyRule {
-		return slices.DeleteFunc(documentedRole(t).Rules, func(rule rbacv1.PolicyRule) bool { return slices.Contains(resources, rule.Resources[0]) })
+		return slices.DeleteFunc(documentedRole(t).Rules,
+			func(rule rbacv1.PolicyRule) bool { return slices.Contains(resources, rule.Resources[0]) })
 	}
 	s.grant("forwarder", without("pods/proxy")...)
 	s.grant("blind", without("pods/proxy", "pods/portforward")...)

@@ -15,7 +15,8 @@ import (
 func kanaryFile(s *shop, name, tag, settings string) string {
 	s.pod().Containers[0].Image = image(tag)
 	return s.file("kanary.yaml", fmt.Sprintf(`{apiVersion: kanary.k8s-operators.dev/v1alpha1, kind: KanaryDeployment, metadata: {name: %s},
-		spec: {deploymentName: shop, serviceName: shop, %s, template: {spec: {replicas: 4, selector: {matchLabels: {app: shop}}, template: %s}}}}`, name, settings, s.podTemplate("shop")))
+		spec: {deploymentName: shop, serviceName: shop, %s,
+		template: {spec: {replicas: 4, selector: {matchLabels: {app: shop}}, template: %s}}}}`, name, settings, s.podTemplate("shop")))
 }
 
 func startKanary(s *shop, name, tag, settings string, flags ...string) *command {
@@ -56,7 +57,8 @@ func TestKanaryDetectorsJudgeEveryCanaryPodAndNeverPassOnNothing(t *testing.T) {
 	s.sendTraffic(usualLoad)
 	prometheus := startPrometheus(s, time.Second)
 	judged := func(tag, query, detector string) *command {
-		return startKanary(s, "k", tag, fmt.Sprintf(`traffic: {source: service}, scale: {static: {replicas: 2}}, validations: {noUpdate: true, validationPeriod: 4s, maxIntervalPeriod: 1s,
+		return startKanary(s, "k", tag, fmt.Sprintf(`traffic: {source: service}, scale: {static: {replicas: 2}},
+			validations: {noUpdate: true, validationPeriod: 4s, maxIntervalPeriod: 1s,
 			items: [{promQL: {prometheusService: %q, query: %q, %s}}]}`, prometheus.URL, query, detector), "--evidence-timeout", "20s")
 	}
 	const counts, noServerErrors = "sum by (pod, code) (http_requests_total) / 1000", `discreteValueOutOfList: {key: code, badValues: ["500"]}`

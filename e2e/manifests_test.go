@@ -15,26 +15,35 @@ import (
 
 func TestIdenticalManifestIsUnchangedAndOtherDifferencesAreListed(t *testing.T) {
 	s := openShop(t)
-	s.patch(`{"spec": {"template": {"metadata": {"annotations": {"restarted": "today"}}, "spec": {"containers": [{"name": "shop", "env": [{"name": "DEBUG", "value": "1"}]}]}}}}`)
+	s.patch(`{"spec": {"template": {"metadata": {"annotations": {"restarted": "today"}},
+		"spec": {"containers": [{"name": "shop", "env": [{"name": "DEBUG", "value": "1"}]}]}}}}`)
 	s.awaitRolledOut()
 	export, err := json.Marshal(s.before)
 	require.NoError(t, err)
 	s.manifest.Spec.Replicas = new(int32(9))
 
 	status := s.release(s.asFile(
-		`{apiVersion: v1, kind: Service, metadata: {name: shop}, spec: {selector: {app: shop}, ports: [{name: http, port: 80, targetPort: http}]}}`,
+		`{apiVersion: v1, kind: Service, metadata: {name: shop},
+			spec: {selector: {app: shop}, ports: [{name: http, port: 80, targetPort: http}]}}`,
 		`{apiVersion: v1, kind: ServiceAccount, metadata: {name: added}}`,
 		`{apiVersion: v1, kind: Service, metadata: {name: added}}`,
 		`{apiVersion: v1, kind: Secret, metadata: {name: db}}`,
 	)).ends(spec.Unchanged, spec.CauseNoChange)
 
 	assert.Equal(t, []spec.Unapplied{
-		{Object: spec.Object{APIVersion: "v1", Kind: "ServiceAccount", Namespace: s.namespace, Name: "added"}, State: "not compared: no right to read it"},
+		{
+			Object: spec.Object{APIVersion: "v1", Kind: "ServiceAccount", Namespace: s.namespace, Name: "added"},
+			State:  "not compared: no right to read it",
+		},
 		{Object: spec.Object{APIVersion: "v1", Kind: "Service", Namespace: s.namespace, Name: "added"}, State: "new"},
-		{Object: spec.Object{APIVersion: "apps/v1", Kind: "Deployment", Namespace: s.namespace, Name: "shop"}, State: "differs", Fields: []string{"spec.replicas"}},
+		{
+			Object: spec.Object{APIVersion: "apps/v1", Kind: "Deployment", Namespace: s.namespace, Name: "shop"},
+			State:  "differs", Fields: []string{"spec.replicas"},
+		},
 	}, status.NotApplied)
 	assert.NotContains(t, lines(status.Warnings), "Secret", "the pods do not use it")
-	assert.Empty(t, s.release(s.file("export.json", `{"apiVersion": "apps/v1", "kind": "DeploymentList", "items": [`+string(export)+`]}`)).ends(spec.Unchanged, spec.CauseNoChange).NotApplied)
+	assert.Empty(t, s.release(s.file("export.json", `{"apiVersion": "apps/v1", "kind": "DeploymentList", "items": [`+string(export)+`]}`)).
+		ends(spec.Unchanged, spec.CauseNoChange).NotApplied)
 	s.assertUntouched()
 	s.manifest.Name = "new"
 	s.release(s.asFile()).isRefused(spec.CauseNotFound, "Helm could not adopt")
@@ -77,7 +86,9 @@ func TestHelmGoesOnAfterAPromotion(t *testing.T) {
 	with := func(verb, values string) string { return helm(verb, "shop", folder, "--set", values) }
 	with("install", "config=a,delay=0,image="+image("v1"))
 
-	for _, values := range []string{"config=a,delay=1,image=" + image("v2"), "config=a,delay=2,image=" + image("v2"), "config=b,delay=2,image=" + image("v2")} {
+	for _, values := range []string{
+		"config=a,delay=1,image=" + image("v2"), "config=a,delay=2,image=" + image("v2"), "config=b,delay=2,image=" + image("v2"),
+	} {
 		s.awaitRolledOut()
 		rendered := s.file("rendered.yaml", with("template", values))
 		assert.Empty(t, s.release(rendered).isPromoted().NotApplied)
@@ -101,5 +112,6 @@ func TestInitWritesARolloutThatFits(t *testing.T) {
 	for _, found := range []string{"httproute/shop", "HPA production", "http_requests_total"} {
 		assert.Contains(t, file, found)
 	}
-	assert.Equal(t, spec.TrafficRoute, r.serin("rollout", "-f", r.file("rollout.yaml", file), "--image", image("v2"), "--dry-run", "-o", "json").ends(spec.Planned, spec.CausePassed).Traffic)
+	assert.Equal(t, spec.TrafficRoute, r.serin("rollout", "-f", r.file("rollout.yaml", file), "--image", image("v2"), "--dry-run", "-o", "json").
+		ends(spec.Planned, spec.CausePassed).Traffic)
 }

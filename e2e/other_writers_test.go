@@ -24,10 +24,15 @@ import (
 
 func TestCanaryKeepsOrdinaryLabelsAndDropsTrackingOnes(t *testing.T) {
 	s := newShop(t)
-	s.manifest.Labels = map[string]string{"team": "checkout", "app.kubernetes.io/managed-by": "Helm", "app.kubernetes.io/instance": "shop", "helm.sh/chart": "shop-1"}
-	s.manifest.Annotations = map[string]string{"runbook": "wiki", "meta.helm.sh/release-name": "shop", "kubectl.kubernetes.io/last-applied-configuration": "{}"}
+	s.manifest.Labels = map[string]string{
+		"team": "checkout", "app.kubernetes.io/managed-by": "Helm", "app.kubernetes.io/instance": "shop", "helm.sh/chart": "shop-1",
+	}
+	s.manifest.Annotations = map[string]string{
+		"runbook": "wiki", "meta.helm.sh/release-name": "shop", "kubectl.kubernetes.io/last-applied-configuration": "{}",
+	}
 	s.open()
-	s.admitOnly([]string{"deployments", "horizontalpodautoscalers", "leases", "jobs"}, `has(object.metadata.labels) && 'team' in object.metadata.labels`,
+	s.admitOnly([]string{"deployments", "horizontalpodautoscalers", "leases", "jobs"},
+		`has(object.metadata.labels) && 'team' in object.metadata.labels`,
 		func(dryRun metav1.CreateOptions) error {
 			_, err := cluster.CoordinationV1().Leases(s.namespace).Create(t.Context(), &coordinationv1.Lease{ObjectMeta: named("offender")}, dryRun)
 			return err
@@ -36,7 +41,8 @@ func TestCanaryKeepsOrdinaryLabelsAndDropsTrackingOnes(t *testing.T) {
 	s.rolloutAtGate("v2")
 
 	made := s.deployment("shop-canary")
-	assert.Equal(t, map[string]string{"team": "checkout", "serin.dev/track": "canary", "serin.dev/rollout": s.steer("status").status().ID}, made.Labels)
+	assert.Equal(t,
+		map[string]string{"team": "checkout", "serin.dev/track": "canary", "serin.dev/rollout": s.steer("status").status().ID}, made.Labels)
 	assert.Equal(t, map[string]string{"runbook": "wiki", "deployment.kubernetes.io/revision": "1"}, made.Annotations)
 	require.Len(t, made.OwnerReferences, 1)
 	assert.Equal(t, "Job", made.OwnerReferences[0].Kind)
@@ -106,7 +112,9 @@ func meddle(w http.ResponseWriter, r *http.Request) {
 	if last == 0 {
 		patch += `,{"op":"add","path":"/spec/template/spec/containers/0","value":{"name":"proxy","image":"proxy:1"}}`
 	}
-	review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true, PatchType: new(admissionv1.PatchTypeJSONPatch), Patch: []byte(patch + "]")}
+	review.Response = &admissionv1.AdmissionResponse{
+		UID: review.Request.UID, Allowed: true, PatchType: new(admissionv1.PatchTypeJSONPatch), Patch: []byte(patch + "]"),
+	}
 	_ = json.NewEncoder(w).Encode(review) // the API server reports a broken answer
 }
 
@@ -116,14 +124,18 @@ func TestWebhookEditsAreTestedAndKept(t *testing.T) {
 	webhook := httptest.NewTLSServer(http.HandlerFunc(meddle))
 	t.Cleanup(webhook.Close)
 	configurations := cluster.AdmissionregistrationV1().MutatingWebhookConfigurations()
-	create(s, configurations, &registrationv1.MutatingWebhookConfiguration{ObjectMeta: named(s.namespace), Webhooks: []registrationv1.MutatingWebhook{{
-		Name: "meddle.serin.test", NamespaceSelector: s.onlyHere(), SideEffects: new(registrationv1.SideEffectClassNone), AdmissionReviewVersions: []string{"v1"},
-		ClientConfig: registrationv1.WebhookClientConfig{URL: &webhook.URL, CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: webhook.Certificate().Raw})},
-		Rules: []registrationv1.RuleWithOperations{{
-			Operations: []registrationv1.OperationType{registrationv1.Create, registrationv1.Update},
-			Rule:       registrationv1.Rule{APIGroups: []string{"apps"}, APIVersions: []string{"v1"}, Resources: []string{"deployments"}},
-		}},
-	}}})
+	create(s, configurations,
+		&registrationv1.MutatingWebhookConfiguration{ObjectMeta: named(s.namespace), Webhooks: []registrationv1.MutatingWebhook{{
+			Name: "meddle.serin.test", NamespaceSelector: s.onlyHere(), SideEffects: new(registrationv1.SideEffectClassNone),
+			AdmissionReviewVersions: []string{"v1"},
+			ClientConfig: registrationv1.WebhookClientConfig{
+				URL: &webhook.URL, CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: webhook.Certificate().Raw}),
+			},
+			Rules: []registrationv1.RuleWithOperations{{
+				Operations: []registrationv1.OperationType{registrationv1.Create, registrationv1.Update},
+				Rule:       registrationv1.Rule{APIGroups: []string{"apps"}, APIVersions: []string{"v1"}, Resources: []string{"deployments"}},
+			}},
+		}}})
 	t.Cleanup(func() {
 		assert.NoError(t, configurations.Delete(context.Background(), s.namespace, metav1.DeleteOptions{}))
 	})

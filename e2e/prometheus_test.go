@@ -97,7 +97,8 @@ func TestPrometheusSecretsStayOutOfTheHistory(t *testing.T) {
 	front.StartTLS()
 	ca := s.file("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw})))
 	file := s.withSpec(`prometheus: {url: "` + front.URL + `", ca: {file: "` + ca + `"}, bearerToken: {env: TOKEN},
-		headers: {X-Scope-OrgID: {file: "` + s.file("tenant", "s3cret-tenant\n") + `"}}}, checks: [{promql: {query: "scalar(vector(1))", min: 1}}]`)
+		headers: {X-Scope-OrgID: {file: "` + s.file("tenant", "s3cret-tenant\n") + `"}}},
+		checks: [{promql: {query: "scalar(vector(1))", min: 1}}]`)
 
 	s.rollout("v2", file).isRefused(spec.CauseSourceError, "the variable TOKEN is not set")
 	s.env = []string{"TOKEN=wrong"}
@@ -156,12 +157,14 @@ func TestQueries(t *testing.T) {
 	assert.Contains(t, lines(vague.Warnings), "finds nothing")
 
 	// One bad series among good ones fails, and the result has the query as it was sent.
-	failed := checkNamed(t, ask("bad", `query: "sum by (code) (http_requests_total{pod=~'{{.CanaryPods}}',code=~'5..'})", max: 0`, "--hold", "1h").ends(spec.Failed, "promql"), "promql")
+	failed := checkNamed(t, ask("bad", `query: "sum by (code) (http_requests_total{pod=~'{{.CanaryPods}}',code=~'5..'})", max: 0`,
+		"--hold", "1h").ends(spec.Failed, "promql"), "promql")
 	assert.Regexp(t, `^\d+ for \{code="500"\}, and it must be at most 0$`, failed.Summary)
 	assert.Regexp(t, `pod=~'shop-canary-\w+-\w+'`, failed.Query)
 
 	// The next attempt sees only its own pods.
-	ask("v2", `query: "sum(max_over_time(http_requests_total{pod=~'{{.CanaryPods}}',code='500'}[5m]))", max: 0`).ends(spec.Verified, spec.CausePassed)
+	ask("v2", `query: "sum(max_over_time(http_requests_total{pod=~'{{.CanaryPods}}',code='500'}[5m]))", max: 0`).ends(spec.Verified,
+		spec.CausePassed)
 
 	// NaN never passes, and survives JSON.
 	undefined := ask("v2", `query: "vector(0) / 0", max: 1`, "--evidence-timeout", "2s").ends(spec.Inconclusive, spec.CauseNoData)

@@ -117,7 +117,8 @@ func TestFieldsAreHandedBackWhileTheStatusKeepsChanging(t *testing.T) {
 		if isWrite(r) && r.URL.Path == stable && s.stable().Generation > s.before.Generation {
 			statusWrites++
 			patch := fmt.Appendf(nil, `{"status": {"unavailableReplicas": %d}}`, 100+statusWrites)
-			_, err := cluster.AppsV1().Deployments(s.namespace).Patch(s.Context(), "shop", types.MergePatchType, patch, metav1.PatchOptions{FieldManager: "kube-controller-manager"}, "status")
+			_, err := cluster.AppsV1().Deployments(s.namespace).Patch(s.Context(), "shop", types.MergePatchType,
+				patch, metav1.PatchOptions{FieldManager: "kube-controller-manager"}, "status")
 			assert.NoError(t, err)
 		}
 		return 0

@@ -44,7 +44,8 @@ func TestMistakesGetOneMessageBeforeAnyWrite(t *testing.T) {
 		assert.Regexp(t, "^Refused: [^\n]*"+regexp.QuoteMeta(want)+"[^\n]*\n$", refused.stderr.String())
 		assert.Empty(t, refused.stdout.String())
 	}
-	assert.Equal(t, "Refused: unknown flag: --imag\nNext: See `serin rollout --help`\n", s.serin("rollout", "shop", "--imag", "x").exits(2).stderr.String())
+	assert.Equal(t, "Refused: unknown flag: --imag\nNext: See `serin rollout --help`\n",
+		s.serin("rollout", "shop", "--imag", "x").exits(2).stderr.String())
 	assert.Empty(t, tap.seen(isWrite))
 }
 

@@ -21,7 +21,8 @@ import (
 var manyTargets = flag.Int("targets", 6, "how many targets the largest release has")
 
 const (
-	twoWaves    = `waves: [{targets: [{deployment: shop}]}, {approval: {}, targets: [{context: eu, deployment: cart}, {context: us, deployment: cart, %s}]}]`
+	twoWaves = `waves: [{targets: [{deployment: shop}]},
+		{approval: {}, targets: [{context: eu, deployment: cart}, {context: us, deployment: cart, %s}]}]`
 	wentOut     = "promoted/passed"
 	notStarted  = "planned/passed"
 	takenBack   = "aborted/undone"
@@ -77,7 +78,8 @@ func TestFailureInTheLastWaveStopsAndARerunSkipsWhatIsOut(t *testing.T) {
 func TestFailureInTheLastWaveUndoesAllButOthersChanges(t *testing.T) {
 	f := newFleet(t).open("shop", "cart")
 	release := f.start(fmt.Sprintf(`onFailure: undo, waves: [{targets: [{deployment: shop}, {context: us, deployment: shop}]},
-		{approval: {}, maxParallel: 1, targets: [{deployment: cart}, {context: us, deployment: cart, hold: 1h, image: %q}]}]`, image("crash"))).awaitOutput("serin approve release/")
+		{approval: {}, maxParallel: 1, targets: [{deployment: cart},
+		{context: us, deployment: cart, hold: 1h, image: %q}]}]`, image("crash"))).awaitOutput("serin approve release/")
 	f.setImage("v3")
 	f.steer("approve").exits(0)
 
@@ -95,7 +97,8 @@ func TestReleaseChangesNothingUnlessEveryTargetCanBePlanned(t *testing.T) {
 	f.start(`waves: [{targets: [{deployment: shop, promote: external}]}]`).isRefused(spec.CauseInvalid, "another tool")
 	f.start(`waves: [{targets: [{context: asia, deployment: shop}]}]`).isRefused(spec.CauseInvalid, `context "asia" does not exist`)
 	assert.Equal(t, []string{notStarted, "refused/invalid", "refused/not-found"},
-		outcomes(f.start(`waves: [{targets: [{deployment: shop}]}, {targets: [{context: eu, deployment: shop}, {deployment: none}]}]`).ends(spec.Refused, spec.CauseInvalid)))
+		outcomes(f.start(`waves: [{targets: [{deployment: shop}]}, {targets: [{context: eu, deployment: shop}, {deployment: none}]}]`).
+			ends(spec.Refused, spec.CauseInvalid)))
 	f.toUS.cut(true)
 
 	status := f.start(fmt.Sprintf(twoWaves, "")).ends("", spec.CauseUnreachable)
@@ -106,7 +109,8 @@ func TestReleaseChangesNothingUnlessEveryTargetCanBePlanned(t *testing.T) {
 
 func TestClusterThatGoesAwayRollsItsWaveBack(t *testing.T) {
 	f := newFleet(t).open("cart")
-	release := f.start(`waves: [{targets: [{context: eu, deployment: cart}, {context: us, deployment: cart, hold: 1h}]}]`).awaitOutput("starting 2 rollouts")
+	release := f.start(`waves: [{targets: [{context: eu, deployment: cart}, {context: us, deployment: cart, hold: 1h}]}]`).
+		awaitOutput("starting 2 rollouts")
 	f.eventually("both canaries serve", func() bool {
 		targets := f.steer("status").exits(0).status().Targets
 		return len(targets) == 2 && targets[0].Phase == spec.PhaseAwaitingWave && targets[1].Phase == spec.PhaseHolding
@@ -150,7 +154,8 @@ func TestReleaseOfManyTargets(t *testing.T) {
 	for name, state := range f.state() {
 		assert.Equal(t, released, state, name)
 	}
-	t.Log(status.Reason, "in", status.EndedAt.Sub(status.StartedAt), "with", len(history(t, f.dialTemporal(), "release/"+f.namespace, "").GetEvents()), "events")
+	t.Log(status.Reason, "in", status.EndedAt.Sub(status.StartedAt), "with",
+		len(history(t, f.dialTemporal(), "release/"+f.namespace, "").GetEvents()), "events")
 }
 
 func TestRolloutRunsAsAChildOfATeamsWorkflow(t *testing.T) {
@@ -177,9 +182,10 @@ func TestWaveWhoseRequestsPassTemporalsLimitForOneTaskGoesOut(t *testing.T) {
 		require.NoError(t, err)
 		s.eventually(name+" has it", func() bool { return health.RolledOut(s.deployment(name), 2) })
 	}
-	file := s.file("release.yaml", fmt.Sprintf(`{apiVersion: serin.dev/v1, kind: Release, metadata: {name: %s}, spec: {waves: [{targets: [%s]}],
+	file := s.file("release.yaml",
+		fmt.Sprintf(`{apiVersion: serin.dev/v1, kind: Release, metadata: {name: %s}, spec: {waves: [{targets: [%s]}],
 		rollout: {steps: [{weight: 50}], hold: 1s, checkMode: health, promote: never, configMaps: [{name: large, data: {BLOB: x%s}}]}}}`,
-		s.namespace, strings.Join(targets, ", "), noise(900<<10)))
+			s.namespace, strings.Join(targets, ", "), noise(900<<10)))
 
 	status := s.serin("rollout", "-o", "json", "-f", file).ends(spec.Verified, spec.CausePassed)
 

@@ -97,7 +97,8 @@ func TestTrafficLeavesACanaryThatHasLostItsPodsUntilTheyAreBack(t *testing.T) {
 	r := openRoutedShop(t)
 	rollout := r.rolloutAtGate("v2", "--route", "shop", "--env", "WARMUP_MS=4000", "--drain", "0s")
 
-	require.NoError(t, cluster.PolicyV1().Evictions(r.namespace).Evict(t.Context(), &policyv1.Eviction{ObjectMeta: r.pods(canary.RolloutLabel)[0].ObjectMeta}))
+	require.NoError(t,
+		cluster.PolicyV1().Evictions(r.namespace).Evict(t.Context(), &policyv1.Eviction{ObjectMeta: r.pods(canary.RolloutLabel)[0].ObjectMeta}))
 
 	rollout.awaitOutput("its traffic goes to stable until they are back").awaitOutput("The canary's pods are back")
 	r.awaitShare("v2", 0.2)

@@ -23,7 +23,8 @@ func TestEveryKindIsScaled(t *testing.T) {
 	s.put(workload, "apps/v1", "ReplicaSet", "a", "{matchLabels: {app: a}}", s.podTemplate("a"))
 	s.put(workload, "apps/v1", "StatefulSet", "b", "{matchLabels: {app: b}}", s.podTemplate("b"))
 	s.put(workload, "v1", "ReplicationController", "c", "{app: c}", s.podTemplate("c"))
-	s.put(`{apiVersion: batch/v1, kind: Job, metadata: {name: d}, spec: {suspend: true, completions: 9, template: {spec: {restartPolicy: Never, containers: [{name: d, image: %q}]}}}}`, image("v1"))
+	s.put(`{apiVersion: batch/v1, kind: Job, metadata: {name: d},
+		spec: {suspend: true, completions: 9, template: {spec: {restartPolicy: Never, containers: [{name: d, image: %q}]}}}}`, image("v1"))
 	createPool(s, "e", 1)
 
 	s.adjusts(spec.Changed, "scale", "job/d", "--replicas", "2")
@@ -31,7 +32,8 @@ func TestEveryKindIsScaled(t *testing.T) {
 	assert.Contains(t, s.adjusts(spec.TimedOut, "scale", "pools.e2e.test/e", "--replicas", "2", "--timeout", "1s").Reason, "0 of 2 ready")
 	pooled := s.serin("scale", "pool/e", "--replicas", "2", "-o", "json").awaitOutput("waiting")
 	s.put(workload, "apps/v1", "ReplicaSet", "e", "{matchLabels: {app: e}}", s.podTemplate("e")+", replicas: 2")
-	_, err := cluster.Any(poolKind, s.namespace).Patch(t.Context(), "e", types.MergePatchType, []byte(`{"status": {"size": 2}}`), metav1.PatchOptions{})
+	_, err := cluster.Any(poolKind, s.namespace).Patch(t.Context(), "e", types.MergePatchType,
+		[]byte(`{"status": {"size": 2}}`), metav1.PatchOptions{})
 	require.NoError(t, err)
 	pooled.adjusted(spec.Unchanged)
 	s.grant("scaler", documentedRole(t).Rules...)
@@ -137,7 +139,8 @@ func TestOneBadTargetStopsAllUnlessToldToGoOn(t *testing.T) {
 func TestScaleWarnsOfAnHPAAndSparesACanary(t *testing.T) {
 	s := openShop(t)
 	s.autoscale(4, 8)
-	for replicas, warning := range map[string]string{"9": "its range is 4 to 8", "6": "when its metrics ask", "0": "switches HPA production off"} {
+	warnings := map[string]string{"9": "its range is 4 to 8", "6": "when its metrics ask", "0": "switches HPA production off"}
+	for replicas, warning := range warnings {
 		assert.Contains(t, lines(s.adjusts(spec.Planned, "scale", "shop", "--replicas", replicas, "--dry-run").Warnings), warning)
 	}
 
@@ -185,7 +188,8 @@ func TestStepWhosePodsCannotStartGoesBack(t *testing.T) {
 func TestInterruptedStepsGoBack(t *testing.T) {
 	s := openShop(t)
 
-	s.serin("scale", "shop", "--replicas", "8", "--by", "2", "--hold", "1h", "-o", "json").awaitOutput("step 1 of 2").signal(os.Interrupt).adjusted(spec.Aborted)
+	s.serin("scale", "shop", "--replicas", "8", "--by", "2", "--hold", "1h", "-o",
+		"json").awaitOutput("step 1 of 2").signal(os.Interrupt).adjusted(spec.Aborted)
 
 	assert.EqualValues(t, 4, s.sizeOf("deploy", "shop").Desired)
 }

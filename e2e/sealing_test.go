@@ -30,7 +30,8 @@ func TestPasswordsReachThePodsAndNoHistoryReportOrFile(t *testing.T) {
 	assert.Equal(t, map[string]string{"DB": "hunter2-new-config"}, s.liveSettings())
 	events := history(t, s.dialTemporal(), s.workflowID(), "").String()
 	assert.Contains(t, events, image("v2"))
-	for _, text := range []string{events, rollout.stdout.String(), rollout.stderr.String(), s.serin("report", "shop").exits(0).stdout.String()} {
+	shown := []string{events, rollout.stdout.String(), rollout.stderr.String(), s.serin("report", "shop").exits(0).stdout.String()}
+	for _, text := range shown {
 		assert.NotContains(t, text, "hunter2")
 	}
 	s.isUndone()

@@ -92,11 +92,14 @@ func TestRecreateNeedsForceAndTheCanaryThenCarriesTheLoad(t *testing.T) {
 
 func TestSingleWriterVolumeIsRefused(t *testing.T) {
 	s := newShop(t)
-	create(s, cluster.CoreV1().PersistentVolumeClaims(s.namespace), &corev1.PersistentVolumeClaim{ObjectMeta: named("data"), Spec: corev1.PersistentVolumeClaimSpec{
-		AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
-		Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{"storage": resource.MustParse("1Mi")}},
-	}})
-	s.pod().Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}}}
+	create(s, cluster.CoreV1().PersistentVolumeClaims(s.namespace),
+		&corev1.PersistentVolumeClaim{ObjectMeta: named("data"), Spec: corev1.PersistentVolumeClaimSpec{
+			AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+			Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{"storage": resource.MustParse("1Mi")}},
+		}})
+	s.pod().Volumes = []corev1.Volume{
+		{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}},
+	}
 	require.NoError(t, s.apply())
 
 	s.rollout("v2").isRefused(spec.CauseUnsafe, "would mount data beside stable", "single writer")
@@ -135,7 +138,9 @@ func TestDisruptionBudgetsAreWarnedOfAndLeftAlone(t *testing.T) {
 	s := openShop(t)
 	budgets := cluster.PolicyV1().PodDisruptionBudgets(s.namespace)
 	budget := func(name string, selector *metav1.LabelSelector) *policyv1.PodDisruptionBudget {
-		return create(s, budgets, &policyv1.PodDisruptionBudget{ObjectMeta: named(name), Spec: policyv1.PodDisruptionBudgetSpec{Selector: selector, MinAvailable: new(intstr.FromInt32(3))}})
+		return create(s, budgets, &policyv1.PodDisruptionBudget{
+			ObjectMeta: named(name), Spec: policyv1.PodDisruptionBudgetSpec{Selector: selector, MinAvailable: new(intstr.FromInt32(3))},
+		})
 	}
 	before := budget("shop", s.manifest.Spec.Selector)
 
@@ -165,7 +170,8 @@ func TestImagesGoToTheNamedContainers(t *testing.T) {
 
 	assert.Contains(t, lines(half.Warnings), "container migrate keeps the old image app:1")
 	pod := s.stable().Spec.Template.Spec
-	assert.Equal(t, []string{image("v1"), "app:2", "app:2"}, []string{pod.Containers[0].Image, pod.Containers[1].Image, pod.InitContainers[0].Image})
+	assert.Equal(t, []string{image("v1"), "app:2", "app:2"},
+		[]string{pod.Containers[0].Image, pod.Containers[1].Image, pod.InitContainers[0].Image})
 }
 
 func TestTrafficNoneKeepsUsersOffTheCanaryAndItsPolicyOn(t *testing.T) {

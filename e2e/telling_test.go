@@ -67,7 +67,8 @@ func TestNoticesEventsAndReportTellOfARollout(t *testing.T) {
 	}
 	assert.ElementsMatch(t, []string{"start running", "approval running", "verdict promoted"}, told)
 	assert.NotContains(t, s.histories(s.dialTemporal()), "sesame")
-	events, err := cluster.CoreV1().Events(s.namespace).List(t.Context(), metav1.ListOptions{FieldSelector: "source=serin,involvedObject.uid=" + string(s.before.UID)})
+	events, err := cluster.CoreV1().Events(s.namespace).List(t.Context(),
+		metav1.ListOptions{FieldSelector: "source=serin,involvedObject.uid=" + string(s.before.UID)})
 	require.NoError(t, err)
 	assert.Len(t, events.Items, 3)
 	assert.Contains(t, s.serin("report", "shop", "--id", status.ID).exits(0).stdout.String(), "&lt;script&gt;release-bot")
@@ -86,8 +87,9 @@ func TestGitHubActionReportsAndAbortsWhenCancelled(t *testing.T) {
 	require.NoError(t, err)
 	outputs, summary := s.file("outputs", ""), s.file("summary", "")
 	step := func(verb string, inputs ...string) *command {
-		return startScript(s, "exec '"+action+"' "+verb, append(inputs, "CI=true", "GITHUB_ACTIONS=true", "GITHUB_OUTPUT="+outputs, "GITHUB_STEP_SUMMARY="+summary,
-			"INPUT_DEPLOYMENT=shop", "INPUT_NAMESPACE="+s.namespace)...)
+		return startScript(s, "exec '"+action+"' "+verb,
+			append(inputs, "CI=true", "GITHUB_ACTIONS=true", "GITHUB_OUTPUT="+outputs, "GITHUB_STEP_SUMMARY="+summary,
+				"INPUT_DEPLOYMENT=shop", "INPUT_NAMESPACE="+s.namespace)...)
 	}
 
 	failed := step("rollout", "INPUT_IMAGE="+image("crash"), `INPUT_ARGS=--checks health --env "NOTE=$(id) b"`).exits(3)

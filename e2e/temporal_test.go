@@ -23,9 +23,11 @@ func TestRolloutRunsFromTemporalAlone(t *testing.T) {
 	s := openShop(t)
 	s.ownHome()
 	temporal := s.dialTemporal()
-	input := fmt.Sprintf(`{"namespace": %q, "deployment": "shop", "images": {"shop": %q}, "hold": "0s", "checkMode": "health", "promote": "manual"}`, s.namespace, image("v2"))
+	input := fmt.Sprintf(`{"namespace": %q, "deployment": "shop", "images": {"shop": %q}, "hold": "0s",
+		"checkMode": "health", "promote": "manual"}`, s.namespace, image("v2"))
 
-	run, err := temporal.ExecuteWorkflow(t.Context(), client.StartWorkflowOptions{ID: "by-hand", TaskQueue: "serin"}, "Rollout", json.RawMessage(input))
+	run, err := temporal.ExecuteWorkflow(t.Context(), client.StartWorkflowOptions{ID: "by-hand", TaskQueue: "serin"},
+		"Rollout", json.RawMessage(input))
 	require.NoError(t, err)
 	var status spec.Status
 	s.eventually("it waits for an approval", func() bool {
@@ -55,7 +57,9 @@ func (s shop) actAs(account string) (_ *shop, token string) {
 	require.NoError(s, err)
 	user := &clientcmdapi.AuthInfo{Exec: &clientcmdapi.ExecConfig{
 		APIVersion: "client.authentication.k8s.io/v1", InteractiveMode: clientcmdapi.NeverExecInteractiveMode, Command: "sh",
-		Args: []string{"-c", `echo "{\"apiVersion\":\"client.authentication.k8s.io/v1\",\"kind\":\"ExecCredential\",\"status\":{\"token\":\"$MY_TOKEN\"}}"`},
+		Args: []string{
+			"-c", `echo "{\"apiVersion\":\"client.authentication.k8s.io/v1\",\"kind\":\"ExecCredential\",\"status\":{\"token\":\"$MY_TOKEN\"}}"`,
+		},
 	}}
 	s.kubeconfig, s.env = filepath.Join(s.TempDir(), "kubeconfig"), []string{"MY_TOKEN=" + issued.Status.Token}
 	require.NoError(s, writeKubeconfig(s.kubeconfig, user))
@@ -99,7 +103,8 @@ func TestSlimProgramsUseAnExternalTemporal(t *testing.T) {
 	s.rollout("v2", "--cluster", "eu", "--token", "mine").isRefused(spec.CauseInvalid, "--token would have no effect")
 	s.kubeconfig = filepath.Join(t.TempDir(), "none")
 
-	s.startProgram("starter", "rollout", "shop", "-n", s.namespace, "--cluster", "eu", "--image", image("v2"), "--hold", "0s", "--checks", "health", "-o", "json").isPromoted()
+	s.startProgram("starter", "rollout", "shop", "-n", s.namespace, "--cluster", "eu", "--image", image("v2"),
+		"--hold", "0s", "--checks", "health", "-o", "json").isPromoted()
 
 	assert.Equal(t, spec.Promoted, s.steer("status", "--cluster", "eu").exits(0).status().Outcome)
 	s.assertRuns("v2")

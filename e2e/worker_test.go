@@ -85,7 +85,8 @@ func TestSharedWorkerStaysWithinItsLimits(t *testing.T) {
 	s.env = append(s.env, "TOKEN=sesame")
 	s.startWorker("--namespaces", s.namespace, "--allow-url", allowed.URL, "--secret", "TOKEN="+allowed.URL+"/prometheus")
 	withPrometheus := func(settings string) *command {
-		return s.rollout("v2", "-f", s.file("rollout.yaml", `{apiVersion: serin.dev/v1, kind: Rollout, metadata: {name: shop}, spec: {prometheus: {`+settings+`}}}`), "--checks", "auto")
+		return s.rollout("v2", "-f", s.file("rollout.yaml",
+			`{apiVersion: serin.dev/v1, kind: Rollout, metadata: {name: shop}, spec: {prometheus: {`+settings+`}}}`), "--checks", "auto")
 	}
 	elsewhere := *s
 	elsewhere.namespace = s.anotherNamespace()
@@ -96,7 +97,8 @@ func TestSharedWorkerStaysWithinItsLimits(t *testing.T) {
 	assert.Contains(t, withPrometheus(`url: "`+allowed.URL+`/mine", bearerToken: {env: TOKEN}`).exits(2).stdout.String(), "--secret TOKEN=")
 	assert.Empty(t, append(other.bodies(), allowed.bodies()...))
 
-	status := s.rollout("v2", "--notify", allowed.URL+"/hook", "--notify", other.URL, "--notify", "TOKEN", "--promote", "never").ends(spec.Verified, spec.CausePassed)
+	status := s.rollout("v2", "--notify", allowed.URL+"/hook", "--notify", other.URL, "--notify", "TOKEN",
+		"--promote", "never").ends(spec.Verified, spec.CausePassed)
 	assert.Contains(t, lines(status.Warnings), "--allow-url")
 	assert.Contains(t, lines(status.Warnings), "--secret TOKEN")
 	assert.Len(t, allowed.bodies(), 2)

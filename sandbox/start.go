@@ -74,7 +74,8 @@ func awaitAPI(ctx context.Context, plane *controlplane.ControlPlane, client *kub
 }
 
 // startNode starts everything that is simulated, and the two ways into it.
-func (c *Cluster) startNode(ctx context.Context, plane *controlplane.ControlPlane, client kubernetes.Interface, routes dynamic.Interface) error {
+func (c *Cluster) startNode(ctx context.Context, plane *controlplane.ControlPlane, client kubernetes.Interface,
+	routes dynamic.Interface) error {
 	certificate, err := plane.Certificate()
 	if err != nil {
 		return err

@@ -119,6 +119,7 @@ func (r Request) checkNotifications(found *problems) {
 		}
 		found.unless(slices.Contains([]NoticeFormat{"", NoticeJSON, NoticeSlack, NoticeTeams, NoticeDiscord}, n.Format),
 			"a notification's format is json, slack, teams or discord")
-		found.unless(!slices.ContainsFunc(n.When, func(o Occasion) bool { return o != OnStart && o != OnApproval && o != OnVerdict }), "a notification's when has start, approval or verdict")
+		found.unless(!slices.ContainsFunc(n.When, func(o Occasion) bool { return o != OnStart && o != OnApproval && o != OnVerdict }),
+			"a notification's when has start, approval or verdict")
 	}
 }

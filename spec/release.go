@@ -124,8 +124,10 @@ func recode[From, To any](from From, to *To) error {
 // Problems lists what is wrong with the release itself. Each target's Request has its own.
 func (r ReleaseRequest) Problems() []string {
 	var found problems
-	found.unless(len(validation.IsDNS1123Subdomain(r.Name)) == 0, fmt.Sprintf("%q is not a release's name: set metadata.name, with lower-case letters, digits, '-' and '.'", r.Name))
-	found.unless(r.OnFailure == "" || r.OnFailure == OnFailureStop || r.OnFailure == OnFailureUndo, fmt.Sprintf("onFailure %q is not known: use stop or undo", r.OnFailure))
+	found.unless(len(validation.IsDNS1123Subdomain(r.Name)) == 0,
+		fmt.Sprintf("%q is not a release's name: set metadata.name, with lower-case letters, digits, '-' and '.'", r.Name))
+	found.unless(r.OnFailure == "" || r.OnFailure == OnFailureStop || r.OnFailure == OnFailureUndo,
+		fmt.Sprintf("onFailure %q is not known: use stop or undo", r.OnFailure))
 	found.unless(len(r.Waves) > 0, "there are no waves: give at least one, with targets")
 	targets := 0
 	for i, wave := range r.Waves {
@@ -133,12 +135,15 @@ func (r ReleaseRequest) Problems() []string {
 		found.unless(min(r.MaxParallel, wave.MaxParallel) >= 0, "maxParallel is negative: leave it out for no limit")
 		found.unless(len(wave.Targets) > 0, fmt.Sprintf("wave %d has no targets: give it some, or put its hold or approval on another", i+1))
 		found.unless(wave.Hold >= 0, fmt.Sprintf("the hold of wave %d is negative: give a duration such as 30m", i+1))
-		found.unless(wave.Approval == nil || wave.Approval.Timeout == nil || *wave.Approval.Timeout > 0, fmt.Sprintf("the approval of wave %d has no time: give a timeout such as 8h", i+1))
+		found.unless(wave.Approval == nil || wave.Approval.Timeout == nil || *wave.Approval.Timeout > 0,
+			fmt.Sprintf("the approval of wave %d has no time: give a timeout such as 8h", i+1))
 	}
-	found.unless(!r.promotesExternally(), "a release cannot wait for another tool to promote: use promote: never, or give each Deployment its own rollout")
+	found.unless(!r.promotesExternally(),
+		"a release cannot wait for another tool to promote: use promote: never, or give each Deployment its own rollout")
 	found.unless(targets <= maxReleaseTargets, fmt.Sprintf("there are %d targets: use at most %d in one release", targets, maxReleaseTargets))
 	data, err := json.Marshal(r)
-	found.unless(err == nil && len(data) <= maxRequestBytes, "the release is too large for Temporal: split it, or release images in place of whole templates")
+	found.unless(err == nil && len(data) <= maxRequestBytes,
+		"the release is too large for Temporal: split it, or release images in place of whole templates")
 	return found.texts()
 }
 

@@ -12,8 +12,10 @@ import (
 
 func TestTargetsFieldsReplaceTheReleases(t *testing.T) {
 	var release spec.ReleaseRequest
-	require.NoError(t, json.Unmarshal([]byte(`{"name": "friday", "rollout": {"image": "shop:v2", "force": true, "env": {"A": "1"}, "steps": [{"weight": 5, "hold": "1h"}]},
-		"waves": [{"targets": [{"deployment": "shop", "force": false, "env": {"B": "2"}, "steps": [{"weight": 9}]}, {"deployment": "cart"}]}]}`), &release))
+	require.NoError(t, json.Unmarshal([]byte(`{"name": "friday",
+		"rollout": {"image": "shop:v2", "force": true, "env": {"A": "1"}, "steps": [{"weight": 5, "hold": "1h"}]},
+		"waves": [{"targets": [{"deployment": "shop", "force": false, "env": {"B": "2"}, "steps": [{"weight": 9}]},
+		{"deployment": "cart"}]}]}`), &release))
 
 	own, err := release.Request(release.Waves[0].Targets[0])
 	require.NoError(t, err)
@@ -27,7 +29,9 @@ func TestTargetsFieldsReplaceTheReleases(t *testing.T) {
 }
 
 func TestReleaseRefusesExternalPromotionHoweverItIsSpelt(t *testing.T) {
-	release := spec.ReleaseRequest{Name: "friday", Release: spec.Release{Waves: []spec.Wave{{Targets: []spec.WaveTarget{{Deployment: "shop"}}}}}}
+	release := spec.ReleaseRequest{
+		Name: "friday", Release: spec.Release{Waves: []spec.Wave{{Targets: []spec.WaveTarget{{Deployment: "shop"}}}}},
+	}
 	assert.Empty(t, release.Problems())
 	release.Rollout.Promote = "External"
 	assert.Len(t, release.Problems(), 1)

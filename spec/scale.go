@@ -87,7 +87,8 @@ func (r ScaleRequest) Problems() []string {
 	found.unless(r.Replicas == nil || *r.Replicas >= 0, "--replicas must be 0 or more")
 	found.unless(r.CurrentReplicas == nil || *r.CurrentReplicas >= 0, "--current-replicas must be 0 or more")
 	found.unless(r.ResourceVersion == "" || len(r.Targets) <= 1, "--resource-version is that of one object: name only that one")
-	found.unless(r.By == "" || amount > 0, fmt.Sprintf("--by %q is not a step: write a number of pods, as in 2, or a percentage, as in 25%%", r.By))
+	found.unless(r.By == "" || amount > 0,
+		fmt.Sprintf("--by %q is not a step: write a number of pods, as in 2, or a percentage, as in 25%%", r.By))
 	found.unless(r.Hold == nil || *r.Hold >= 0, "--hold must be 0s or more")
 	found.unless(r.Hold == nil || !r.NoWait, "--by and --hold wait for each step: leave them out, or leave out --wait=false")
 	found.unless(r.Hold != nil || !judged, "checks run only while a step is held: add --by or --hold")

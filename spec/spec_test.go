@@ -24,7 +24,8 @@ func TestWorkflowInputRejectsAMisspeltField(t *testing.T) {
 func TestDefaultsAreThoseOfTheContract(t *testing.T) {
 	data, err := json.Marshal(spec.Request{Deployment: "shop"}.WithDefaults())
 	require.NoError(t, err)
-	assert.JSONEq(t, `{"namespace":"default","deployment":"shop","traffic":{"mode":"pods","drain":"5s"},"promote":"auto","hold":"1m","readyTimeout":"5m",
+	assert.JSONEq(t,
+		`{"namespace":"default","deployment":"shop","traffic":{"mode":"pods","drain":"5s"},"promote":"auto","hold":"1m","readyTimeout":"5m",
 		"checkMode":"auto","warmup":"30s","evidenceTimeout":"10m",
 		"steps":[{"weight":10,"hold":"1m"},{"weight":25,"hold":"1m"},{"weight":50,"hold":"1m"}]}`, string(data))
 }

@@ -125,8 +125,10 @@ func (r Request) checkConfigMaps(found *problems) {
 		return
 	}
 	for i, config := range r.ConfigMaps {
-		found.at("spec.configMaps.%d", i).unless(len(validation.IsDNS1123Subdomain(config.Name)) == 0, fmt.Sprintf("%q is not a ConfigMap's name", config.Name))
-		found.unless(!slices.ContainsFunc(r.ConfigMaps[:i], func(other ConfigMap) bool { return other.Name == config.Name }), "ConfigMap "+config.Name+" is given twice: keep one")
+		found.at("spec.configMaps.%d", i).unless(len(validation.IsDNS1123Subdomain(config.Name)) == 0,
+			fmt.Sprintf("%q is not a ConfigMap's name", config.Name))
+		found.unless(!slices.ContainsFunc(r.ConfigMaps[:i], func(other ConfigMap) bool { return other.Name == config.Name }),
+			"ConfigMap "+config.Name+" is given twice: keep one")
 	}
 	if data, err := json.Marshal(r); err == nil && len(data) > maxRequestBytes {
 		found.at("spec").add("the template and its ConfigMaps come to more than %d KiB, which Temporal cannot carry: "+
@@ -136,7 +138,8 @@ func (r Request) checkConfigMaps(found *problems) {
 
 func (r Request) checkCanary(found *problems) {
 	name := r.Canary.Name
-	found.at("spec.canary").unless(name == "" || len(validation.IsDNS1123Subdomain(name)) == 0 && name != r.Deployment, fmt.Sprintf("%q cannot be the canary's name: give another", name))
+	found.at("spec.canary").unless(name == "" || len(validation.IsDNS1123Subdomain(name)) == 0 && name != r.Deployment,
+		fmt.Sprintf("%q cannot be the canary's name: give another", name))
 	for _, labels := range []map[string]string{r.Canary.Labels, r.Canary.PodLabels} {
 		for _, key := range sortedKeys(labels) {
 			found.unless(!strings.HasPrefix(key, "serin.dev/"), "the label "+key+" is Serin's own: leave it out")
@@ -165,7 +168,8 @@ func (r Request) checkModes(found *problems) {
 
 func (r Request) checkRoutes(found *problems) {
 	names := r.Traffic.RouteNames()
-	found.at("spec.traffic").unless(len(names) == 0 || r.Traffic.Mode.Routed(), "--route is for --traffic route or mirror: leave out one of the two")
+	found.at("spec.traffic").unless(len(names) == 0 || r.Traffic.Mode.Routed(),
+		"--route is for --traffic route or mirror: leave out one of the two")
 	found.unless(*r.Traffic.Drain >= 0, "--drain must be 0s or more")
 	found.unless(len(names) <= maxRoutes, fmt.Sprintf("there are %d routes: use at most %d", len(names), maxRoutes))
 	for _, name := range names {
@@ -215,7 +219,8 @@ func (r Request) checkSteps(found *problems) {
 			found.at("spec.steps.%d.hold", i).add("a hold is %s: use 0s or more", *step.Hold)
 		}
 		if step.Approval != nil && *step.Approval.Timeout <= 0 {
-			found.at("spec.steps.%d.approval", i).add("step %d has an approval timeout of %s: give people some time, such as 24h", i+1, *step.Approval.Timeout)
+			found.at("spec.steps.%d.approval", i).add("step %d has an approval timeout of %s: give people some time, such as 24h",
+				i+1, *step.Approval.Timeout)
 		}
 	}
 }

@@ -35,8 +35,10 @@ func input(t *testing.T, spec, status, pods string) autoscale.Input {
 		if unready {
 			ready = "False"
 		}
-		in.Pods = append(in.Pods, fixture.Parse[*corev1.Pod](t, `{metadata: {name: `+name+`}, spec: {containers: [{name: app, resources: {requests: {cpu: 100m}}}]},
-			status: {phase: Running, startTime: "2026-01-01T00:00:00Z", conditions: [{type: Ready, status: "`+ready+`", lastTransitionTime: "2026-01-01T00:00:00Z"}]}}`))
+		in.Pods = append(in.Pods,
+			fixture.Parse[*corev1.Pod](t, `{metadata: {name: `+name+`}, spec: {containers: [{name: app, resources: {requests: {cpu: 100m}}}]},
+			status: {phase: Running, startTime: "2026-01-01T00:00:00Z",
+			conditions: [{type: Ready, status: "`+ready+`", lastTransitionTime: "2026-01-01T00:00:00Z"}]}}`))
 		if cpu != "-" {
 			in.Usage[name] = fixture.Parse[*metricsv1beta1.PodMetrics](t, `{containers: [{name: app, usage: {cpu: `+cpu+`}}]}`)
 		}
@@ -48,7 +50,8 @@ func input(t *testing.T, spec, status, pods string) autoscale.Input {
 func TestWorkedExamplesOfKubernetesDocs(t *testing.T) {
 	desired := func(spec, pods string) int32 { return autoscale.Explain(input(t, spec, "", pods)).Desired }
 	idle := func(pods int) string { return strings.Repeat("0 ", pods) }
-	policies := at100m + `, behavior: {scaleDown: {policies: [{type: Pods, value: 4, periodSeconds: 60}, {type: Percent, value: 10, periodSeconds: 60}]}}`
+	policies := at100m + `,
+		behavior: {scaleDown: {policies: [{type: Pods, value: 4, periodSeconds: 60}, {type: Percent, value: 10, periodSeconds: 60}]}}`
 
 	assert.EqualValues(t, 4, desired(at100m, "200m 200m"), "twice the target doubles")
 	assert.EqualValues(t, 2, desired(at100m, "50m 50m 50m 50m"), "half of it halves")
@@ -62,10 +65,13 @@ func TestWorkedExamplesOfKubernetesDocs(t *testing.T) {
 
 func TestPodsWithoutASampleOnlyDampTheChange(t *testing.T) {
 	for pods, want := range map[string][]string{
-		"100m 100m - 100m!": {"2 pods unready or without metrics, and taken as idle: 100 % becomes 50 %", "50 % / 50 % = 1.00 is within the tolerance of 10 %, so it stays at 4"},
-		"60m - -":           {"2 pods unready or without metrics, and taken as idle: 60 % becomes 20 %", "that turns the direction round, so it stays at 3"},
-		"0 0 0 -":           {"1 pod without metrics, and taken as fully used: 0 % becomes 25 %", "ceil(4 pods × 25 % / 50 %) = 2"},
-		"10m 10m 900m!":     {"1 unready pod left out", "ceil(2 pods × 10 % / 50 %) = 1"},
+		"100m 100m - 100m!": {"2 pods unready or without metrics, and taken as idle: 100 % becomes 50 %",
+			"50 % / 50 % = 1.00 is within the tolerance of 10 %, so it stays at 4"},
+		"60m - -": {
+			"2 pods unready or without metrics, and taken as idle: 60 % becomes 20 %", "that turns the direction round, so it stays at 3",
+		},
+		"0 0 0 -":       {"1 pod without metrics, and taken as fully used: 0 % becomes 25 %", "ceil(4 pods × 25 % / 50 %) = 2"},
+		"10m 10m 900m!": {"1 unready pod left out", "ceil(2 pods × 10 % / 50 %) = 1"},
 	} {
 		assert.Equal(t, want, autoscale.Explain(input(t, at50, "", pods)).Metrics[0].Arithmetic, pods)
 	}
@@ -109,7 +115,8 @@ func TestOtherMetricsGoByTheControllersReport(t *testing.T) {
 
 func TestConditionsAreToldInTheSameWords(t *testing.T) {
 	inactive := func(message string) autoscale.Input {
-		return input(t, at50, `conditions: [{type: ScalingActive, status: "False", reason: FailedGetResourceMetric, lastTransitionTime: "2026-01-01T12:00:00Z", message: `+message+`}]`, "-")
+		return input(t, at50, `conditions: [{type: ScalingActive, status: "False", reason: FailedGetResourceMetric,
+			lastTransitionTime: "2026-01-01T12:00:00Z", message: `+message+`}]`, "-")
 	}
 	unrequested, unmeasured := inactive("missing request for cpu in container app of Pod pod-0"), inactive("no metrics returned")
 	unrequested.Pods[0].Spec.Containers[0].Resources.Requests = nil

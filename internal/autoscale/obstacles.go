@@ -96,7 +96,8 @@ func inWindow(hpa *HPA, up bool) *Obstacle {
 	if up {
 		direction, earlier = "up", "fewer"
 	}
-	return obstacle(Stabilizing, "it is in its scale-%s stabilization window: within the last %s it has asked for %s pods", direction, spec.Duration(Window(hpa, up)), earlier)
+	return obstacle(Stabilizing, "it is in its scale-%s stabilization window: within the last %s it has asked for %s pods",
+		direction, spec.Duration(Window(hpa, up)), earlier)
 }
 
 func conditionOf(hpa *HPA, kind autoscalingv2.HorizontalPodAutoscalerConditionType) autoscalingv2.HorizontalPodAutoscalerCondition {
@@ -145,10 +146,12 @@ func Undoes(hpa *HPA, replicas int32) string {
 	case replicas == 0 && Min(hpa) > 0:
 		return fmt.Sprintf("a size of 0 switches HPA %s off until the target is scaled up by hand", hpa.Name)
 	case bounded != replicas:
-		return fmt.Sprintf("HPA %s will undo this, as its range is %d to %d: change that with `serin hpa set`", hpa.Name, Min(hpa), hpa.Spec.MaxReplicas)
+		return fmt.Sprintf("HPA %s will undo this, as its range is %d to %d: change that with `serin hpa set`",
+			hpa.Name, Min(hpa), hpa.Spec.MaxReplicas)
 	case Min(hpa) == hpa.Spec.MaxReplicas:
 		return ""
 	default:
-		return fmt.Sprintf("HPA %s will undo this when its metrics ask for another size: to keep it, use `serin hpa set --min` or --max", hpa.Name)
+		return fmt.Sprintf("HPA %s will undo this when its metrics ask for another size: to keep it, use `serin hpa set --min` or --max",
+			hpa.Name)
 	}
 }

@@ -25,7 +25,8 @@ func TestSlackGetsPlainTextAndRedirectsAreNotFollowed(t *testing.T) {
 	}))
 	defer hook.Close()
 
-	err := Send(t.Context(), http.DefaultTransport, hook.URL+"/sesame", spec.NoticeSlack, spec.Notice{Deployment: "shop", Namespace: "prod", Cluster: "eu", Text: "<!channel> & *x*"})
+	err := Send(t.Context(), http.DefaultTransport, hook.URL+"/sesame", spec.NoticeSlack,
+		spec.Notice{Deployment: "shop", Namespace: "prod", Cluster: "eu", Text: "<!channel> & *x*"})
 
 	require.EqualError(t, err, "it answered 307")
 	require.Len(t, bodies, 1)
@@ -35,8 +36,9 @@ func TestSlackGetsPlainTextAndRedirectsAreNotFollowed(t *testing.T) {
 func TestTeamsAndDiscordGetTextThatCallsNobody(t *testing.T) {
 	notice := spec.Notice{Deployment: "shop", Namespace: "prod", Cluster: "eu", Text: "@everyone `[a](b)\""}
 	for address, want := range map[string]string{
-		"https://discord.com/api/webhooks/1": "{\"content\": \"`shop in prod on eu: @everyone '[a](b)\\\"`\", \"allowed_mentions\": {\"parse\": []}}",
-		"https://team.webhook.office.com/1":  fmt.Sprintf(teamsMessage, strconv.Quote("shop in prod on eu: "+notice.Text)),
+		"https://discord.com/api/webhooks/1": "{\"content\": \"`shop in prod on eu: @everyone '[a](b)\\\"`\", " +
+			"\"allowed_mentions\": {\"parse\": []}}",
+		"https://team.webhook.office.com/1": fmt.Sprintf(teamsMessage, strconv.Quote("shop in prod on eu: "+notice.Text)),
 	} {
 		parsed, err := url.Parse(address)
 		require.NoError(t, err)

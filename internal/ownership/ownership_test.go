@@ -18,14 +18,18 @@ func manages(manager, templateFields string) metav1.ManagedFieldsEntry {
 }
 
 func TestFieldsGoBackToAllWhoHadThemAndNewOnesToTheMainOwner(t *testing.T) {
-	owners, err := ownership.Of([]metav1.ManagedFieldsEntry{manages("updater", `"f:image":{}`), manages("helm", `"f:image":{},"f:name":{}`)}, "spec", "template")
+	owners, err := ownership.Of([]metav1.ManagedFieldsEntry{manages("updater", `"f:image":{}`), manages("helm", `"f:image":{},"f:name":{}`)},
+		"spec", "template")
 	require.NoError(t, err)
 
-	entries, changed, err := owners.HandBack([]metav1.ManagedFieldsEntry{manages("helm", `"f:name":{}`), manages("serin", `"f:env":{},"f:image":{}`)})
+	entries, changed, err := owners.HandBack([]metav1.ManagedFieldsEntry{
+		manages("helm", `"f:name":{}`), manages("serin", `"f:env":{},"f:image":{}`),
+	})
 
 	require.NoError(t, err)
 	assert.True(t, changed)
-	assert.ElementsMatch(t, []metav1.ManagedFieldsEntry{manages("helm", `"f:env":{},"f:image":{},"f:name":{}`), manages("updater", `"f:image":{}`)}, entries)
+	assert.ElementsMatch(t,
+		[]metav1.ManagedFieldsEntry{manages("helm", `"f:env":{},"f:image":{},"f:name":{}`), manages("updater", `"f:image":{}`)}, entries)
 	_, changed, err = owners.HandBack(entries)
 	require.NoError(t, err)
 	assert.False(t, changed, "a second attempt has nothing to do")

@@ -69,9 +69,13 @@ func TestChecksumsAreOfConfigurationAndNotOfCode(t *testing.T) {
 
 func TestDigestsTellTemplatesApartAsTheirPairDoes(t *testing.T) {
 	of := func(host, stamp string) corev1.PodTemplateSpec {
-		return corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{"at": stamp}}, Spec: corev1.PodSpec{Hostname: host}}
+		return corev1.PodTemplateSpec{
+			ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{"at": stamp}}, Spec: corev1.PodSpec{Hostname: host},
+		}
 	}
-	all := []corev1.PodTemplateSpec{of("v2", "later"), of("v1", "later"), of("v3", "first"), of("v1", "second"), of("v2", "first"), of("v1", "first")}
+	all := []corev1.PodTemplateSpec{
+		of("v2", "later"), of("v1", "later"), of("v3", "first"), of("v1", "second"), of("v2", "first"), of("v1", "first"),
+	}
 	for _, pair := range []Pair{{of("v1", "first"), of("v2", "first")}, {of("v1", "first"), of("v1", "second")}} {
 		for _, current := range all {
 			assert.Equal(t, pair.Which(current), pair.Digests().Which(current))

@@ -20,7 +20,8 @@ func pod(t *testing.T, containers string) (parsed corev1.PodTemplateSpec) {
 }
 
 func TestBareImageAndEnvGoToTheContainerOfThatRepository(t *testing.T) {
-	current := pod(t, `{name: proxy, image: "host:5000/proxy"}, {name: app, image: "host:5000/app@sha256:1", env: [{name: A, valueFrom: {}}, {name: B, value: $(A)}]}`)
+	current := pod(t, `{name: proxy, image: "host:5000/proxy"},
+		{name: app, image: "host:5000/app@sha256:1", env: [{name: A, valueFrom: {}}, {name: B, value: $(A)}]}`)
 	untouched := *current.DeepCopy()
 
 	edited := template.Edit(current, spec.Rollout{Image: "host:5000/app:2", Env: map[string]string{"A": "1", "C": "3"}})
@@ -47,7 +48,8 @@ func TestAmbiguousEditsAreRefused(t *testing.T) {
 func TestChangesHideEnvValuesWhereverTheyAppear(t *testing.T) {
 	pair := template.Pair{
 		Old: pod(t, `{name: app, image: "app:1", env: [{name: PIN, value: "1"}]}`),
-		New: pod(t, `{name: app, image: "app:2", args: [--key=hunter2hunter2], env: [{name: PIN, value: "2"}, {name: KEY, value: hunter2hunter2}]}`),
+		New: pod(t,
+			`{name: app, image: "app:2", args: [--key=hunter2hunter2], env: [{name: PIN, value: "2"}, {name: KEY, value: hunter2hunter2}]}`),
 	}
 
 	changes, err := pair.Changes()
@@ -79,7 +81,9 @@ func TestUnnamedImageGoesToTheSidecarThatRunsItsRepository(t *testing.T) {
 	pod := fixture.Parse[corev1.PodTemplateSpec](t, `spec: {containers: [{name: shop, image: "shop:v1"}],
 		initContainers: [{name: proxy, image: "proxy:1", restartPolicy: Always}, {name: migrate, image: "shop:v1"}]}`)
 
-	for image, want := range map[string][]string{"proxy:2": {"shop:v1", "proxy:2"}, "shop:v2": {"shop:v2", "proxy:1"}, "till:1": {"till:1", "proxy:1"}} {
+	for image, want := range map[string][]string{
+		"proxy:2": {"shop:v1", "proxy:2"}, "shop:v2": {"shop:v2", "proxy:1"}, "till:1": {"till:1", "proxy:1"},
+	} {
 		edited := template.Edit(pod, spec.Rollout{Image: image}).Template.Spec
 
 		assert.Equal(t, want, []string{edited.Containers[0].Image, edited.InitContainers[0].Image})

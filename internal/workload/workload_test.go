@@ -35,11 +35,13 @@ func TestAbsentCountsAreZero(t *testing.T) {
 	assert.True(t, reached(`{metadata: {generation: 2}, spec: {replicas: 0}, status: {observedGeneration: 2}}`))
 	assert.False(t, reached(`{metadata: {generation: 2}, spec: {replicas: 0}, status: {observedGeneration: 1}}`))
 	assert.False(t, reached(`{metadata: {generation: 2}, spec: {replicas: 2}, status: {observedGeneration: 2, replicas: 2}}`))
-	assert.False(t, reached(`{metadata: {generation: 2}, spec: {replicas: 2}, status: {observedGeneration: 2, replicas: 3, availableReplicas: 3}}`))
+	assert.False(t,
+		reached(`{metadata: {generation: 2}, spec: {replicas: 2}, status: {observedGeneration: 2, replicas: 3, availableReplicas: 3}}`))
 }
 
 func TestCustomResourceMayHaveAnyShape(t *testing.T) {
-	object := fixture.Parse[*workload.Object](t, `{spec: {replicas: {a: 1}, template: small}, status: {observedGeneration: "7f3a", readyReplicas: 2}}`)
+	object := fixture.Parse[*workload.Object](t,
+		`{spec: {replicas: {a: 1}, template: small}, status: {observedGeneration: "7f3a", readyReplicas: 2}}`)
 	scale := fixture.Parse[*autoscalingv1.Scale](t, `{spec: {replicas: 3}, status: {replicas: 3}}`)
 
 	size := workload.SizeOf(workload.Kind{Group: "example.com", Version: "v1", Kind: "Pool"}, object, scale)

@@ -16,7 +16,8 @@ import (
 
 func convert(t *testing.T, settings string) (protocol.Request, manifest.Problems) {
 	t.Helper()
-	documents, problems := manifest.Read("k.yaml", strings.NewReader(`{apiVersion: kanary.k8s-operators.dev/v1alpha1, kind: KanaryDeployment, metadata: {name: k}, status: {currentHash: x},
+	documents, problems := manifest.Read("k.yaml",
+		strings.NewReader(`{apiVersion: kanary.k8s-operators.dev/v1alpha1, kind: KanaryDeployment, metadata: {name: k}, status: {currentHash: x},
 		spec: {deploymentName: d, serviceName: s, template: {spec: {rollbackTo: {}, template: {spec: {containers: [{name: a, image: b}]}}}},
 		`+settings+`}}`))
 	require.Empty(t, problems)
@@ -52,7 +53,8 @@ func TestScaleTrafficAndSchedule(t *testing.T) {
 		"schedule: 2030-01-02T03:04:05Z":                      `at: "2030-01-02T03:04:05Z"`,
 		"validations: {noUpdate: true}":                       "promote: never",
 		"scale: {hpa: {}, static: {replicas: 3}}": `replicas: null,
-			autoscaling: {minReplicas: 1, maxReplicas: 10, metrics: [{type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 80}}}]}`,
+			autoscaling: {minReplicas: 1, maxReplicas: 10,
+			metrics: [{type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 80}}}]}`,
 		`scale: {hpa: {maxReplicas: 4, metrics: [{type: Pods, pods: {metricName: rps, targetAverageValue: 5}},
 			{type: Object, object: {target: {kind: Ingress, name: i}, metricName: hits, targetValue: 2k}},
 			{type: external, external: {metricName: queue, targetAverageValue: 30}}]}}`: `autoscaling: {minReplicas: 1, maxReplicas: 4, metrics: [
@@ -121,5 +123,6 @@ func TestUnknownKeyIsOnlyAWarning(t *testing.T) {
 	request, problems := convert(t, "validations: {noUpdates: true}")
 
 	assert.Empty(t, problems)
-	assert.Equal(t, []string{"k.yaml:3: spec.validations: unknown key noUpdates: did you mean noUpdate? (ignored, as by Kanary)"}, request.Origin.Warnings)
+	assert.Equal(t, []string{"k.yaml:3: spec.validations: unknown key noUpdates: did you mean noUpdate? (ignored, as by Kanary)"},
+		request.Origin.Warnings)
 }

@@ -132,7 +132,8 @@ func (c *converter) convertQuery(q promQL, interval spec.Duration, path string) 
 	case q.ValueInRange != nil:
 		check.Min, check.Max = cmp.Or(q.ValueInRange.Min, new(0.0)), cmp.Or(q.ValueInRange.Max, new(1.0))
 		if *check.Min > *check.Max {
-			c.refuse(path+".valueInRange", "min %g is above max %g, so it could never pass: give both, as they default to 0 and 1", *check.Min, *check.Max)
+			c.refuse(path+".valueInRange", "min %g is above max %g, so it could never pass: give both, as they default to 0 and 1",
+				*check.Min, *check.Max)
 		}
 	case q.Discrete != nil:
 		check.Values = &spec.Values{Label: q.Discrete.Key, Good: q.Discrete.Good, Bad: q.Discrete.Bad}

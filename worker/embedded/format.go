@@ -32,7 +32,8 @@ func checkFormat(path string) error {
 		return damaged(path, errors.New("it does not begin as one of Serin's does"))
 	}
 	if written := binary.BigEndian.Uint32(header[60:]); written > home.DatabaseFormat {
-		return fmt.Errorf("%s has format %d, from a newer Serin, and this one knows %d: upgrade Serin, or set SERIN_HOME to another folder", path, written, home.DatabaseFormat)
+		return fmt.Errorf("%s has format %d, from a newer Serin, and this one knows %d: upgrade Serin, or set SERIN_HOME to another folder",
+			path, written, home.DatabaseFormat)
 	}
 	return nil
 }
@@ -53,7 +54,8 @@ func checkPages(path string) error {
 }
 
 func damaged(path string, why error) error {
-	return fmt.Errorf("%s is damaged (%w): move it and its -wal file away, and run `serin cleanup -A` for any rollout that was under way", path, why)
+	return fmt.Errorf("%s is damaged (%w): move it and its -wal file away, and run `serin cleanup -A` for any rollout that was under way",
+		path, why)
 }
 
 func writeFormat(path string) error {

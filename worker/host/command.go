@@ -65,7 +65,8 @@ It polls the task queue serin, or serin-NAME with --cluster NAME, at ` + client.
 	flags.StringSliceVar(&s.namespaces, "namespaces", nil, "Touch only these `NAMESPACES`; by default, all but kube-*")
 	flags.StringSliceVar(&s.except, "except-namespaces", nil, "Never touch these `NAMESPACES`, such as the one that has the worker's secrets")
 	flags.StringArrayVar(&s.urls, "allow-url", nil, "Let checks and notifications call addresses that start with this `URL`; by default, none")
-	flags.StringArrayVar(&s.secrets, "secret", nil, "Let a variable or file be sent to a Prometheus, as `NAME=URL`; a NAME alone holds an address to notify")
+	flags.StringArrayVar(&s.secrets, "secret", nil,
+		"Let a variable or file be sent to a Prometheus, as `NAME=URL`; a NAME alone holds an address to notify")
 	flags.StringVar(&s.listen, "listen", "", "Serve /metrics, /healthz and /readyz at this `HOST:PORT`")
 	flags.StringVar(&s.probe, "probe", "", "Only ask the worker at this `HOST:PORT` whether it is ready")
 	flags.StringVar(&s.logFormat, "log-format", "json", "`FORMAT` json or text")
@@ -121,7 +122,8 @@ func (s *settings) run(ctx context.Context, logger *zap.Logger) error {
 		defer func() { _ = server.Close() }() // the process is ending
 		logger.Info("Listening", zap.String("address", server.Addr))
 	}
-	logger.Info("Serving a cluster", zap.String("server", own.client.Config.Host), zap.String("user", user), zap.String("taskQueue", protocol.TaskQueue(name)))
+	logger.Info("Serving a cluster", zap.String("server", own.client.Config.Host), zap.String("user", user),
+		zap.String("taskQueue", protocol.TaskQueue(name)))
 	stopped := make(chan any)
 	defer context.AfterFunc(ctx, func() { close(stopped) })()
 	return w.Run(stopped)

@@ -65,7 +65,8 @@ func newSharedConnections(namespaces, urls, secrets []string) (s *sharedConnecti
 
 func (*sharedConnections) Pin(wanted protocol.Connection) (string, error) {
 	if wanted.Key != "" {
-		return "", verdict.Refusal(spec.CauseInvalid, "a shared worker took a rollout that is meant to run as its caller: do not point `serin worker` at the embedded server")
+		return "", verdict.Refusal(spec.CauseInvalid,
+			"a shared worker took a rollout that is meant to run as its caller: do not point `serin worker` at the embedded server")
 	}
 	return "", nil
 }

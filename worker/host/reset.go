@@ -48,5 +48,6 @@ func refuseIfReset(ctx context.Context) error {
 		original == activity.GetInfo(ctx).WorkflowExecution.RunID {
 		return nil
 	}
-	return verdict.New(spec.Aborted, spec.CauseReset, "the workflow was reset, and a reset run changes nothing: the run before it is cleaned up, so start anew")
+	return verdict.New(spec.Aborted, spec.CauseReset,
+		"the workflow was reset, and a reset run changes nothing: the run before it is cleaned up, so start anew")
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -67,22 +68,20 @@ func (c *ControlPlane) start(program string, flags []string) error {
 
 // Await repeats attempt until it succeeds. It gives up when ctx ends or one of the programs has exited.
 func (c *ControlPlane) Await(ctx context.Context, what string, attempt func(context.Context) error) error {
-	for {
-		err := attempt(ctx)
-		if err == nil {
-			return nil
-		}
+	var lastErr error
+	err := wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+		lastErr = attempt(ctx)
 		for _, started := range c.children {
-			if err := started.failure(); err != nil {
-				return fmt.Errorf("wait for %s: %w", what, err)
+			if err := started.failure(); err != nil && lastErr != nil {
+				return false, err
 			}
 		}
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("wait for %s: %w; last attempt: %w", what, ctx.Err(), err)
-		case <-time.After(100 * time.Millisecond):
-		}
+		return lastErr == nil, nil
+	})
+	if err != nil {
+		return fmt.Errorf("wait for %s: %w; last attempt: %w", what, err, lastErr)
 	}
+	return nil
 }
 
 // Stop kills the programs. Their data is thrown away, so a graceful end would only cost seconds.
