@@ -60,7 +60,7 @@ func assertUnwatchedCanaryGoesAndComesBack(s *shop, letTimePass func()) {
 
 func TestUnwatchedCanaryExpiresAndTheSameCommandFinishes(t *testing.T) {
 	s := openShop(t)
-	assertUnwatchedCanaryGoesAndComesBack(s, s.bringExpiryForward)
+	assertUnwatchedCanaryGoesAndComesBack(s, func() { bringExpiryForward(s) })
 }
 
 // TestChaosOfAnUnwatchedCanary waits for the real deadline, so only `make chaos` runs it.
@@ -79,7 +79,7 @@ func TestChaosOfAnUnwatchedCanary(t *testing.T) {
 
 func TestAbortAfterAnExpiryMakesNoNewCanary(t *testing.T) {
 	s := openShop(t)
-	loseCanaryUnwatched(s, s.bringExpiryForward)
+	loseCanaryUnwatched(s, func() { bringExpiryForward(s) })
 
 	assert.Equal(t, spec.CauseRequested, s.steer("abort").exits(0).status().Cause)
 

@@ -40,15 +40,15 @@ type apiProxy struct {
 	*httptest.Server
 	mu     sync.Mutex
 	calls  []*http.Request
-	inject fault
+	inject faultInjector
 	// landed is called for each write that the server has accepted, and says whether to lose the reply.
 	landed func(*http.Request) bool
 }
 
-// A fault returns the HTTP status to answer a call with, or 0 to let it through.
-type fault func(*http.Request) int
+// A faultInjector returns the HTTP status to answer a call with, or 0 to let it through.
+type faultInjector func(*http.Request) int
 
-// Two more answers of a fault: let the call through and lose the reply, or do neither.
+// Two more answers of a faultInjector: let the call through and lose the reply, or do neither.
 const cutAfterWrite, hangUp = -1, -2
 
 func (s *shop) proxyAPI() *apiProxy {
@@ -87,7 +87,7 @@ func (s *shop) proxyAPI() *apiProxy {
 	return tap
 }
 
-// sharesProgress is a header by which faults know a write of the progress on the Lease, as they cannot read a body twice.
+// sharesProgress is a header by which fault injectors know a write of the progress on the Lease, as they cannot read a body twice.
 const sharesProgress = "Test-Shares-Progress"
 
 func markProgress(r *http.Request) {
@@ -117,7 +117,7 @@ func (w *apiProxy) note(r *http.Request) int {
 	return w.inject(r)
 }
 
-func (w *apiProxy) injectFault(inject fault) {
+func (w *apiProxy) injectFault(inject faultInjector) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.inject = inject

@@ -112,6 +112,6 @@ func TestInitWritesARolloutThatFits(t *testing.T) {
 	for _, found := range []string{"httproute/shop", "HPA production", "http_requests_total"} {
 		assert.Contains(t, file, found)
 	}
-	assert.Equal(t, spec.TrafficRoute, r.serin("rollout", "-f", r.file("rollout.yaml", file), "--image", image("v2"), "--dry-run", "-o", "json").
-		ends(spec.Planned, spec.CausePassed).Traffic)
+	dryRun := r.serin("rollout", "-f", r.file("rollout.yaml", file), "--image", image("v2"), "--dry-run", "-o", "json")
+	assert.Equal(t, spec.TrafficRoute, dryRun.ends(spec.Planned, spec.CausePassed).Traffic)
 }

@@ -38,11 +38,11 @@ func startPrometheus(s *shop, every time.Duration) sandbox.Prometheus {
 }
 
 // inFrontOf answers with the fault's status, or else passes the request on.
-func inFrontOf(s *shop, prometheus sandbox.Prometheus, spoil fault) *httptest.Server {
+func inFrontOf(s *shop, prometheus sandbox.Prometheus, inject faultInjector) *httptest.Server {
 	target, err := url.Parse(prometheus.URL)
 	require.NoError(s, err)
 	front := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if code := spoil(r); code != 0 {
+		if code := inject(r); code != 0 {
 			http.Error(w, http.StatusText(code), code)
 			return
 		}
@@ -163,8 +163,8 @@ func TestQueries(t *testing.T) {
 	assert.Regexp(t, `pod=~'shop-canary-\w+-\w+'`, failed.Query)
 
 	// The next attempt sees only its own pods.
-	ask("v2", `query: "sum(max_over_time(http_requests_total{pod=~'{{.CanaryPods}}',code='500'}[5m]))", max: 0`).ends(spec.Verified,
-		spec.CausePassed)
+	ask("v2", `query: "sum(max_over_time(http_requests_total{pod=~'{{.CanaryPods}}',code='500'}[5m]))", max: 0`).
+		ends(spec.Verified, spec.CausePassed)
 
 	// NaN never passes, and survives JSON.
 	undefined := ask("v2", `query: "vector(0) / 0", max: 1`, "--evidence-timeout", "2s").ends(spec.Inconclusive, spec.CauseNoData)

@@ -188,8 +188,8 @@ func TestStepWhosePodsCannotStartGoesBack(t *testing.T) {
 func TestInterruptedStepsGoBack(t *testing.T) {
 	s := openShop(t)
 
-	s.serin("scale", "shop", "--replicas", "8", "--by", "2", "--hold", "1h", "-o",
-		"json").awaitOutput("step 1 of 2").signal(os.Interrupt).adjusted(spec.Aborted)
+	s.serin("scale", "shop", "--replicas", "8", "--by", "2", "--hold", "1h", "-o", "json").
+		awaitOutput("step 1 of 2").signal(os.Interrupt).adjusted(spec.Aborted)
 
 	assert.EqualValues(t, 4, s.sizeOf("deploy", "shop").Desired)
 }
