@@ -37,7 +37,7 @@ func startPrometheus(s *shop, every time.Duration) sandbox.Prometheus {
 	return prometheus
 }
 
-// inFrontOf answers with the fault's status, or else passes the request on.
+// inFrontOf answers with the injected status, or else passes the request on.
 func inFrontOf(s *shop, prometheus sandbox.Prometheus, inject faultInjector) *httptest.Server {
 	target, err := url.Parse(prometheus.URL)
 	require.NoError(s, err)
