@@ -16,7 +16,7 @@ import (
 func TestHoldsThatOutlastTheTokenAreRefused(t *testing.T) {
 	s := openShop(t)
 	s.grant("releaser", documentedRole(t).Rules...)
-	_, tokenForAnHour := s.actAs("releaser")
+	_, tokenForAnHour := actAs(*s, "releaser")
 	s.kubeconfig = s.kubeconfigWith(tokenForAnHour)
 	release := s.file("release.yaml", `{apiVersion: serin.dev/v1, kind: Release, metadata: {name: `+s.namespace+`}, spec: {
   rollout: {image: "`+image("v2")+`", hold: 40m}, waves: [{targets: [{deployment: shop}]}]}}`)
@@ -32,7 +32,7 @@ func TestHoldsThatOutlastTheTokenAreRefused(t *testing.T) {
 func TestCanaryIsRolledBackWhileTheSessionStillAllowsIt(t *testing.T) {
 	s := openShop(t)
 	s.grant("releaser", documentedRole(t).Rules...)
-	_, token := s.actAs("releaser")
+	_, token := actAs(*s, "releaser")
 	plugin := s.file("aws", `#!/bin/sh
 echo '{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": "'"$AWS_SESSION_TOKEN"'"}}'`)
 	require.NoError(t, os.Chmod(plugin, 0o700)) //nolint:gosec // it must run

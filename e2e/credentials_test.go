@@ -24,7 +24,7 @@ import (
 // holdWithRevokedToken returns a rollout in its hold, once the cluster rejects the token that it was started with.
 func holdWithRevokedToken(s *shop) (releaser *shop, rollout *command) {
 	s.Helper()
-	releaser, token := s.actAs("releaser")
+	releaser, token := actAs(*s, "releaser")
 	rollout = releaser.rollout("v2", "--hold", "1h").awaitOutput("holding for 1h")
 	revoke(s, token)
 	return releaser, rollout
@@ -167,7 +167,7 @@ func TestAbortOfAReleaseUsesItsCallersCredentialsToo(t *testing.T) {
 	file := s.file("release.yaml", `{apiVersion: serin.dev/v1, kind: Release, metadata: {name: `+s.namespace+`}, spec: {
   rollout: {image: "`+image("v2")+`", hold: 1h, checkMode: health}, waves: [{targets: [{deployment: shop}]}]}}`)
 	s.grant("releaser", documentedRole(t).Rules...)
-	releaser, token := s.actAs("releaser")
+	releaser, token := actAs(*s, "releaser")
 	release := releaser.serin("rollout", "-f", file, "-o", "json").awaitOutput("starting")
 	s.eventually("the canary runs", func() bool { return len(s.pods(ofSerin.LabelSelector)) > 0 })
 	revoke(s, token)

@@ -48,8 +48,8 @@ func TestRolloutRunsFromTemporalAlone(t *testing.T) {
 	})
 }
 
-// actAs gives the shop a kubeconfig whose credential plugin takes a service account's token from the caller's environment.
-func (s shop) actAs(account string) (_ *shop, token string) {
+// actAs returns a copy of the shop with a kubeconfig whose credential plugin takes a service account's token from the caller's environment.
+func actAs(s shop, account string) (_ *shop, token string) {
 	s.Helper()
 	accounts := cluster.CoreV1().ServiceAccounts(s.namespace)
 	create(&s, accounts, &corev1.ServiceAccount{ObjectMeta: named(account)})
@@ -71,8 +71,8 @@ func TestEachCallerActsAsItselfOnOneServer(t *testing.T) {
 	s.ownHome()
 	s.grant("releaser", documentedRole(t).Rules...)
 	s.grant("reader", readEverything)
-	releaser, token := s.actAs("releaser")
-	reader, _ := s.actAs("reader")
+	releaser, token := actAs(*s, "releaser")
+	reader, _ := actAs(*s, "reader")
 
 	rollout := releaser.rolloutAtGate("v2", "--traffic", "none")
 	saved, err := filepath.Glob(filepath.Join(s.home, "connections", "*"))

@@ -122,7 +122,7 @@ func TestNamespaceOutsideAWorkersLimitsGetsNoAdviceAboutRoles(t *testing.T) {
 	s := openShop(t)
 	s.grant("worker", documentedRole(t).Rules...)
 	useSharedTemporal(s)
-	worker, _ := s.actAs("worker")
+	worker, _ := actAs(*s, "worker")
 	worker.env = append(worker.env, s.env...)
 	worker.startWorker("--namespaces", s.namespace)
 	elsewhere := *s
