@@ -26,7 +26,7 @@ const megabyte = 1e6
 type crowd struct {
 	*shop
 	temporal client.Client
-	tap      *wiretap
+	tap      *apiProxy
 	worker   *command
 	metrics  string
 }
@@ -42,7 +42,7 @@ func newCrowd(b *testing.B, size int) *crowd {
 	}
 	server := c.onRunner()
 	c.temporal, c.env, c.flags = server.dialTemporal(), server.temporalEnv(), []string{"--cluster", "eu"}
-	c.tap, c.lifetime = c.tapAPI(), 2*time.Hour
+	c.tap, c.lifetime = c.proxyAPI(), 2*time.Hour
 	c.worker = c.startWorker("--listen", "127.0.0.1:0")
 	c.metrics = "http://" + c.worker.listensAt() + "/metrics"
 	return c
@@ -61,7 +61,8 @@ func (c *crowd) usage() usage {
 	families, err := parser.TextToMetricFamilies(response.Body)
 	require.NoError(c, err)
 	gauge := func(name string) float64 { return families[name].GetMetric()[0].GetGauge().GetValue() }
-	return usage{families["process_cpu_seconds_total"].GetMetric()[0].GetCounter().GetValue(), gauge("process_resident_memory_bytes") / megabyte, gauge("go_goroutines")}
+	cpu := families["process_cpu_seconds_total"].GetMetric()[0].GetCounter().GetValue()
+	return usage{cpu, gauge("process_resident_memory_bytes") / megabyte, gauge("go_goroutines")}
 }
 
 // run starts them all at once, checks each outcome, and returns the worker's peak memory.
@@ -71,7 +72,8 @@ func (c *crowd) run(count int, requestOf func(i int) (spec.Rollout, spec.Outcome
 		running.Go(func() {
 			rollout, wanted := requestOf(i)
 			options := client.StartWorkflowOptions{ID: protocol.WorkflowID("eu", c.namespace, member(i)), TaskQueue: protocol.TaskQueue("eu")}
-			run, err := c.temporal.ExecuteWorkflow(c.Context(), options, protocol.RolloutWorkflow, spec.Request{Namespace: c.namespace, Deployment: member(i), Rollout: rollout})
+			run, err := c.temporal.ExecuteWorkflow(c.Context(), options, protocol.RolloutWorkflow,
+				spec.Request{Namespace: c.namespace, Deployment: member(i), Rollout: rollout})
 			var status spec.Status
 			if assert.NoError(c, err) && assert.NoError(c, run.Get(c.Context(), &status)) {
 				assert.Equal(c, wanted, status.Outcome, "%s: %s", member(i), status.Reason)
@@ -130,7 +132,10 @@ func BenchmarkScaleOfTime(b *testing.B) {
 	c := newCrowd(b, together)
 	for round := 1; round <= rounds; round++ {
 		c.run(together, func(int) (spec.Rollout, spec.Outcome) {
-			return spec.Rollout{Image: image("v2"), Steps: []spec.Step{{Weight: 50, Hold: new(spec.Duration)}}, Judging: spec.Judging{CheckMode: spec.ChecksHealth}, Promote: spec.PromoteNever}, spec.Verified
+			return spec.Rollout{
+				Image: image("v2"), Steps: []spec.Step{{Weight: 50, Hold: new(spec.Duration)}},
+				Judging: spec.Judging{CheckMode: spec.ChecksHealth}, Promote: spec.PromoteNever,
+			}, spec.Verified
 		})
 		if round%5 == 0 {
 			rested, name := c.awaitRest(), fmt.Sprint("after ", round*together, " rollouts: ")
@@ -167,7 +172,7 @@ func BenchmarkScaleOfPods(b *testing.B) {
 		b.Run(fmt.Sprint(pods), func(b *testing.B) {
 			s := newShop(b)
 			s.manifest.Spec.Replicas = &pods
-			tap := s.open().tapAPI()
+			tap := s.open().proxyAPI()
 			began, name := time.Now(), fmt.Sprint(pods, " pods: ")
 			s.rollout("v2", "--steps", "10").isPromoted()
 			newFigure(name+"seconds", 0).add(time.Since(began).Seconds())
@@ -183,14 +188,14 @@ func BenchmarkScaleOfPods(b *testing.B) {
 }
 
 // countRenewals is for one promoted rollout, whose only other patch of the Lease records the promotion.
-func (w *wiretap) countRenewals() float64 {
+func (w *apiProxy) countRenewals() float64 {
 	return float64(len(w.seen(func(r *http.Request) bool {
 		return r.Method == http.MethodPatch && strings.Contains(r.URL.Path, "/leases/")
 	})) - 1)
 }
 
 // countResumedWatches counts those that no list has come before.
-func (w *wiretap) countResumedWatches() float64 {
+func (w *apiProxy) countResumedWatches() float64 {
 	watches := w.seen(func(r *http.Request) bool { return r.URL.Query().Has("watch") })
 	lists := w.seen(func(r *http.Request) bool { return r.URL.Query().Get("resourceVersion") == "0" })
 	return float64(len(watches) - len(lists))

@@ -70,7 +70,8 @@ func isOwnWrite(r *http.Request) bool {
 	const longestRenewal, longestPostponement = 170, 80
 	renews := strings.Contains(r.URL.Path, "/leases/") && r.ContentLength <= longestRenewal ||
 		strings.Contains(r.URL.Path, "/jobs/") && r.ContentLength <= longestPostponement
-	return isWrite(r) && !strings.HasSuffix(r.URL.Path, "/events") && r.Header.Get(sharesProgress) == "" && (r.Method != http.MethodPatch || !renews)
+	return isWrite(r) && !strings.HasSuffix(r.URL.Path, "/events") && r.Header.Get(sharesProgress) == "" &&
+		(r.Method != http.MethodPatch || !renews)
 }
 
 func TestChaos(t *testing.T) {
@@ -104,7 +105,7 @@ func (f fault) run(t *testing.T) {
 		traffic = s.open().sendTraffic(usualLoad / 2)
 	}
 	states := record[*appsv1.Deployment](s, cluster.AppsV1().Deployments(s.namespace))
-	tap := s.tapAPI()
+	tap := s.proxyAPI()
 
 	var writes atomic.Int32
 	rollout := f.start(s, tap, &writes, flags)
@@ -135,7 +136,7 @@ func (f fault) run(t *testing.T) {
 	s.assertNoneDropped(traffic(), "v1")
 }
 
-func (f fault) start(s *shop, tap *wiretap, writes *atomic.Int32, flags []string) *command {
+func (f fault) start(s *shop, tap *apiProxy, writes *atomic.Int32, flags []string) *command {
 	tap.landed = func(r *http.Request) bool {
 		strikes := isOwnWrite(r) && int(writes.Add(1)) == f.write
 		if strikes && f.kind == "SIGKILL" {
@@ -146,10 +147,10 @@ func (f fault) start(s *shop, tap *wiretap, writes *atomic.Int32, flags []string
 	switch f.kind {
 	case "API outage":
 		rollout := s.rollout(f.tag, flags...).awaitOutput(f.phase)
-		tap.spoilWith(func(*http.Request) int { return hangUp })
+		tap.injectFault(func(*http.Request) int { return hangUp })
 		tap.CloseClientConnections()
 		time.Sleep(outage)
-		tap.spoilWith(nil)
+		tap.injectFault(nil)
 		return rollout
 	case "Temporal outage":
 		server := s.onRunner()
@@ -166,7 +167,7 @@ func (f fault) start(s *shop, tap *wiretap, writes *atomic.Int32, flags []string
 		s.ownHome()
 	case "failure":
 		struck := false
-		tap.spoilWith(func(r *http.Request) int {
+		tap.injectFault(func(r *http.Request) int {
 			if struck || !isOwnWrite(r) || int(writes.Load()) != f.write-1 {
 				return 0
 			}

@@ -65,7 +65,8 @@ func TestResetDoesNoHarm(t *testing.T) {
 			}
 
 			reset, err := temporal.ResetWorkflowExecution(t.Context(), &workflowservice.ResetWorkflowExecutionRequest{
-				Namespace: "default", WorkflowExecution: &commonpb.WorkflowExecution{WorkflowId: r.workflowID()}, WorkflowTaskFinishEventId: tasks[tasksKept-1], Reason: "by a test",
+				Namespace: "default", WorkflowExecution: &commonpb.WorkflowExecution{WorkflowId: r.workflowID()},
+				WorkflowTaskFinishEventId: tasks[tasksKept-1], Reason: "by a test",
 			})
 
 			require.NoError(t, err)
@@ -91,7 +92,8 @@ func TestLongWaitGoesOnInNewRunsAndIsStillJudged(t *testing.T) {
 	}
 
 	r.eventually("it has continued", func() bool {
-		return history(t, temporal, r.workflowID(), "").GetEvents()[0].GetWorkflowExecutionStartedEventAttributes().GetContinuedExecutionRunId() != ""
+		first := history(t, temporal, r.workflowID(), "").GetEvents()[0]
+		return first.GetWorkflowExecutionStartedEventAttributes().GetContinuedExecutionRunId() != ""
 	})
 	assert.Less(t, len(history(t, temporal, r.workflowID(), first).GetEvents()), 2000)
 	assert.Equal(t, spec.PhaseAwaitingApproval, r.steer("status").exits(0).status().Phase)
@@ -120,7 +122,8 @@ func TestOthersChangesStandInEveryPhase(t *testing.T) {
 		}},
 		{"canary deleted", "v1", spec.CauseCanaryChanged, func(s *shop) { remove(s, "shop-canary") }},
 		{"its HPA deleted", "v1", spec.CauseCanaryChanged, func(s *shop) {
-			require.NoError(s, cluster.AutoscalingV2().HorizontalPodAutoscalers(s.namespace).Delete(s.Context(), "shop-canary", metav1.DeleteOptions{}))
+			require.NoError(s,
+				cluster.AutoscalingV2().HorizontalPodAutoscalers(s.namespace).Delete(s.Context(), "shop-canary", metav1.DeleteOptions{}))
 		}},
 		{"namespace deleted", "", spec.CauseNamespaceDeleted, func(s *shop) {
 			require.NoError(s, cluster.CoreV1().Namespaces().Delete(s.Context(), s.namespace, metav1.DeleteOptions{}))

@@ -18,17 +18,6 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// judged is a rollout that needs proof.
-func (s *shop) judged(tag string, flags ...string) *command {
-	s.Helper()
-	return s.rollout(tag, append([]string{"--checks", "auto", "--steps", "20,50", "--hold", "2s", "--warmup", "1s"}, flags...)...)
-}
-
-// withSpec is the flag for a Rollout file with these fields.
-func (s *shop) withSpec(fields string) string {
-	return "--filename=" + s.file("rollout.yaml", "{apiVersion: serin.dev/v1, kind: Rollout, spec: {"+fields+"}}")
-}
-
 func checkNamed(t *testing.T, status spec.Status, name string) spec.CheckStatus {
 	t.Helper()
 	i := slices.IndexFunc(status.Checks, func(check spec.CheckStatus) bool { return check.Name == name })
@@ -37,7 +26,7 @@ func checkNamed(t *testing.T, status spec.Status, name string) spec.CheckStatus 
 }
 
 // relayTo makes the shop's pods pass their requests to the handler, with their tag in X-Version.
-func (s *shop) relayTo(handler http.HandlerFunc) {
+func relayTo(s *shop, handler http.HandlerFunc) {
 	onlyOnSandbox(s.TB, "its pods can stand for any server")
 	server := httptest.NewServer(handler)
 	s.Cleanup(server.Close)
@@ -53,7 +42,8 @@ func TestHarmfulReleasesFailOnThePodsOwnMetrics(t *testing.T) {
 
 			status := s.judged(tag).ends(spec.Failed, want)
 
-			assert.Regexp(t, `^canary ([\d.]+ % errors \(\d+ of [\d,]+\), stable .*answered 500$|takes 30\d ms on average, stable [\d.]+ ms)`, status.Reason)
+			assert.Regexp(t, `^canary ([\d.]+ % errors \(\d+ of [\d,]+\), stable .*answered 500$|takes 30\d ms on average, stable [\d.]+ ms)`,
+				status.Reason)
 			assert.Positive(t, checkNamed(t, status, string(want)).Canary.Bad)
 			s.assertNoneDropped(traffic(), "v1", tag)
 			s.assertUntouched()
@@ -94,7 +84,8 @@ func TestQuietServiceIsToldHowLongItWouldNeed(t *testing.T) {
 
 func TestEachCheckSaysWhatMissingDataMeans(t *testing.T) {
 	s := openShop(t)
-	s.judged("v2", "--evidence-timeout", "3s", s.withSpec("checks: [{errors: {}, noData: fail}, {latency: {}, noData: pass}]")).ends(spec.Failed, spec.CauseNoData)
+	s.judged("v2", "--evidence-timeout", "3s",
+		s.withSpec("checks: [{errors: {}, noData: fail}, {latency: {}, noData: pass}]")).ends(spec.Failed, spec.CauseNoData)
 	s.judged("v2", s.withSpec("checks: [{errors: {}, noData: pass}, {latency: {}, advisory: true}]")).isPromoted()
 }
 
@@ -120,7 +111,8 @@ func TestAdvisoryCheckWarnsAndTheLiveStatusHasItsNumbers(t *testing.T) {
 	rollout := s.rolloutAtGate("bad", s.withSpec("checks: [{errors: {}, advisory: true}]"))
 
 	s.eventually("the status shows it", func() bool {
-		return regexp.MustCompile(`(?s)✘ errors +canary .*the canary answered 500 \(\d+\)`).MatchString(s.serin("status", "shop").exits(0).stdout.String())
+		return regexp.MustCompile(`(?s)✘ errors +canary .*the canary answered 500 \(\d+\)`).
+			MatchString(s.serin("status", "shop").exits(0).stdout.String())
 	})
 	s.steer("abort").exits(0)
 
@@ -133,7 +125,8 @@ func TestPortForwardServesWhereTheProxyIsBlocked(t *testing.T) {
 	s := openShop(t)
 	s.sendTraffic(usualLoad)
 	without := func(resources ...string) []rbacv1.PolicyRule {
-		return slices.DeleteFunc(documentedRole(t).Rules, func(rule rbacv1.PolicyRule) bool { return slices.Contains(resources, rule.Resources[0]) })
+		return slices.DeleteFunc(documentedRole(t).Rules,
+			func(rule rbacv1.PolicyRule) bool { return slices.Contains(resources, rule.Resources[0]) })
 	}
 	s.grant("forwarder", without("pods/proxy")...)
 	s.grant("blind", without("pods/proxy", "pods/portforward")...)
@@ -148,7 +141,7 @@ func TestSerinsOwnScrapesProveNothing(t *testing.T) {
 	s := newShop(t)
 	var requests [2]atomic.Int64
 	s.manifest.Spec.Replicas = new(int32(1))
-	s.relayTo(func(w http.ResponseWriter, r *http.Request) {
+	relayTo(s, func(w http.ResponseWriter, r *http.Request) {
 		_, _ = fmt.Fprintf(w, "http_requests_total{code=\"200\"} %d\n", requests[r.Header.Get("X-Version")[1]-'1'].Add(1))
 	})
 	s.open()
@@ -161,7 +154,7 @@ func TestSerinsOwnScrapesProveNothing(t *testing.T) {
 func TestMetricsAreFoundOnADeclaredPortWithoutAnnotations(t *testing.T) {
 	s := newShop(t)
 	var scrapes atomic.Int64
-	s.relayTo(func(w http.ResponseWriter, r *http.Request) {
+	relayTo(s, func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != "/actuator/prometheus" {
 			http.NotFound(w, r)
 			return

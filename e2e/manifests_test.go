@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -14,48 +13,37 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// asFile is the team's manifests as they now are, with any others.
-func (s *shop) asFile(others ...string) string {
-	deployment, err := json.Marshal(s.manifest)
-	require.NoError(s, err)
-	return s.file("app.yaml", strings.Join(append(others, string(deployment)), "\n---\n"))
-}
-
-// release starts one short step from files.
-func (s *shop) release(file string, flags ...string) *command {
-	s.Helper()
-	return s.serin(append([]string{"rollout", "-f", file, "-o", "json", "--steps", "20", "--hold", "1s", "--checks", "health"}, flags...)...)
-}
-
-func (s *shop) assertNoPodRestartsAt(apply func()) {
-	s.Helper()
-	before := s.stable().Spec.Template
-	apply()
-	assert.Equal(s, before, s.stable().Spec.Template)
-}
-
 func TestIdenticalManifestIsUnchangedAndOtherDifferencesAreListed(t *testing.T) {
 	s := openShop(t)
-	s.patch(`{"spec": {"template": {"metadata": {"annotations": {"restarted": "today"}}, "spec": {"containers": [{"name": "shop", "env": [{"name": "DEBUG", "value": "1"}]}]}}}}`)
+	s.patch(`{"spec": {"template": {"metadata": {"annotations": {"restarted": "today"}},
+		"spec": {"containers": [{"name": "shop", "env": [{"name": "DEBUG", "value": "1"}]}]}}}}`)
 	s.awaitRolledOut()
 	export, err := json.Marshal(s.before)
 	require.NoError(t, err)
 	s.manifest.Spec.Replicas = new(int32(9))
 
 	status := s.release(s.asFile(
-		`{apiVersion: v1, kind: Service, metadata: {name: shop}, spec: {selector: {app: shop}, ports: [{name: http, port: 80, targetPort: http}]}}`,
+		`{apiVersion: v1, kind: Service, metadata: {name: shop},
+			spec: {selector: {app: shop}, ports: [{name: http, port: 80, targetPort: http}]}}`,
 		`{apiVersion: v1, kind: ServiceAccount, metadata: {name: added}}`,
 		`{apiVersion: v1, kind: Service, metadata: {name: added}}`,
 		`{apiVersion: v1, kind: Secret, metadata: {name: db}}`,
 	)).ends(spec.Unchanged, spec.CauseNoChange)
 
 	assert.Equal(t, []spec.Unapplied{
-		{Object: spec.Object{APIVersion: "v1", Kind: "ServiceAccount", Namespace: s.namespace, Name: "added"}, State: "not compared: no right to read it"},
+		{
+			Object: spec.Object{APIVersion: "v1", Kind: "ServiceAccount", Namespace: s.namespace, Name: "added"},
+			State:  "not compared: no right to read it",
+		},
 		{Object: spec.Object{APIVersion: "v1", Kind: "Service", Namespace: s.namespace, Name: "added"}, State: "new"},
-		{Object: spec.Object{APIVersion: "apps/v1", Kind: "Deployment", Namespace: s.namespace, Name: "shop"}, State: "differs", Fields: []string{"spec.replicas"}},
+		{
+			Object: spec.Object{APIVersion: "apps/v1", Kind: "Deployment", Namespace: s.namespace, Name: "shop"},
+			State:  "differs", Fields: []string{"spec.replicas"},
+		},
 	}, status.NotApplied)
 	assert.NotContains(t, lines(status.Warnings), "Secret", "the pods do not use it")
-	assert.Empty(t, s.release(s.file("export.json", `{"apiVersion": "apps/v1", "kind": "DeploymentList", "items": [`+string(export)+`]}`)).ends(spec.Unchanged, spec.CauseNoChange).NotApplied)
+	assert.Empty(t, s.release(s.file("export.json", `{"apiVersion": "apps/v1", "kind": "DeploymentList", "items": [`+string(export)+`]}`)).
+		ends(spec.Unchanged, spec.CauseNoChange).NotApplied)
 	s.assertUntouched()
 	s.manifest.Name = "new"
 	s.release(s.asFile()).isRefused(spec.CauseNotFound, "Helm could not adopt")
@@ -98,7 +86,9 @@ func TestHelmGoesOnAfterAPromotion(t *testing.T) {
 	with := func(verb, values string) string { return helm(verb, "shop", folder, "--set", values) }
 	with("install", "config=a,delay=0,image="+image("v1"))
 
-	for _, values := range []string{"config=a,delay=1,image=" + image("v2"), "config=a,delay=2,image=" + image("v2"), "config=b,delay=2,image=" + image("v2")} {
+	for _, values := range []string{
+		"config=a,delay=1,image=" + image("v2"), "config=a,delay=2,image=" + image("v2"), "config=b,delay=2,image=" + image("v2"),
+	} {
 		s.awaitRolledOut()
 		rendered := s.file("rendered.yaml", with("template", values))
 		assert.Empty(t, s.release(rendered).isPromoted().NotApplied)
@@ -122,5 +112,6 @@ func TestInitWritesARolloutThatFits(t *testing.T) {
 	for _, found := range []string{"httproute/shop", "HPA production", "http_requests_total"} {
 		assert.Contains(t, file, found)
 	}
-	assert.Equal(t, spec.TrafficRoute, r.serin("rollout", "-f", r.file("rollout.yaml", file), "--image", image("v2"), "--dry-run", "-o", "json").ends(spec.Planned, spec.CausePassed).Traffic)
+	dryRun := r.serin("rollout", "-f", r.file("rollout.yaml", file), "--image", image("v2"), "--dry-run", "-o", "json")
+	assert.Equal(t, spec.TrafficRoute, dryRun.ends(spec.Planned, spec.CausePassed).Traffic)
 }

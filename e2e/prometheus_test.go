@@ -21,7 +21,7 @@ import (
 )
 
 // startPrometheus returns once it has scraped all of stable.
-func (s *shop) startPrometheus(every time.Duration) sandbox.Prometheus {
+func startPrometheus(s *shop, every time.Duration) sandbox.Prometheus {
 	s.Helper()
 	onlyOnSandbox(s.TB, "it can start a Prometheus")
 	prometheus, err := cluster.sandbox.StartPrometheus(s.Context(), s.namespace, every)
@@ -37,12 +37,12 @@ func (s *shop) startPrometheus(every time.Duration) sandbox.Prometheus {
 	return prometheus
 }
 
-// inFrontOf answers with the spoiler's status, or else passes the request on.
-func (s *shop) inFrontOf(prometheus sandbox.Prometheus, spoil spoiler) *httptest.Server {
+// inFrontOf answers with the injected status, or else passes the request on.
+func inFrontOf(s *shop, prometheus sandbox.Prometheus, inject faultInjector) *httptest.Server {
 	target, err := url.Parse(prometheus.URL)
 	require.NoError(s, err)
 	front := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if code := spoil(r); code != 0 {
+		if code := inject(r); code != 0 {
 			http.Error(w, http.StatusText(code), code)
 			return
 		}
@@ -55,7 +55,7 @@ func (s *shop) inFrontOf(prometheus sandbox.Prometheus, spoil spoiler) *httptest
 func TestThirtySecondScrapeCountsEachRequestOnce(t *testing.T) {
 	s := openShop(t)
 	traffic := s.sendTraffic(usualLoad)
-	prometheus := s.startPrometheus(30 * time.Second)
+	prometheus := startPrometheus(s, 30*time.Second)
 
 	status := s.judged("bad", "--prometheus", prometheus.URL).ends(spec.Failed, "errors")
 
@@ -69,11 +69,12 @@ func TestThirtySecondScrapeCountsEachRequestOnce(t *testing.T) {
 func TestPrometheusIsReachedAsAServiceThroughTheAPIServer(t *testing.T) {
 	s := openShop(t)
 	s.sendTraffic(usualLoad)
-	prometheus := s.startPrometheus(time.Second)
+	prometheus := startPrometheus(s, time.Second)
 	relay := *s
 	relay.manifest, relay.service = sandbox.Shop(s.namespace, image("v1"))
 	relay.manifest.Name, relay.service.Name, relay.manifest.Spec.Replicas = "prometheus", "prometheus", new(int32(1))
-	relay.manifest.Spec.Selector.MatchLabels["app"], relay.manifest.Spec.Template.Labels["app"], relay.service.Spec.Selector["app"] = "p", "p", "p"
+	relay.manifest.Spec.Selector.MatchLabels["app"], relay.manifest.Spec.Template.Labels["app"] = "p", "p"
+	relay.service.Spec.Selector["app"] = "p"
 	relay.setEnv("RELAY_PORT", prometheus.URL[strings.LastIndex(prometheus.URL, ":")+1:])
 	relay.open()
 	address := "http://prometheus." + s.namespace + ".svc"
@@ -87,7 +88,7 @@ func TestPrometheusIsReachedAsAServiceThroughTheAPIServer(t *testing.T) {
 func TestPrometheusSecretsStayOutOfTheHistory(t *testing.T) {
 	s := openShop(t)
 	s.ownHome()
-	front := s.inFrontOf(s.startPrometheus(time.Second), func(r *http.Request) int {
+	front := inFrontOf(s, startPrometheus(s, time.Second), func(r *http.Request) int {
 		if r.Header.Get("Authorization") != "Bearer s3cret-token" || r.Header.Get("X-Scope-OrgID") != "s3cret-tenant" {
 			return http.StatusUnauthorized
 		}
@@ -96,7 +97,8 @@ func TestPrometheusSecretsStayOutOfTheHistory(t *testing.T) {
 	front.StartTLS()
 	ca := s.file("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw})))
 	file := s.withSpec(`prometheus: {url: "` + front.URL + `", ca: {file: "` + ca + `"}, bearerToken: {env: TOKEN},
-		headers: {X-Scope-OrgID: {file: "` + s.file("tenant", "s3cret-tenant\n") + `"}}}, checks: [{promql: {query: "scalar(vector(1))", min: 1}}]`)
+		headers: {X-Scope-OrgID: {file: "` + s.file("tenant", "s3cret-tenant\n") + `"}}},
+		checks: [{promql: {query: "scalar(vector(1))", min: 1}}]`)
 
 	s.rollout("v2", file).isRefused(spec.CauseSourceError, "the variable TOKEN is not set")
 	s.env = []string{"TOKEN=wrong"}
@@ -115,7 +117,7 @@ func TestPrometheusOutageHoldsTheWeightAndIsNotTheReleasesFault(t *testing.T) {
 	s := openShop(t)
 	s.sendTraffic(usualLoad)
 	var down atomic.Bool
-	front := s.inFrontOf(s.startPrometheus(time.Second), func(*http.Request) int {
+	front := inFrontOf(s, startPrometheus(s, time.Second), func(*http.Request) int {
 		if down.Load() {
 			return http.StatusServiceUnavailable
 		}
@@ -140,7 +142,7 @@ func TestPrometheusOutageHoldsTheWeightAndIsNotTheReleasesFault(t *testing.T) {
 func TestQueries(t *testing.T) {
 	s := openShop(t)
 	s.sendTraffic(usualLoad)
-	prometheus := s.startPrometheus(time.Second)
+	prometheus := startPrometheus(s, time.Second)
 	ask := func(tag, check string, flags ...string) *command {
 		return s.rollout(tag, append(flags, "--warmup", "0s", "--promote", "never",
 			s.withSpec(`prometheus: {url: "`+prometheus.URL+`"}, checks: [{errors: {}, advisory: true}, {promql: {interval: 1s, `+check+`}}]`))...)
@@ -155,12 +157,14 @@ func TestQueries(t *testing.T) {
 	assert.Contains(t, lines(vague.Warnings), "finds nothing")
 
 	// One bad series among good ones fails, and the result has the query as it was sent.
-	failed := checkNamed(t, ask("bad", `query: "sum by (code) (http_requests_total{pod=~'{{.CanaryPods}}',code=~'5..'})", max: 0`, "--hold", "1h").ends(spec.Failed, "promql"), "promql")
+	failed := checkNamed(t, ask("bad", `query: "sum by (code) (http_requests_total{pod=~'{{.CanaryPods}}',code=~'5..'})", max: 0`,
+		"--hold", "1h").ends(spec.Failed, "promql"), "promql")
 	assert.Regexp(t, `^\d+ for \{code="500"\}, and it must be at most 0$`, failed.Summary)
 	assert.Regexp(t, `pod=~'shop-canary-\w+-\w+'`, failed.Query)
 
 	// The next attempt sees only its own pods.
-	ask("v2", `query: "sum(max_over_time(http_requests_total{pod=~'{{.CanaryPods}}',code='500'}[5m]))", max: 0`).ends(spec.Verified, spec.CausePassed)
+	ask("v2", `query: "sum(max_over_time(http_requests_total{pod=~'{{.CanaryPods}}',code='500'}[5m]))", max: 0`).
+		ends(spec.Verified, spec.CausePassed)
 
 	// NaN never passes, and survives JSON.
 	undefined := ask("v2", `query: "vector(0) / 0", max: 1`, "--evidence-timeout", "2s").ends(spec.Inconclusive, spec.CauseNoData)

@@ -19,25 +19,15 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// histories returns the text of every event of the namespace's rollouts.
-func (s *shop) histories(temporal client.Client) (text string) {
-	s.Helper()
-	found, err := temporal.ListWorkflow(s.Context(), &workflowservice.ListWorkflowExecutionsRequest{Query: fmt.Sprintf("SerinNamespace = %q", s.namespace)})
-	require.NoError(s, err)
-	require.NotEmpty(s, found.GetExecutions())
-	for _, run := range found.GetExecutions() {
-		text += history(s.TB, temporal, run.GetExecution().GetWorkflowId(), run.GetExecution().GetRunId()).String()
-	}
-	return text
-}
-
 func TestRolloutRunsFromTemporalAlone(t *testing.T) {
 	s := openShop(t)
 	s.ownHome()
 	temporal := s.dialTemporal()
-	input := fmt.Sprintf(`{"namespace": %q, "deployment": "shop", "images": {"shop": %q}, "hold": "0s", "checkMode": "health", "promote": "manual"}`, s.namespace, image("v2"))
+	input := fmt.Sprintf(`{"namespace": %q, "deployment": "shop", "images": {"shop": %q}, "hold": "0s",
+		"checkMode": "health", "promote": "manual"}`, s.namespace, image("v2"))
 
-	run, err := temporal.ExecuteWorkflow(t.Context(), client.StartWorkflowOptions{ID: "by-hand", TaskQueue: "serin"}, "Rollout", json.RawMessage(input))
+	run, err := temporal.ExecuteWorkflow(t.Context(), client.StartWorkflowOptions{ID: "by-hand", TaskQueue: "serin"},
+		"Rollout", json.RawMessage(input))
 	require.NoError(t, err)
 	var status spec.Status
 	s.eventually("it waits for an approval", func() bool {
@@ -58,8 +48,8 @@ func TestRolloutRunsFromTemporalAlone(t *testing.T) {
 	})
 }
 
-// actAs gives the shop a kubeconfig whose credential plugin takes a service account's token from the caller's environment.
-func (s shop) actAs(account string) (_ *shop, token string) {
+// actAs returns a copy of the shop with a kubeconfig whose credential plugin takes a service account's token from the caller's environment.
+func actAs(s shop, account string) (_ *shop, token string) {
 	s.Helper()
 	accounts := cluster.CoreV1().ServiceAccounts(s.namespace)
 	create(&s, accounts, &corev1.ServiceAccount{ObjectMeta: named(account)})
@@ -67,7 +57,9 @@ func (s shop) actAs(account string) (_ *shop, token string) {
 	require.NoError(s, err)
 	user := &clientcmdapi.AuthInfo{Exec: &clientcmdapi.ExecConfig{
 		APIVersion: "client.authentication.k8s.io/v1", InteractiveMode: clientcmdapi.NeverExecInteractiveMode, Command: "sh",
-		Args: []string{"-c", `echo "{\"apiVersion\":\"client.authentication.k8s.io/v1\",\"kind\":\"ExecCredential\",\"status\":{\"token\":\"$MY_TOKEN\"}}"`},
+		Args: []string{
+			"-c", `echo "{\"apiVersion\":\"client.authentication.k8s.io/v1\",\"kind\":\"ExecCredential\",\"status\":{\"token\":\"$MY_TOKEN\"}}"`,
+		},
 	}}
 	s.kubeconfig, s.env = filepath.Join(s.TempDir(), "kubeconfig"), []string{"MY_TOKEN=" + issued.Status.Token}
 	require.NoError(s, writeKubeconfig(s.kubeconfig, user))
@@ -79,8 +71,8 @@ func TestEachCallerActsAsItselfOnOneServer(t *testing.T) {
 	s.ownHome()
 	s.grant("releaser", documentedRole(t).Rules...)
 	s.grant("reader", readEverything)
-	releaser, token := s.actAs("releaser")
-	reader, _ := s.actAs("reader")
+	releaser, token := actAs(*s, "releaser")
+	reader, _ := actAs(*s, "reader")
 
 	rollout := releaser.rolloutAtGate("v2", "--traffic", "none")
 	saved, err := filepath.Glob(filepath.Join(s.home, "connections", "*"))
@@ -111,7 +103,8 @@ func TestSlimProgramsUseAnExternalTemporal(t *testing.T) {
 	s.rollout("v2", "--cluster", "eu", "--token", "mine").isRefused(spec.CauseInvalid, "--token would have no effect")
 	s.kubeconfig = filepath.Join(t.TempDir(), "none")
 
-	s.startProgram("starter", "rollout", "shop", "-n", s.namespace, "--cluster", "eu", "--image", image("v2"), "--hold", "0s", "--checks", "health", "-o", "json").isPromoted()
+	s.startProgram("starter", "rollout", "shop", "-n", s.namespace, "--cluster", "eu", "--image", image("v2"),
+		"--hold", "0s", "--checks", "health", "-o", "json").isPromoted()
 
 	assert.Equal(t, spec.Promoted, s.steer("status", "--cluster", "eu").exits(0).status().Outcome)
 	s.assertRuns("v2")

@@ -2,9 +2,7 @@ package sandbox
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
-	"fmt"
 	"net"
 	"net/http"
 	"path/filepath"
@@ -15,7 +13,6 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/clientcmd"
 	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
 	"github.com/serin-rollouts/serin/sandbox/internal/controlplane"
@@ -28,22 +25,27 @@ import (
 )
 
 func (c *Cluster) start(ctx context.Context, paths programs.Paths) error {
-	identity, err := controlplane.NewIdentity()
-	if err != nil {
-		return fmt.Errorf("make a certificate: %w", err)
-	}
 	plane := controlplane.New(c.dir, paths)
 	c.onStop(plane.Stop)
 	c.Kubeconfig = plane.Kubeconfig()
-	client, err := c.startAPI(ctx, plane, identity)
+	config, err := plane.StartAPI(c.tunnelSocket())
 	if err != nil {
 		return err
 	}
-	routes, err := startRoutes(ctx, plane, client)
-	if err != nil {
+	config.QPS = -1 // one client speaks for every pod
+	routes, routesErr := dynamic.NewForConfig(config)
+	config.UserAgent = "kubelet"
+	client, clientErr := kubernetes.NewForConfig(config)
+	if err := errors.Join(routesErr, clientErr); err != nil {
 		return err
 	}
-	if err := c.startNode(ctx, client, routes, identity); err != nil {
+	if err := awaitAPI(ctx, plane, client); err != nil {
+		return err
+	}
+	if err := installGatewayAPI(ctx, plane, client, routes); err != nil {
+		return err
+	}
+	if err := c.startNode(ctx, plane, client, routes); err != nil {
 		return err
 	}
 	// The controllers come last: one that finds an API missing at its start looks again only after 30 s.
@@ -61,18 +63,8 @@ func (c *Cluster) start(ctx context.Context, paths programs.Paths) error {
 
 func (c *Cluster) tunnelSocket() string { return filepath.Join(c.dir, "tunnel") }
 
-func (c *Cluster) startAPI(ctx context.Context, plane *controlplane.ControlPlane, identity controlplane.Identity) (*kubernetes.Clientset, error) {
-	config, err := plane.StartAPI(identity, c.tunnelSocket())
-	if err != nil {
-		return nil, err
-	}
-	config.QPS = -1 // this one client speaks for every pod
-	config.UserAgent = "kubelet"
-	client, err := kubernetes.NewForConfig(config)
-	if err != nil {
-		return nil, err
-	}
-	return client, plane.Await(ctx, "the API server", func(ctx context.Context) error {
+func awaitAPI(ctx context.Context, plane *controlplane.ControlPlane, client *kubernetes.Clientset) error {
+	return plane.Await(ctx, "the API server", func(ctx context.Context) error {
 		if err := client.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error(); err != nil {
 			return err
 		}
@@ -82,17 +74,18 @@ func (c *Cluster) startAPI(ctx context.Context, plane *controlplane.ControlPlane
 }
 
 // startNode starts everything that is simulated, and the two ways into it.
-func (c *Cluster) startNode(ctx context.Context, client kubernetes.Interface, routes dynamic.Interface, identity controlplane.Identity) error {
-	certificate, err := tls.X509KeyPair(identity.Certificate, identity.Key)
+func (c *Cluster) startNode(ctx context.Context, plane *controlplane.ControlPlane, client kubernetes.Interface,
+	routes dynamic.Interface) error {
+	certificate, err := plane.Certificate()
 	if err != nil {
 		return err
 	}
 	if err := node.Register(ctx, client); err != nil {
 		return err
 	}
-	life, end := context.WithCancel(context.Background())
+	running, end := context.WithCancel(context.Background())
 	factory := informers.NewSharedInformerFactory(client, 0)
-	kubelet, kubeletErr := node.NewKubelet(life, client, factory, c.log)
+	kubelet, kubeletErr := node.NewKubelet(running, client, factory, c.log)
 	scheduler, schedulerErr := node.NewScheduler(client, factory, c.log)
 	var controllers sync.WaitGroup
 	c.onStop(func() error {
@@ -105,14 +98,14 @@ func (c *Cluster) startNode(ctx context.Context, client kubernetes.Interface, ro
 	if err := errors.Join(kubeletErr, schedulerErr); err != nil {
 		return err
 	}
-	edge := gateway.New(routes, factory.Core().V1().Services().Lister(), c.log)
-	proxy := &traffic.Proxy{Gateway: edge, Slices: factory.Discovery().V1().EndpointSlices().Lister(), Pods: kubelet.Listener}
-	factory.Start(life.Done())
+	router := gateway.New(routes, factory.Core().V1().Services().Lister(), c.log)
+	proxy := &traffic.Proxy{Gateway: router, Slices: factory.Discovery().V1().EndpointSlices().Lister(), Pods: kubelet.Listener}
+	factory.Start(running.Done())
 	if err := factory.WaitForCacheSyncWithContext(ctx).AsError(); err != nil {
 		return err
 	}
-	controllers.Go(func() { scheduler.Run(life) })
-	controllers.Go(func() { edge.Run(life) })
+	controllers.Go(func() { scheduler.Run(running) })
+	controllers.Go(func() { router.Run(running) })
 
 	address, err := c.serve("tcp", "127.0.0.1:0", proxy)
 	if err != nil {
@@ -145,20 +138,11 @@ func (c *Cluster) serve(network, address string, handler http.Handler) (net.Addr
 	return listener.Addr(), nil
 }
 
-func startRoutes(ctx context.Context, plane *controlplane.ControlPlane, client *kubernetes.Clientset) (dynamic.Interface, error) {
+func installGatewayAPI(ctx context.Context, plane *controlplane.ControlPlane, client kubernetes.Interface, routes dynamic.Interface) error {
 	if err := gateway.InstallCRDs(ctx, client); err != nil {
-		return nil, err
+		return err
 	}
-	config, err := clientcmd.BuildConfigFromFlags("", plane.Kubeconfig())
-	if err != nil {
-		return nil, err
-	}
-	config.QPS = -1
-	routes, err := dynamic.NewForConfig(config)
-	if err != nil {
-		return nil, err
-	}
-	return routes, plane.Await(ctx, "Gateway API", func(ctx context.Context) (err error) {
+	return plane.Await(ctx, "Gateway API", func(ctx context.Context) (err error) {
 		for _, resource := range gateway.Resources {
 			_, listErr := routes.Resource(resource).List(ctx, metav1.ListOptions{})
 			err = errors.Join(err, listErr)

@@ -79,7 +79,8 @@ func (r Request) problems() *problems {
 }
 
 func (r Request) checkTarget(found *problems) {
-	switch found.at("metadata.name"); {
+	found.at("metadata.name")
+	switch {
 	case r.Deployment == "":
 		found.add("no Deployment is named: give its name, as in `serin rollout shop --image shop:v2`")
 	case len(validation.IsDNS1123Subdomain(r.Deployment)) > 0:
@@ -96,7 +97,8 @@ func checkNamespace(found *problems, namespace string) {
 
 func (r Request) checkChange(found *problems) {
 	changes := r.Image != "" || len(r.Images) > 0 || len(r.Env) > 0 || r.Template != nil || len(r.ConfigMaps) > 0
-	switch found.at("spec"); {
+	found.at("spec")
+	switch {
 	case r.Undo && (changes || len(r.Steps) > 0 || r.Promote != PromoteAuto):
 		found.add("undo goes straight back to the previous template: leave out images, env, template, steps and promote")
 	case r.ToRevision < 0, r.ToRevision > 0 && !r.Undo:
@@ -123,17 +125,21 @@ func (r Request) checkConfigMaps(found *problems) {
 		return
 	}
 	for i, config := range r.ConfigMaps {
-		found.at("spec.configMaps.%d", i).unless(len(validation.IsDNS1123Subdomain(config.Name)) == 0, fmt.Sprintf("%q is not a ConfigMap's name", config.Name))
-		found.unless(!slices.ContainsFunc(r.ConfigMaps[:i], func(other ConfigMap) bool { return other.Name == config.Name }), "ConfigMap "+config.Name+" is given twice: keep one")
+		found.at("spec.configMaps.%d", i).unless(len(validation.IsDNS1123Subdomain(config.Name)) == 0,
+			fmt.Sprintf("%q is not a ConfigMap's name", config.Name))
+		found.unless(!slices.ContainsFunc(r.ConfigMaps[:i], func(other ConfigMap) bool { return other.Name == config.Name }),
+			"ConfigMap "+config.Name+" is given twice: keep one")
 	}
 	if data, err := json.Marshal(r); err == nil && len(data) > maxRequestBytes {
-		found.at("spec").add("the template and its ConfigMaps come to more than %d KiB, which Temporal cannot carry: leave out a ConfigMap, or give it a new name and apply it first", maxRequestBytes>>10)
+		found.at("spec").add("the template and its ConfigMaps come to more than %d KiB, which Temporal cannot carry: "+
+			"leave out a ConfigMap, or give it a new name and apply it first", maxRequestBytes>>10)
 	}
 }
 
 func (r Request) checkCanary(found *problems) {
 	name := r.Canary.Name
-	found.at("spec.canary").unless(name == "" || len(validation.IsDNS1123Subdomain(name)) == 0 && name != r.Deployment, fmt.Sprintf("%q cannot be the canary's name: give another", name))
+	found.at("spec.canary").unless(name == "" || len(validation.IsDNS1123Subdomain(name)) == 0 && name != r.Deployment,
+		fmt.Sprintf("%q cannot be the canary's name: give another", name))
 	for _, labels := range []map[string]string{r.Canary.Labels, r.Canary.PodLabels} {
 		for _, key := range sortedKeys(labels) {
 			found.unless(!strings.HasPrefix(key, "serin.dev/"), "the label "+key+" is Serin's own: leave it out")
@@ -162,7 +168,8 @@ func (r Request) checkModes(found *problems) {
 
 func (r Request) checkRoutes(found *problems) {
 	names := r.Traffic.RouteNames()
-	found.at("spec.traffic").unless(len(names) == 0 || r.Traffic.Mode.Routed(), "--route is for --traffic route or mirror: leave out one of the two")
+	found.at("spec.traffic").unless(len(names) == 0 || r.Traffic.Mode.Routed(),
+		"--route is for --traffic route or mirror: leave out one of the two")
 	found.unless(*r.Traffic.Drain >= 0, "--drain must be 0s or more")
 	found.unless(len(names) <= maxRoutes, fmt.Sprintf("there are %d routes: use at most %d", len(names), maxRoutes))
 	for _, name := range names {
@@ -197,7 +204,8 @@ func (r Request) checkSteps(found *problems) {
 		return
 	}
 	for i, step := range r.Steps {
-		if found.at("spec.steps.%d.weight", i); step.Weight == 0 || step.Header != (Header{}) {
+		found.at("spec.steps.%d.weight", i)
+		if step.Weight == 0 || step.Header != (Header{}) {
 			r.checkStepWithoutUsers(found, i)
 		}
 		switch {
@@ -213,7 +221,8 @@ func (r Request) checkSteps(found *problems) {
 			found.at("spec.steps.%d.hold", i).add("a hold is %s: use 0s or more", *step.Hold)
 		}
 		if step.Approval != nil && *step.Approval.Timeout <= 0 {
-			found.at("spec.steps.%d.approval", i).add("step %d has an approval timeout of %s: give people some time, such as 24h", i+1, *step.Approval.Timeout)
+			found.at("spec.steps.%d.approval", i).add("step %d has an approval timeout of %s: give people some time, such as 24h",
+				i+1, *step.Approval.Timeout)
 		}
 	}
 }
@@ -235,7 +244,8 @@ func (r Request) checkSize(found *problems) {
 	}
 	autoscaled := scaling.MinReplicas != nil || scaling.MaxReplicas != nil || len(scaling.Metrics) > 0 || scaling.Behavior != nil
 	if r.Replicas != nil && autoscaled {
-		found.add("--canary-replicas fixes the canary's size: leave it out, or leave out --canary-min, --canary-max, --canary-cpu and autoscaling")
+		found.add("--canary-replicas fixes the canary's size: " +
+			"leave it out, or leave out --canary-min, --canary-max, --canary-cpu and autoscaling")
 	}
 }
 

@@ -65,7 +65,8 @@ It polls the task queue serin, or serin-NAME with --cluster NAME, at ` + client.
 	flags.StringSliceVar(&s.namespaces, "namespaces", nil, "Touch only these `NAMESPACES`; by default, all but kube-*")
 	flags.StringSliceVar(&s.except, "except-namespaces", nil, "Never touch these `NAMESPACES`, such as the one that has the worker's secrets")
 	flags.StringArrayVar(&s.urls, "allow-url", nil, "Let checks and notifications call addresses that start with this `URL`; by default, none")
-	flags.StringArrayVar(&s.secrets, "secret", nil, "Let a variable or file be sent to a Prometheus, as `NAME=URL`; a NAME alone holds an address to notify")
+	flags.StringArrayVar(&s.secrets, "secret", nil,
+		"Let a variable or file be sent to a Prometheus, as `NAME=URL`; a NAME alone holds an address to notify")
 	flags.StringVar(&s.listen, "listen", "", "Serve /metrics, /healthz and /readyz at this `HOST:PORT`")
 	flags.StringVar(&s.probe, "probe", "", "Only ask the worker at this `HOST:PORT` whether it is ready")
 	flags.StringVar(&s.logFormat, "log-format", "json", "`FORMAT` json or text")
@@ -87,7 +88,7 @@ func (s *settings) logger(out io.Writer) (*zap.Logger, error) {
 }
 
 func (s *settings) run(ctx context.Context, logger *zap.Logger) error {
-	if os.Getenv("GOGC") == "" { // a worker mostly waits, so memory is dearer to it than CPU
+	if os.Getenv("GOGC") == "" { // a worker mostly waits, so memory matters more to it than CPU
 		debug.SetGCPercent(50)
 	}
 	options, err := s.temporalOptions()
@@ -110,7 +111,8 @@ func (s *settings) run(ctx context.Context, logger *zap.Logger) error {
 	defer connection.Close()
 	monitor := newMonitor()
 	w := New(connection, &activities.Activities{
-		Connections: own, Cluster: name, Namespaces: s.namespaces, OnEnd: monitor.count, Searchable: makeSearchable(ctx, connection, options.Namespace, logger),
+		Connections: own, Cluster: name, Namespaces: s.namespaces, OnEnd: monitor.count,
+		Searchable: makeSearchable(ctx, connection, options.Namespace, logger),
 	})
 	if s.listen != "" {
 		server, err := monitor.serve(s.listen, connection)
@@ -120,7 +122,8 @@ func (s *settings) run(ctx context.Context, logger *zap.Logger) error {
 		defer func() { _ = server.Close() }() // the process is ending
 		logger.Info("Listening", zap.String("address", server.Addr))
 	}
-	logger.Info("Serving a cluster", zap.String("server", own.client.Config.Host), zap.String("user", user), zap.String("taskQueue", protocol.TaskQueue(name)))
+	logger.Info("Serving a cluster", zap.String("server", own.client.Config.Host), zap.String("user", user),
+		zap.String("taskQueue", protocol.TaskQueue(name)))
 	stopped := make(chan any)
 	defer context.AfterFunc(ctx, func() { close(stopped) })()
 	return w.Run(stopped)
@@ -139,8 +142,8 @@ func (s *settings) temporalOptions() (client.Options, error) {
 	return options, err
 }
 
-func (s *settings) credentials() (*shared, error) {
-	own, err := newShared(s.namespaces, s.urls, s.secrets)
+func (s *settings) credentials() (*sharedConnections, error) {
+	own, err := newSharedConnections(s.namespaces, s.urls, s.secrets)
 	if err != nil {
 		return nil, err
 	}
@@ -152,7 +155,9 @@ func (s *settings) credentials() (*shared, error) {
 	if server, err := url.Parse(config.Host); err == nil {
 		prefix = strings.TrimSuffix(server.Path, "/")
 	}
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return fence{s.namespaces, s.except, next, prefix} })
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return namespaceFilter{s.namespaces, s.except, next, prefix}
+	})
 	own.client, err = kube.NewClient(config)
 	return own, err
 }

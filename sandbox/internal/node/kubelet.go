@@ -31,7 +31,8 @@ type Kubelet struct {
 }
 
 // NewKubelet must be called before the informers are started. Its pods run until ctx ends.
-func NewKubelet(ctx context.Context, client kubernetes.Interface, factory informers.SharedInformerFactory, log *log.Logger) (*Kubelet, error) {
+func NewKubelet(ctx context.Context, client kubernetes.Interface, factory informers.SharedInformerFactory,
+	log *log.Logger) (*Kubelet, error) {
 	k := &Kubelet{
 		client: client,
 		log:    log,
@@ -77,7 +78,7 @@ func (k *Kubelet) observe(ctx context.Context, object *corev1.Pod) {
 	if object.Spec.NodeName != nodeName {
 		return
 	}
-	object = k.configured(ctx, object)
+	object = k.withEnvFrom(ctx, object)
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	ctx, cancel := context.WithCancel(ctx)
@@ -142,4 +143,27 @@ func (k *Kubelet) report(ctx context.Context, progress progress) error {
 		GracePeriodSeconds: new(int64(0)),
 		Preconditions:      metav1.NewUIDPreconditions(string(object.UID)),
 	})
+}
+
+// withEnvFrom returns the pod with the variables of its envFrom ConfigMaps, as they are when it starts.
+func (k *Kubelet) withEnvFrom(ctx context.Context, object *corev1.Pod) *corev1.Pod {
+	object = object.DeepCopy()
+	for i := range object.Spec.Containers {
+		container := &object.Spec.Containers[i]
+		var env []corev1.EnvVar
+		for _, source := range container.EnvFrom {
+			if source.ConfigMapRef == nil {
+				continue
+			}
+			config, err := k.client.CoreV1().ConfigMaps(object.Namespace).Get(ctx, source.ConfigMapRef.Name, metav1.GetOptions{})
+			if err != nil { // a real kubelet would wait, and the pod would be just as useless
+				env = append(env, corev1.EnvVar{Name: "CRASH", Value: "1"})
+			}
+			for name, value := range config.Data {
+				env = append(env, corev1.EnvVar{Name: name, Value: value})
+			}
+		}
+		container.Env = append(env, container.Env...)
+	}
+	return object
 }

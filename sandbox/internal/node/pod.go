@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 )
 
 // setupTime is how long a pod shows as ContainerCreating.
@@ -20,7 +21,7 @@ type pod struct {
 	uid      types.UID
 	ip       netip.Addr
 	admitted time.Time
-	changed  bell
+	changed  wakeup
 	cancel   context.CancelFunc
 
 	mu            sync.Mutex
@@ -38,7 +39,7 @@ type progress struct {
 }
 
 func newPod(object *corev1.Pod, ip netip.Addr, cancel context.CancelFunc) *pod {
-	p := &pod{uid: object.UID, ip: ip, admitted: time.Now(), changed: newBell(), cancel: cancel, object: object}
+	p := &pod{uid: object.UID, ip: ip, admitted: time.Now(), changed: newWakeup(), cancel: cancel, object: object}
 	for _, spec := range object.Spec.InitContainers {
 		p.init = append(p.init, newInitContainer(object, spec))
 	}
@@ -58,7 +59,7 @@ func (p *pod) update(object *corev1.Pod) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.object = object
-	p.changed.ring()
+	p.changed.notify()
 }
 
 func (p *pod) listener() http.Handler {
@@ -86,7 +87,7 @@ func (p *pod) advance(now time.Time) progress {
 		result.status = p.object.Status
 		return result
 	case p.object.DeletionTimestamp != nil:
-		p.terminate(now, gracePeriod(p.object))
+		p.terminate(now, time.Duration(ptr.Deref(p.object.DeletionGracePeriodSeconds, 0))*time.Second)
 	case now.Before(setUp):
 		result.next = setUp
 	default:
@@ -129,13 +130,6 @@ func (p *pod) terminate(now time.Time, grace time.Duration) {
 	for _, c := range p.containers() {
 		c.terminate(now, grace)
 	}
-}
-
-func gracePeriod(object *corev1.Pod) time.Duration {
-	if object.DeletionGracePeriodSeconds == nil {
-		return 0
-	}
-	return time.Duration(*object.DeletionGracePeriodSeconds) * time.Second
 }
 
 // earliest takes the zero time to mean never.

@@ -12,7 +12,7 @@ import (
 func (p *pod) status(now time.Time) corev1.PodStatus {
 	status := *p.object.Status.DeepCopy()
 	status.Phase = p.phase()
-	status.StartTime = new(stamp(p.admitted))
+	status.StartTime = new(apiTime(p.admitted))
 	status.HostIP, status.HostIPs = nodeIP, []corev1.HostIP{{IP: nodeIP}}
 	status.PodIP, status.PodIPs = p.ip.String(), []corev1.PodIP{{IP: p.ip.String()}}
 	status.InitContainerStatuses = containerStatuses(p.init, now)
@@ -35,7 +35,7 @@ func (p *pod) status(now time.Time) corev1.PodStatus {
 
 func (p *pod) phase() corev1.PodPhase {
 	switch {
-	case slices.ContainsFunc(p.init, (*container).failedForGood) && !p.terminating:
+	case slices.ContainsFunc(p.init, (*container).failedPermanently) && !p.terminating:
 		return corev1.PodFailed
 	case !p.terminating && slices.ContainsFunc(p.regular, (*container).neverStarted):
 		return corev1.PodPending
@@ -79,7 +79,7 @@ func (c *container) succeeded() bool {
 	return c.state.Terminated != nil && c.state.Terminated.ExitCode == 0
 }
 
-func (c *container) failedForGood() bool {
+func (c *container) failedPermanently() bool {
 	return c.state.Terminated != nil && !c.succeeded() && !c.alive()
 }
 
@@ -138,7 +138,7 @@ func setCondition(status *corev1.PodStatus, kind corev1.PodConditionType, reason
 	}
 	c := &status.Conditions[i]
 	if c.Status != value {
-		c.Status, c.LastTransitionTime = value, stamp(time.Now())
+		c.Status, c.LastTransitionTime = value, apiTime(time.Now())
 	}
 	c.Reason, c.Message = reasonAgainst, message
 }
