@@ -12,82 +12,67 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 const (
 	startTimeout = time.Minute
-	// longestLog is the size at which the next server starts a new log.
-	longestLog = 10 << 20
+	// maxLogBytes is the size at which the next server starts a new log.
+	maxLogBytes, logFile = 10 << 20, "server.log"
 )
 
-// Ensure returns the home's server, and starts one in the background if none runs, or only an older build.
-func (h Home) Ensure(ctx context.Context) (_ Server, err error) {
+// EnsureServer returns the home's server, and starts one in the background if none runs, or only an older build.
+func EnsureServer(ctx context.Context, h Home) (ready Server, _ error) {
 	if err := h.Create(); err != nil {
-		return Server{}, err
+		return ready, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	turn, err := h.takeTurn(ctx)
-	if err != nil {
-		return Server{}, err
-	}
-	defer func() { err = errors.Join(err, turn.Unlock()) }()
-
-	var exited <-chan error
-	for {
-		server, err := h.Running()
-		switch {
+	var exited <-chan error // it is nil until this command has started a server
+	check := func(ctx context.Context) (done bool, _ error) {
+		switch server, err := h.Running(); {
 		case err != nil:
-			return Server{}, err
-		case server != nil && server.Ready && server.Background && exited == nil && ThisBuild().newerThan(server.Build) && h.CheckRoom() == nil:
-			if _, err := h.Stop(ctx); err != nil { // its rollouts are in the database, and go on in the next
-				return Server{}, err
-			}
-		case server != nil && server.Ready:
-			return *server, nil
+			return false, err
+		case len(exited) > 0:
+			return false, fmt.Errorf("the embedded Temporal server did not start (%w): %s", <-exited, lastError(h.path(logFile)))
 		case server == nil && exited == nil:
-			if err := h.CheckRoom(); err != nil {
-				return Server{}, err
+			if err := h.CheckDiskSpace(); err != nil {
+				return false, err
 			}
-			if exited, err = h.spawn(); err != nil {
-				return Server{}, fmt.Errorf("start the embedded Temporal server: %w", err)
+			exited, err = spawn(h)
+			if err != nil {
+				return false, fmt.Errorf("start the embedded Temporal server: %w", err)
 			}
+		case server == nil, !server.Ready:
+		case server.Background && exited == nil && ThisBuild().newerThan(server.Build) && h.CheckDiskSpace() == nil:
+			_, err := StopServer(ctx, h) // its rollouts are in the database, and go on in the next
+			return false, err
+		default:
+			ready = *server
 		}
-		select {
-		case <-ctx.Done():
-			return Server{}, fmt.Errorf("the embedded Temporal server is not up (%w): see %s", ctx.Err(), h.Log())
-		case err := <-exited:
-			return Server{}, fmt.Errorf("the embedded Temporal server did not start (%w): %s", err, strings.TrimPrefix(h.lastLogLine(), "Error: "))
-		case <-time.After(pollEvery):
+		return ready.Ready, nil
+	}
+	err := withStartLock(ctx, h, func() error {
+		err := wait.PollUntilContextCancel(ctx, pollInterval, true, check)
+		if wait.Interrupted(err) {
+			return fmt.Errorf("the embedded Temporal server is not up (%w): see %s", err, h.path(logFile))
 		}
-	}
-}
-
-// takeTurn keeps other commands from starting a server.
-func (h Home) takeTurn(ctx context.Context) (*flock.Flock, error) {
-	turn := flock.New(h.path("start.lock"))
-	if _, err := turn.TryLockContext(ctx, pollEvery); err != nil {
-		return nil, fmt.Errorf("wait for another command to start the server: %w", err)
-	}
-	return turn, nil
-}
-
-// WhileStopped does the work while no command can start a server. It does nothing if one runs, or there is no home.
-func (h Home) WhileStopped(ctx context.Context, work func() error) (err error) {
-	turn, err := h.takeTurn(ctx)
-	if errors.Is(err, os.ErrNotExist) {
-		return nil
-	} else if err != nil {
 		return err
-	}
-	defer func() { err = errors.Join(err, turn.Unlock()) }()
-	if server, err := h.Running(); err != nil || server != nil {
-		return err
-	}
-	return work()
+	})
+	return ready, err
 }
 
-func (h Home) spawn() (<-chan error, error) {
+// withStartLock keeps other commands from starting a server during the work.
+func withStartLock(ctx context.Context, h Home, work func() error) error {
+	lock := flock.New(h.path("start.lock"))
+	if _, err := lock.TryLockContext(ctx, pollInterval); err != nil {
+		return fmt.Errorf("wait for another command to start the server: %w", err)
+	}
+	return errors.Join(work(), lock.Unlock())
+}
+
+// spawn starts a server that outlives this process. The channel says why it has exited.
+func spawn(h Home) (<-chan error, error) {
 	program, err := os.Executable()
 	if err != nil {
 		return nil, err
@@ -98,12 +83,13 @@ func (h Home) spawn() (<-chan error, error) {
 	if err := h.Announce(stale); err != nil {
 		return nil, err
 	}
-	if info, err := os.Stat(h.Log()); err == nil && info.Size() > longestLog {
-		if err := os.Rename(h.Log(), h.Log()+".old"); err != nil {
+	logPath := h.path(logFile)
+	if info, err := os.Stat(logPath); err == nil && info.Size() > maxLogBytes {
+		if err := os.Rename(logPath, logPath+".old"); err != nil {
 			return nil, err
 		}
 	}
-	log, err := os.OpenFile(h.Log(), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	log, err := os.OpenFile(logPath, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	if err != nil {
 		return nil, err
 	}
@@ -129,33 +115,37 @@ func NeutralEnvironment() []string {
 	})
 }
 
-func (h Home) lastLogLine() string {
-	log, err := os.ReadFile(h.Log())
+// lastError is the last line of the log.
+func lastError(logPath string) string {
+	log, err := os.ReadFile(logPath)
 	if err != nil {
 		return err.Error()
 	}
 	text := strings.TrimSpace(string(log))
-	return text[strings.LastIndex(text, "\n")+1:]
+	return strings.TrimPrefix(text[strings.LastIndex(text, "\n")+1:], "Error: ")
 }
 
-// Stop ends the home's server, and reports whether one was running.
-func (h Home) Stop(ctx context.Context) (wasRunning bool, _ error) {
-	for asked := 0; ; {
+// StopServer ends the home's server, and reports whether one was running.
+func StopServer(ctx context.Context, h Home) (wasRunning bool, _ error) {
+	var pid int
+	var signalled bool
+	err := wait.PollUntilContextCancel(ctx, pollInterval, true, func(context.Context) (stopped bool, _ error) {
 		server, err := h.Running()
-		if err != nil || server == nil || asked != 0 && server.PID != asked {
-			return asked != 0, err
+		if err != nil || server == nil || signalled && server.PID != pid {
+			return true, err
 		}
+		pid = server.PID
 		// Until it is ready the file may still have the ID of an earlier server, which another process may have now.
-		if asked == 0 && server.Ready {
-			if err := terminate(server.PID); err != nil {
-				return true, fmt.Errorf("stop the server, process %d: %w", server.PID, err)
+		if !signalled && server.Ready {
+			signalled = true
+			if err := terminate(pid); err != nil {
+				return false, fmt.Errorf("stop the server, process %d: %w", pid, err)
 			}
-			asked = server.PID
 		}
-		select {
-		case <-ctx.Done():
-			return true, fmt.Errorf("the server, process %d, has not stopped: %w", server.PID, ctx.Err())
-		case <-time.After(pollEvery):
-		}
+		return false, nil
+	})
+	if wait.Interrupted(err) {
+		return true, fmt.Errorf("the server, process %d, has not stopped: %w", pid, err)
 	}
+	return signalled, err
 }

@@ -46,13 +46,15 @@ func (h Home) Connections() *Connections {
 	return &Connections{home: h, clients: map[string]cachedClient{}}
 }
 
-func (h Home) connectionsDir() string { return h.path("connections") }
-
 func (c *Connections) path(key string) (string, error) {
 	if !validKey.MatchString(key) {
-		return "", verdict.Refusal(spec.CauseInvalid, fmt.Sprintf("%q is not the key of a saved connection: leave `connection` out of the input", key))
+		return "", invalid("%q is not the key of a saved connection: leave `connection` out of the input", key)
 	}
 	return filepath.Join(c.home.connectionsDir(), key), nil
+}
+
+func invalid(format string, args ...any) error {
+	return verdict.New(spec.Refused, spec.CauseInvalid, format, args...)
 }
 
 // Save writes a kubeconfig under the key.
@@ -62,7 +64,7 @@ func (c *Connections) Save(key string, kubeconfig []byte) error {
 		err = c.home.Create()
 	}
 	if err == nil {
-		err = writeWhole(path, kubeconfig)
+		err = writeFile(path, kubeconfig)
 	}
 	return err
 }
@@ -76,30 +78,27 @@ func (c *Connections) Read(key string) ([]byte, error) {
 	return os.ReadFile(path)
 }
 
-// Pin gives a rollout that came without a key its own copy of the default, which may change while it runs,
-// and a copy of a release's, which must outlive it.
+// Pin returns the key of a connection that lasts as long as the rollout. It copies the default connection, which may
+// change while the rollout runs, and a release's, which the rollout must not remove when it ends.
 func (c *Connections) Pin(wanted protocol.Connection) (string, error) {
-	key := wanted.Key
-	given := key != "" && key != DefaultKey
-	if !given {
-		key = DefaultKey
-	}
+	key := cmp.Or(wanted.Key, DefaultKey)
 	kubeconfig, err := c.Read(key)
 	switch {
-	case errors.Is(err, os.ErrNotExist) && given:
-		return "", verdict.Refusal(spec.CauseInvalid, "the saved connection went when its rollout ended: run the command again, or leave `connection` out of the input")
+	case errors.Is(err, os.ErrNotExist) && key != DefaultKey:
+		return "", invalid("the saved connection went when its rollout ended: run the command again, or leave `connection` out of the input")
 	case errors.Is(err, os.ErrNotExist):
-		return "", verdict.Refusal(spec.CauseInvalid,
-			"this server has no credentials for rollouts that are started from Temporal: run `serin server env` or `serin ui` with the kubeconfig to use")
-	case err != nil, given && !wanted.Lent:
+		return "", invalid("this server has no credentials for rollouts that are started from Temporal: " +
+			"run `serin server env` or `serin ui` with the kubeconfig to use")
+	case err != nil, key != DefaultKey && !wanted.Lent:
 		return key, err
 	}
 	own := NewKey()
-	return own, errors.Join(c.Save(own, kubeconfig), c.copyVariables(key, own))
+	values, err := c.variables(key)
+	return own, errors.Join(err, c.Save(own, kubeconfig), c.saveVariables(own, values))
 }
 
-// Client takes on renewed credentials while it is in use.
-// After a renewal callers get a new one all the same, whose watches are not waiting to try again.
+// Client picks up renewed credentials while it is in use.
+// After a renewal callers still get a new client, because the old one's watches may be backing off.
 func (c *Connections) Client(key string) (*kube.Client, error) {
 	kubeconfig, err := c.Read(key)
 	if err != nil {
@@ -134,7 +133,8 @@ func (c *Connections) Forget(key string) error {
 func (c *Connections) Sweep(savedBefore time.Time) error {
 	entries, err := os.ReadDir(c.home.connectionsDir())
 	for _, entry := range entries {
-		if info, statErr := entry.Info(); statErr == nil && strings.TrimSuffix(entry.Name(), variablesSuffix) != DefaultKey && info.ModTime().Before(savedBefore) {
+		info, statErr := entry.Info()
+		if statErr == nil && strings.TrimSuffix(entry.Name(), variablesSuffix) != DefaultKey && info.ModTime().Before(savedBefore) {
 			err = errors.Join(err, c.Forget(entry.Name()), removeIfThere(filepath.Join(c.home.connectionsDir(), entry.Name())))
 		}
 	}

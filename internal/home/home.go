@@ -50,34 +50,35 @@ func (h Home) Create() error {
 	}
 	for _, dir := range []string{string(h), h.connectionsDir()} {
 		if info, err := os.Stat(dir); err == nil && othersMayWrite(info) {
-			return fmt.Errorf("other users may write to %s, and could so act with your credentials: own it and run `chmod go-w` on it, or set %s to a folder of your own", dir, folderVariable)
+			return fmt.Errorf("other users may write to %s, and could so act with your credentials: "+
+				"own it and run `chmod go-w` on it, or set %s to a folder of your own", dir, folderVariable)
 		}
 	}
 	return nil
 }
 
-// leastRoom is enough for the histories of many rollouts, their rollbacks included.
-const leastRoom = 32 << 20
+// minFreeBytes is enough for the histories of many rollouts, their rollbacks included.
+const minFreeBytes = 32 << 20
 
-// CheckRoom keeps work from starting that could not be recorded to its end.
-func (h Home) CheckRoom() error {
-	if free, err := freeBytes(string(h)); err == nil && free < leastRoom {
-		return fmt.Errorf("the disk that holds %s is full, with %d MiB free: make room for %d MiB, and any rollout goes on", h, free>>20, leastRoom>>20)
+// CheckDiskSpace keeps work from starting that could not be recorded to its end.
+func (h Home) CheckDiskSpace() error {
+	if free, err := freeBytes(string(h)); err == nil && free < minFreeBytes {
+		return fmt.Errorf("the disk that holds %s is full, with %d MiB free: make room for %d MiB, and any rollout goes on",
+			h, free>>20, minFreeBytes>>20)
 	}
 	return nil
 }
 
-// Page writes a page that leads to a link, and returns its path. A browser's arguments are there for all users to see.
-func (h Home) Page(link string) (string, error) {
+// RedirectPage writes a page that leads to a secret link, and returns its path. All users can see a browser's arguments.
+func (h Home) RedirectPage(link string) (string, error) {
 	path := h.path("ui.html")
-	return path, writeWhole(path, fmt.Appendf(nil, `<!doctype html><meta http-equiv="refresh" content="0;url=%s">`, link))
+	return path, writeFile(path, fmt.Appendf(nil, `<!doctype html><meta http-equiv="refresh" content="0;url=%s">`, link))
 }
 
 // Database is the path of Temporal's SQLite file.
 func (h Home) Database() string { return h.path("temporal.db") }
 
-// Log is the path of the background server's log.
-func (h Home) Log() string { return h.path("server.log") }
+func (h Home) connectionsDir() string { return h.path("connections") }
 
 // Used reports whether a server has ever run here.
 func (h Home) Used() bool {
@@ -85,10 +86,28 @@ func (h Home) Used() bool {
 	return !errors.Is(err, os.ErrNotExist)
 }
 
+// Presence tells whether a home is still the one that a process began with. The zero value is never gone.
+type Presence struct {
+	path     string
+	database os.FileInfo
+}
+
+// Presence must be called once the home has its database.
+func (h Home) Presence() (Presence, error) {
+	database, err := os.Stat(h.Database())
+	return Presence{h.Database(), database}, err
+}
+
+// Gone reports whether the database was removed, even if another command has made a new one since.
+func (p Presence) Gone() bool {
+	now, err := os.Stat(p.path)
+	return p.database != nil && (errors.Is(err, os.ErrNotExist) || err == nil && !os.SameFile(p.database, now))
+}
+
 func (h Home) path(name string) string { return filepath.Join(string(h), name) }
 
-// writeWhole lets readers see the old content or the new, and lets no other user see either.
-func writeWhole(path string, content []byte) error {
+// writeFile lets readers see the old content or the new, and lets no other user see either.
+func writeFile(path string, content []byte) error {
 	file, err := os.CreateTemp(filepath.Dir(path), ".partial-")
 	if err != nil {
 		return err

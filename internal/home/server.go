@@ -15,9 +15,9 @@ import (
 const (
 	// TemporalNamespace is the one namespace of the embedded server.
 	TemporalNamespace = "default"
-	pollEvery         = 20 * time.Millisecond
-	// claimPatience outlasts a command that holds the lock for an instant, to see whether it is free.
-	claimPatience = 500 * time.Millisecond
+	pollInterval      = 20 * time.Millisecond
+	// claimTimeout allows for a command that holds the lock for an instant, to see whether it is free.
+	claimTimeout = 500 * time.Millisecond
 )
 
 // Server says where a home's server listens.
@@ -49,9 +49,9 @@ func (h Home) Claim(ctx context.Context) (release func() error, previous Server,
 		return nil, previous, err
 	}
 	lock := flock.New(h.path("server.lock"))
-	patience, cancel := context.WithTimeout(ctx, claimPatience)
+	ctx, cancel := context.WithTimeout(ctx, claimTimeout)
 	defer cancel()
-	if _, err := lock.TryLockContext(patience, pollEvery); errors.Is(err, context.DeadlineExceeded) {
+	if _, err := lock.TryLockContext(ctx, pollInterval); errors.Is(err, context.DeadlineExceeded) {
 		return nil, previous, fmt.Errorf("a server is already running for %s: use it, or end it with `serin server stop`", h)
 	} else if err != nil {
 		return nil, previous, fmt.Errorf("lock %s: %w", h, err)
@@ -59,19 +59,20 @@ func (h Home) Claim(ctx context.Context) (release func() error, previous Server,
 	previous = h.LastServer()
 	release = func() error { return errors.Join(removeIfThere(h.path("server.pid")), lock.Unlock()) }
 	starting := Server{PID: os.Getpid(), Temporal: previous.Temporal}
-	if err := errors.Join(h.createKey(), h.createDataKey(), h.Announce(starting), writeWhole(h.path("server.pid"), fmt.Appendln(nil, starting.PID))); err != nil {
+	err := errors.Join(h.createKeys(), h.Announce(starting), writeFile(h.path("server.pid"), fmt.Appendln(nil, starting.PID)))
+	if err != nil {
 		return nil, previous, errors.Join(err, release())
 	}
 	return release, previous, nil
 }
 
-// Announce tells commands of the server. Only the holder of the claim may call it.
+// Announce tells commands of the server. Only the holder of the server's lock may call it.
 func (h Home) Announce(server Server) error {
 	data, err := json.Marshal(server)
 	if err != nil {
 		return err
 	}
-	return writeWhole(h.path("server.json"), data)
+	return writeFile(h.path("server.json"), data)
 }
 
 // LastServer is empty if the file is missing or damaged: the next server writes it anew.
@@ -83,7 +84,7 @@ func (h Home) LastServer() Server {
 	return server
 }
 
-// Running returns the server that holds the claim, or nil. The lock tells, since a process ID may be reused.
+// Running returns the server that holds the lock, or nil. A process ID could not tell, since it may be reused.
 func (h Home) Running() (*Server, error) {
 	lock := flock.New(h.path("server.lock"))
 	free, err := lock.TryRLock()
@@ -96,4 +97,17 @@ func (h Home) Running() (*Server, error) {
 		return nil, lock.Unlock()
 	}
 	return new(h.LastServer()), nil
+}
+
+// WhileStopped does the work while no command can start a server. It does nothing if one runs, or there is no home.
+func (h Home) WhileStopped(ctx context.Context, work func() error) error {
+	if _, err := os.Stat(string(h)); errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	return withStartLock(ctx, h, func() error {
+		if server, err := h.Running(); err != nil || server != nil {
+			return err
+		}
+		return work()
+	})
 }

@@ -2,81 +2,64 @@ package commands
 
 import (
 	"context"
-	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/serin-rollouts/serin/spec"
+	"github.com/serin-rollouts/serin/starter/internal/report"
 	"github.com/serin-rollouts/serin/starter/internal/session"
 	"github.com/serin-rollouts/serin/starter/internal/view"
 )
 
-// adjusting marks the commands whose result, also that of an error, is an Adjustment.
-const adjusting = "adjusting"
+// returnsAdjustment marks the commands whose result, also that of an error, is a spec.Adjustment.
+const returnsAdjustment = "returnsAdjustment"
 
-func adjusts(command *cobra.Command) *cobra.Command {
-	command.Annotations = map[string]string{adjusting: "yes"}
+func adjustmentCommand(command *cobra.Command) *cobra.Command {
+	command.Annotations = map[string]string{returnsAdjustment: "yes"}
 	command.Flags().SortFlags = false
 	return command
 }
 
-// adjust runs an order to its end. Namespace points into its request.
-func (a *app) adjust(ctx context.Context, order session.Order, namespace *string, prometheus *spec.Prometheus) error {
-	s, err := a.open()
-	if err != nil {
-		return err
-	}
-	defer s.Close()
-	if err := s.Locate(prometheus); err != nil {
-		return err
-	}
-	*namespace, order.Secrets = s.Namespace, prometheus.Secrets()
-	report, err := a.runOrder(ctx, s, order)
-	if err != nil {
-		return err
-	}
-	a.exitCode = report.Outcome.ExitCode()
-	return a.printAdjustment(report)
+// adjust runs a workflow to its end, and prints its result. Namespace points into its input.
+func adjust(ctx context.Context, a app, workflow session.Workflow, namespace *string, prometheus *spec.Prometheus) error {
+	return a.clients.withSession(func(s *session.Session) error {
+		if err := s.ResolvePaths(prometheus); err != nil {
+			return err
+		}
+		*namespace, workflow.Secrets = s.Namespace, prometheus.Secrets()
+		report, err := runAdjustment(ctx, a.out, s, workflow)
+		if err != nil {
+			return err
+		}
+		return a.out.printAdjustment(report)
+	})
 }
 
-// runOrder cancels it at the first interrupt, and stops waiting at a second.
-func (a *app) runOrder(ctx context.Context, s *session.Session, order session.Order) (report spec.Adjustment, _ error) {
-	interrupts := make(chan os.Signal, 2)
-	signal.Notify(interrupts, os.Interrupt, syscall.SIGTERM)
-	defer signal.Stop(interrupts)
-	signal.Ignore(syscall.SIGPIPE)
-	run, attached, err := s.Adjust(ctx, order)
+// runAdjustment cancels the workflow at the first interrupt, and stops waiting at the second.
+func runAdjustment(ctx context.Context, out *printer, s *session.Session, workflow session.Workflow) (report spec.Adjustment, _ error) {
+	caught := catchInterrupts()
+	defer caught.release()
+	handle, err := s.Adjust(ctx, workflow)
 	if err != nil {
 		return report, err
 	}
-	progress := view.NewLog(a.err)
-	if attached {
+	progress := view.NewLog(out.stderr)
+	if handle.Attached {
 		progress.Say("Attached to the same request, which is already running")
 	}
-	show := func(report spec.Adjustment) {
-		progress.Show(spec.Status{Warnings: report.Warnings, Events: report.Events})
-	}
-	following, interrupted := until(ctx, interrupts)
-	report, err = s.FollowAdjustment(following, run, show, progress.Trouble)
-	if interrupted() && err == nil && report.Outcome == spec.Running {
-		if err := s.Cancel(ctx, run); err != nil {
+	followCtx, stop := caught.untilNext(ctx)
+	report, err = handle.FollowAdjustment(followCtx, progress)
+	if interrupted := stop(); interrupted && err == nil && report.Outcome == spec.Running {
+		if err := handle.Cancel(ctx); err != nil {
 			return report, err
 		}
 		progress.Say("Stopping. Interrupt again to stop waiting for that")
-		following, interrupted = until(ctx, interrupts)
-		report, err = s.FollowAdjustment(following, run, show, progress.Trouble)
-		interrupted()
+		followCtx, stop = caught.untilNext(ctx)
+		defer stop()
+		report, err = handle.FollowAdjustment(followCtx, progress)
 	}
 	if report.Outcome == spec.Running {
 		report.Reason = "it goes on without this command"
 	}
 	return report, err
-}
-
-func (a *app) printAdjustment(report spec.Adjustment) error {
-	report.Results, report.Errors = append([]spec.Adjusted{}, report.Results...), append([]spec.Adjusted{}, report.Errors...)
-	report.Warnings = append([]string{}, report.Warnings...)
-	return a.print(report, func() error { return view.Adjustment(a.streamFor(report.Outcome), report) })
 }

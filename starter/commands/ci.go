@@ -13,7 +13,7 @@ import (
 	"github.com/serin-rollouts/serin/starter/internal/session"
 )
 
-// caller is for the rollout's story. Nothing checks it.
+// caller is the name that the rollout's events give. Nothing verifies it.
 func caller() string {
 	name := "a user of serin"
 	if account, err := user.Current(); err == nil {
@@ -22,11 +22,19 @@ func caller() string {
 	return cmp.Or(os.Getenv("GITHUB_TRIGGERING_ACTOR"), os.Getenv("GITLAB_USER_LOGIN"), name)
 }
 
-// refuseStrandedRoute is for a worker that is about to vanish with its CI job. Nothing in the cluster would take a route's edit back.
+const strandedWarning = "this rollout runs on this CI runner, and loses its worker when the job ends: " +
+	"end the job with `serin watch`, or use shared workers"
+
+// mayBeStranded reports whether the command may return before its rollout ends, in a CI job whose end takes the worker away.
+func mayBeStranded(embedded bool, request spec.Request, how runFlags) bool {
+	returnsEarly := how.detach || how.timeout > 0 || request.WithDefaults().Promote == spec.PromoteExternal
+	return returnsEarly && !how.dryRun && embedded && os.Getenv("CI") != ""
+}
+
+// refuseStrandedRoute is needed because nothing in the cluster would restore the route once the worker is gone.
 func refuseStrandedRoute(embedded bool, request spec.Request, how runFlags) error {
-	editsRoute := request.WithDefaults().Traffic.Mode.Routed() && !request.Undo && !how.dryRun
-	vanishes := embedded && os.Getenv("CI") != "" && (how.detach || how.timeout > 0)
-	if !editsRoute || !vanishes || request.Force {
+	editsRoute := request.WithDefaults().Traffic.Mode.Routed() && !request.Undo
+	if !editsRoute || request.Force || !mayBeStranded(embedded, spec.Request{}, how) {
 		return nil
 	}
 	return verdict.New(spec.Refused, spec.CauseUnsafe,
@@ -39,7 +47,7 @@ func refuseStrandedRoutes(embedded bool, release spec.Release, how runFlags) err
 	for _, wave := range release.Waves {
 		for _, target := range wave.Targets {
 			request, err := release.Request(target)
-			if err = cmp.Or(err, refuseStrandedRoute(embedded, request, how)); err != nil {
+			if err := cmp.Or(err, refuseStrandedRoute(embedded, request, how)); err != nil {
 				return err
 			}
 		}
@@ -47,33 +55,32 @@ func refuseStrandedRoutes(embedded bool, release spec.Release, how runFlags) err
 	return nil
 }
 
-// strandedWarning is for a command that returns while its rollout goes on.
-func strandedWarning(s *session.Session, request spec.Request, how runFlags) (warnings []string) {
-	if leaves := how.detach || how.timeout > 0 || request.WithDefaults().Promote == spec.PromoteExternal; leaves && !how.dryRun && s.Embedded() && os.Getenv("CI") != "" {
-		warnings = append(warnings, "this rollout runs on this CI runner, and loses its worker when the job ends: end the job with `serin watch`, or use shared workers")
+// reportToJob is the PreRun of the commands whose result is a rollout's verdict.
+func (p *printer) reportToJob(*cobra.Command, []string) { p.toGitHub = github.Running() }
+
+func (p *printer) concludeJob(status spec.Status) {
+	if p.toGitHub {
+		p.warnOfJobError(github.Conclude(p.stderr, status))
 	}
-	return warnings
 }
 
-// naming tells the job of a rollout as soon as it has an ID.
-type naming struct {
+func (p *printer) warnOfJobError(err error) {
+	if err != nil {
+		p.say("The job's outputs or summary could not be written: %v", err)
+	}
+}
+
+// jobViewer also sets the GitHub job's outputs, as soon as the rollout has an ID.
+type jobViewer struct {
 	session.Viewer
-	app   *app
+	out   *printer
 	named bool
 }
 
-func (n *naming) Show(status spec.Status) {
-	if n.Viewer.Show(status); !n.named && status.ID != "" && n.app.reportsToJob {
-		n.named = true
-		n.app.tellJob(github.Name(status))
+func (v *jobViewer) Show(status spec.Status) {
+	v.Viewer.Show(status)
+	if !v.named && status.ID != "" && v.out.toGitHub {
+		v.named = true
+		v.out.warnOfJobError(github.Name(status))
 	}
 }
-
-func (a *app) tellJob(err error) {
-	if err != nil {
-		a.say("The job's outputs or summary could not be written: %v", err)
-	}
-}
-
-// reportToJob is for the commands whose result is a rollout's verdict.
-func (a *app) reportToJob(*cobra.Command, []string) { a.reportsToJob = github.Running() }

@@ -7,15 +7,15 @@ import (
 	"github.com/serin-rollouts/serin/starter/internal/session"
 )
 
-func (a *app) cleanupCommand() *cobra.Command {
+func cleanupCommand(a app) *cobra.Command {
 	var r protocol.CleanupRequest
-	command := adjusts(&cobra.Command{
+	command := adjustmentCommand(&cobra.Command{
 		Use:   "cleanup [DEPLOYMENT...]",
 		Short: "Clear what abandoned rollouts have left in the cluster",
 		Long: `Clear what abandoned rollouts have left: restore routes and HPAs, and remove canaries. It goes by their
 Leases alone, so it works from any machine. A rollout is abandoned two minutes after its worker was last heard of.`,
 		Example:           "  serin cleanup -A --dry-run\n  serin cleanup shop",
-		ValidArgsFunction: a.completeDeployment,
+		ValidArgsFunction: a.clients.completeDeployment,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			for _, argument := range args {
 				name, err := deploymentName(argument)
@@ -24,7 +24,7 @@ Leases alone, so it works from any machine. A rollout is abandoned two minutes a
 				}
 				r.Deployments = append(r.Deployments, name)
 			}
-			return a.adjust(cmd.Context(), cleanupOrder(&r), &r.Namespace, nil)
+			return adjust(cmd.Context(), a, cleanupWorkflow(&r), &r.Namespace, nil)
 		},
 	})
 	command.Flags().BoolVarP(&r.AllNamespaces, "all-namespaces", "A", false, "Look in every namespace")
@@ -33,6 +33,6 @@ Leases alone, so it works from any machine. A rollout is abandoned two minutes a
 	return command
 }
 
-func cleanupOrder(r *protocol.CleanupRequest) session.Order {
-	return session.Order{Workflow: protocol.CleanupWorkflow, Summary: "Clear abandoned rollouts", Request: r, Connection: &r.Connection}
+func cleanupWorkflow(r *protocol.CleanupRequest) session.Workflow {
+	return session.Workflow{Type: protocol.CleanupWorkflow, Summary: "Clear abandoned rollouts", Input: r, Connection: &r.Connection}
 }

@@ -9,38 +9,36 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/serin-rollouts/serin/internal/verdict"
-	"github.com/serin-rollouts/serin/spec"
 	"github.com/serin-rollouts/serin/starter/internal/input"
 	"github.com/serin-rollouts/serin/starter/internal/scaffold"
 )
 
-func (a *app) initCommand() *cobra.Command {
+func initCommand(a app) *cobra.Command {
 	var file string
 	command := &cobra.Command{
 		Use:               "init (DEPLOYMENT | -f KANARY_FILE)",
 		Short:             "Print a Rollout file that fits a Deployment, or convert a Kanary file",
 		Example:           "  serin init shop > rollout.yaml\n  serin init -f kanary.yaml > rollout.yaml",
 		Args:              oneDeployment(true),
-		ValidArgsFunction: a.completeDeployment,
+		ValidArgsFunction: a.clients.completeDeployment,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			name, err := deploymentName(cmp.Or(args...))
 			var text []byte
 			switch {
 			case err != nil:
 			case file != "":
-				text, err = a.convert(file, name)
+				text, err = convertKanary(a, file, name)
 			case name == "":
 				err = invalid("name the Deployment, as in `serin init shop`, or give -f a Kanary file")
 			default:
-				text, err = a.fit(cmd.Context(), name)
+				text, err = scaffoldRollout(cmd.Context(), a.clients, name)
 			}
-			if err == nil && a.format == "json" {
+			if err == nil && a.out.format == "json" {
 				text, err = yaml.YAMLToJSON(text)
 				text = append(text, '\n')
 			}
 			if err == nil {
-				_, err = a.out.Write(text)
+				_, err = a.out.stdout.Write(text)
 			}
 			return err
 		},
@@ -49,8 +47,8 @@ func (a *app) initCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) fit(ctx context.Context, name string) ([]byte, error) {
-	client, namespace, err := a.cluster()
+func scaffoldRollout(ctx context.Context, c *clients, name string) ([]byte, error) {
+	client, namespace, err := c.cluster()
 	if err != nil {
 		return nil, err
 	}
@@ -63,12 +61,12 @@ func (a *app) fit(ctx context.Context, name string) ([]byte, error) {
 	return scaffold.For(ctx, client, stable), nil
 }
 
-func (a *app) convert(file, name string) ([]byte, error) {
-	documents, err := input.Read([]string{file}, a.in)
+func convertKanary(a app, file, name string) ([]byte, error) {
+	documents, err := input.Read([]string{file}, a.stdin)
 	if err != nil {
 		return nil, err
 	}
-	read, err := documents.Rollout(name, *a.kubernetes.Namespace)
+	read, err := documents.Rollout(name, a.clients.namespaceFlag())
 	if err != nil {
 		return nil, err
 	}
@@ -76,11 +74,11 @@ func (a *app) convert(file, name string) ([]byte, error) {
 	if request.Origin.Create == nil {
 		return nil, invalid("%s has no KanaryDeployment: `serin rollout -f` takes it as it is", file)
 	}
-	if err := verdict.Refusal(spec.CauseInvalid, read.Problems(request)...).Err(); err != nil {
+	if err := refuse(read.Problems()...); err != nil {
 		return nil, err
 	}
 	for _, warning := range request.Origin.Warnings {
-		a.say("Warning: %s", warning)
+		a.out.say("Warning: %s", warning)
 	}
 	return scaffold.Converted(request.Request)
 }

@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/serin-rollouts/serin/internal/protocol"
-	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
 	"github.com/serin-rollouts/serin/starter/internal/input"
 	"github.com/serin-rollouts/serin/starter/internal/secrets"
@@ -20,164 +19,163 @@ import (
 
 var defaults = protocol.Request{}.WithDefaults()
 
-// requestFlags are the flags that say what to release, and how.
-type requestFlags struct {
-	flags          *pflag.FlagSet
-	steps, cpu, at string
-	files          []string
-	// read is what the files gave. It is empty without any.
-	read                       input.Rollout
-	drain                      time.Duration
-	routes                     []string
-	images, env, notify        []string
-	traffic, promote           string
-	secrets                    secrets.Mode
-	hooks                      input.HookMode
-	judging                    judgingFlags
-	hold, readyTimeout         time.Duration
-	minPods, maxPods, replicas int32
-	force                      bool
+// overrides say what each flag changes in a rollout. A flag that was not given changes nothing, so that a file's value stays.
+type overrides []override
+
+type override struct {
+	flag  string
+	apply func(*spec.Rollout) error
 }
 
-// defineShared adds the flags that undo takes too.
-func (f *requestFlags) defineShared(command *cobra.Command) {
-	f.flags = command.Flags()
-	f.flags.DurationVar(&f.readyTimeout, "ready-timeout", time.Duration(*defaults.ReadyTimeout), "How long pods may take to become ready")
-	f.flags.BoolVar(&f.force, "force", false, "Accept the risks whose refusal names this flag")
+// parse adds a flag whose value may be wrong.
+func (o *overrides) parse(flag string, apply func(*spec.Rollout) error) {
+	*o = append(*o, override{flag, apply})
+}
+
+// set adds a flag whose value is checked later, with the whole request.
+func (o *overrides) set(flag string, apply func(*spec.Rollout)) {
+	o.parse(flag, func(r *spec.Rollout) error { apply(r); return nil })
+}
+
+func (o *overrides) apply(flags *pflag.FlagSet, r *spec.Rollout) (problems []string) {
+	for _, override := range *o {
+		if !flags.Changed(override.flag) {
+			continue
+		}
+		if err := override.apply(r); err != nil {
+			problems = append(problems, fmt.Sprintf("--%s: %v", override.flag, err))
+		}
+	}
+	return problems
+}
+
+// requestFlags are the flags that say what to release, and how.
+type requestFlags struct {
+	flags   *pflag.FlagSet
+	files   []string
+	secrets secrets.Mode
+	hooks   input.HookMode
+	// change has the flags that make the new version, and settings has all others.
+	change, settings overrides
 }
 
 func (f *requestFlags) define(command *cobra.Command) {
-	flags := command.Flags()
+	flags, o := command.Flags(), &f.settings
 	flags.SortFlags = false
-	flags.StringArrayVar(&f.images, "image", nil, "The new `[CONTAINER=]IMAGE`; repeat it for several containers")
-	flags.StringArrayVar(&f.env, "env", nil, "Set `KEY=VALUE` in the containers that get an image, or in the only one")
-	flags.StringArrayVarP(&f.files, "filename", "f", nil, "A Rollout, a Release, manifests or a KanaryDeployment in this `FILE`, or - for stdin; flags override it")
-	flags.StringVar(&f.steps, "steps", weightsOf(defaults.Steps), "The canary's share of traffic at each step, as `PERCENTAGES`")
-	flags.DurationVar(&f.hold, "hold", time.Duration(*defaults.Hold), "How long each step lasts")
-	flags.StringArrayVar(&f.routes, "route", nil, "Set exact shares in this HTTPRoute or GRPCRoute, as `[NAMESPACE/]NAME`; repeat it for several")
-	flags.StringVar(&f.traffic, "traffic", string(spec.TrafficPods), "`MODE` pods joins stable's Service; route sets weights in routes; mirror has them send copies; none gives only a Service of its own")
-	flags.DurationVar(&f.drain, "drain", time.Duration(*defaults.Traffic.Drain), "How long the canary stays after it has left the routes")
-	flags.StringVar(&f.promote, "promote", string(spec.PromoteAuto), "`MODE` auto, manual (after serin approve), external (by GitOps) or never")
-	f.judging.define(command, spec.ChecksAuto)
-	flags.Int32Var(&f.minPods, "canary-min", 0, "The fewest canary `PODS`")
-	flags.Int32Var(&f.maxPods, "canary-max", 0, "Let the canary's HPA grow it to so many `PODS`")
-	flags.StringVar(&f.cpu, "canary-cpu", "", "The CPU target of the canary's HPA, as a `PERCENT` of its requests")
-	flags.Int32Var(&f.replicas, "canary-replicas", 0, "Fix the canary at so many `PODS`, with no HPA")
-	flags.StringArrayVar(&f.notify, "notify", nil, "Tell the webhook at this `URL`, or at the one in the variable of this name, as for Slack")
-	flags.StringVar(&f.at, "at", "", "Start at this `TIME`: 2026-03-01T22:00:00Z, or a local \"2026-03-01 22:00\"")
+	images := flags.StringArray("image", nil, "The new `[CONTAINER=]IMAGE`; repeat it for several containers")
+	f.change.parse("image", func(r *spec.Rollout) error { return setImages(r, *images) })
+	env := flags.StringArray("env", nil, "Set `KEY=VALUE` in the containers that get an image, or in the only one")
+	f.change.parse("env", func(r *spec.Rollout) error { return setEnv(r, *env) })
+	flags.StringArrayVarP(&f.files, "filename", "f", nil,
+		"A Rollout, a Release, manifests or a KanaryDeployment in this `FILE`, or - for stdin; flags override it")
+	steps := flags.String("steps", weightsOf(defaults.Steps), "The canary's share of traffic at each step, as `PERCENTAGES`")
+	o.parse("steps", func(r *spec.Rollout) error { return setSteps(r, *steps) })
+	hold := durationFlag(flags, "hold", defaults.Hold, "How long each step lasts")
+	o.set("hold", func(r *spec.Rollout) { setHold(r, hold) })
+	defineTraffic(flags, o)
+	promote := flags.String("promote", string(spec.PromoteAuto), "`MODE` auto, manual (after serin approve), external (by GitOps) or never")
+	o.set("promote", func(r *spec.Rollout) { r.Promote = spec.PromoteMode(*promote) })
+	defineJudging(command, o, spec.ChecksAuto)
+	defineCanarySize(flags, o)
+	notify := flags.StringArray("notify", nil, "Tell the webhook at this `URL`, or at the one in the variable of this name, as for Slack")
+	o.set("notify", func(r *spec.Rollout) { addNotifications(r, *notify) })
+	at := flags.String("at", "", "Start at this `TIME`: 2026-03-01T22:00:00Z, or a local \"2026-03-01 22:00\"")
+	o.parse("at", func(r *spec.Rollout) error { return setStartTime(r, *at) })
 	flags.StringVar((*string)(&f.secrets), "secrets", "", "`MODE` keep releases with the cluster's Secrets, though the files change them")
+	o.parse("secrets", func(*spec.Rollout) error { return normalizeMode(&f.secrets, secrets.Keep) })
 	flags.StringVar((*string)(&f.hooks), "hooks", "", "`MODE` skip releases without the Helm pre-upgrade hooks that the files have")
-	f.defineShared(command)
+	o.parse("hooks", func(*spec.Rollout) error { return normalizeMode(&f.hooks, input.SkipHooks) })
+	f.defineForUndo(command)
 	completeWith(command, "secrets", string(secrets.Keep))
 	completeWith(command, "hooks", string(input.SkipHooks))
 	completeWith(command, "traffic", "pods", "route", "mirror", "none")
 	completeWith(command, "promote", "auto", "manual", "external", "never")
 }
 
-func (f *requestFlags) documents(a *app) (input.Documents, error) {
-	if len(f.files) == 0 {
-		return nil, nil
-	}
-	return input.Read(f.files, a.in)
+// defineForUndo adds the flags that undo takes too.
+func (f *requestFlags) defineForUndo(command *cobra.Command) {
+	f.flags = command.Flags()
+	readyTimeout := durationFlag(f.flags, "ready-timeout", defaults.ReadyTimeout, "How long pods may take to become ready")
+	f.settings.set("ready-timeout", func(r *spec.Rollout) { r.ReadyTimeout = readyTimeout })
+	force := f.flags.Bool("force", false, "Accept the risks whose refusal names this flag")
+	f.settings.set("force", func(r *spec.Rollout) { r.Force = *force })
 }
 
-// request lays the arguments over the files.
-func (f *requestFlags) request(a *app, args []string, documents input.Documents) (request protocol.Request, err error) {
-	if request.Deployment, err = deploymentName(cmp.Or(args...)); err != nil {
-		return request, err
-	}
-	if len(documents) > 0 {
-		read, err := documents.Rollout(request.Deployment, *a.kubernetes.Namespace)
-		if err != nil {
-			return request, err
-		}
-		f.read, request = *read, read.Request
-	}
-	request.Namespace = cmp.Or(*a.kubernetes.Namespace, request.Namespace)
-	return request, nil
-}
-
-func deploymentName(argument string) (string, error) {
-	kind, name, hasKind := strings.Cut(argument, "/")
-	if !hasKind {
-		return argument, nil
-	}
-	if !slices.Contains([]string{"deploy", "deployment", "deployments"}, strings.TrimSuffix(strings.ToLower(kind), ".apps")) {
-		return "", invalid("%s is not a Deployment: write NAME or deployment/NAME, and give the namespace with -n", argument)
-	}
-	return name, nil
-}
-
-// apply changes only what a flag was given for, and refuses with every problem of flags and request at once.
-func (f *requestFlags) apply(request *protocol.Request) error {
-	var problems []string
-	when := func(flag string, set func() error) {
-		if !f.flags.Changed(flag) {
-			return
-		}
-		if err := set(); err != nil {
-			problems = append(problems, fmt.Sprintf("--%s: %v", flag, err))
-		}
-	}
-	r := &request.Rollout
-	when("image", func() error { return f.setImages(r) })
-	when("env", func() error { return f.setEnv(r) })
-	changeIsKnown := len(problems) == 0 // else the request would also be said to release nothing
-	when("steps", func() error { return f.setSteps(r) })
-	when("canary-cpu", func() error { return f.setCPU(r) })
-	problems = append(problems, f.judging.apply(&r.Judging)...)
-	when("at", func() (err error) { r.At, err = parseTime(f.at); return err })
-	when("secrets", func() error { return readMode(&f.secrets, secrets.Keep) })
-	when("hooks", func() error { return readMode(&f.hooks, input.SkipHooks) })
-	f.applyPlain(r)
-	if changeIsKnown {
-		problems = append(problems, f.read.Problems(*request)...)
-	}
-	if len(problems) == 0 && slices.ContainsFunc(r.Notify, spec.Notification.HasSecretURL) {
-		problems = append(problems, "a notification's url is a secret, and would be stored in Temporal: put it in a variable, and give --notify its name")
-	}
-	return cmp.Or(verdict.Refusal(spec.CauseInvalid, problems...).Err(), protocol.CheckSize(*request, corev1.PodTemplateSpec{}))
-}
-
-// applyPlain is for the flags whose value needs no reading.
-func (f *requestFlags) applyPlain(r *spec.Rollout) {
-	f.flags.Visit(func(flag *pflag.Flag) {
-		switch flag.Name {
-		case "hold":
-			r.Hold = new(spec.Duration(f.hold))
-			for i := range r.Steps {
-				r.Steps[i].Hold = nil
-			}
-		case "ready-timeout":
-			r.ReadyTimeout = new(spec.Duration(f.readyTimeout))
-		case "traffic":
-			if r.Traffic.Mode = spec.TrafficMode(f.traffic); !spec.TrafficMode(strings.ToLower(f.traffic)).Routed() && len(f.routes) == 0 {
-				r.Traffic.Route, r.Traffic.Routes = "", nil
-			}
-		case "route":
-			if r.Traffic.Route, r.Traffic.Routes = "", f.routes; !f.flags.Changed("traffic") && !strings.EqualFold(string(r.Traffic.Mode), string(spec.TrafficMirror)) {
-				r.Traffic.Mode = spec.TrafficRoute
-			}
-		case "drain":
-			r.Traffic.Drain = new(spec.Duration(f.drain))
-		case "promote":
-			r.Promote = spec.PromoteMode(f.promote)
-		case "canary-min":
-			r.Autoscaling.MinReplicas = &f.minPods
-		case "canary-max":
-			r.Autoscaling.MaxReplicas = &f.maxPods
-		case "canary-replicas":
-			r.Replicas = &f.replicas
-		case "notify":
-			for _, to := range f.notify {
-				notification := spec.Notification{URLFrom: &spec.Secret{Env: to}}
-				if strings.ContainsAny(to, ":/.") {
-					notification = spec.Notification{URL: to}
-				}
-				r.Notify = append(r.Notify, notification)
-			}
-		case "force":
-			r.Force = f.force
+func defineTraffic(flags *pflag.FlagSet, o *overrides) {
+	routes := flags.StringArray("route", nil, "Set exact shares in this HTTPRoute or GRPCRoute, as `[NAMESPACE/]NAME`; repeat it for several")
+	o.set("route", func(r *spec.Rollout) {
+		r.Traffic.Route, r.Traffic.Routes = "", *routes
+		if !strings.EqualFold(string(r.Traffic.Mode), string(spec.TrafficMirror)) { // --traffic is applied later, and so wins
+			r.Traffic.Mode = spec.TrafficRoute
 		}
 	})
+	mode := flags.String("traffic", string(spec.TrafficPods),
+		"`MODE` pods joins stable's Service; route sets weights in routes; mirror has them send copies; none gives only a Service of its own")
+	o.set("traffic", func(r *spec.Rollout) {
+		r.Traffic.Mode = spec.TrafficMode(*mode)
+		if !spec.TrafficMode(strings.ToLower(*mode)).Routed() && len(*routes) == 0 {
+			r.Traffic.Route, r.Traffic.Routes = "", nil
+		}
+	})
+	drain := durationFlag(flags, "drain", defaults.Traffic.Drain, "How long the canary stays after it has left the routes")
+	o.set("drain", func(r *spec.Rollout) { r.Traffic.Drain = drain })
+}
+
+// defineJudging adds the flags that say how a canary, or a step of `serin scale`, is judged.
+func defineJudging(command *cobra.Command, o *overrides, defaultMode spec.CheckMode) {
+	flags := command.Flags()
+	mode := flags.String("checks", string(defaultMode),
+		"`MODE` auto needs proof from traffic; health fails on evidence of harm, and waits for no proof")
+	o.set("checks", func(r *spec.Rollout) { r.CheckMode = spec.CheckMode(*mode) })
+	url := flags.String("prometheus", "", "Read metrics from this `URL`, which may name a Service, and not from the pods")
+	o.set("prometheus", func(r *spec.Rollout) {
+		r.Prometheus = cmp.Or(r.Prometheus, &spec.Prometheus{})
+		r.Prometheus.URL = *url
+	})
+	rate := flags.String("max-error-rate", "", "Also fail above this `PERCENT` of errors, whatever the rate was before")
+	o.parse("max-error-rate", func(r *spec.Rollout) error { return setMaxErrorRate(r, *rate) })
+	warmup := durationFlag(flags, "warmup", defaults.Warmup, "How long a new pod's latency does not count")
+	o.set("warmup", func(r *spec.Rollout) { r.Warmup = warmup })
+	timeout := durationFlag(flags, "evidence-timeout", defaults.EvidenceTimeout, "How long a step may wait for its checks after its hold")
+	o.set("evidence-timeout", func(r *spec.Rollout) { r.EvidenceTimeout = timeout })
+	completeWith(command, "checks", "auto", "health")
+}
+
+func defineCanarySize(flags *pflag.FlagSet, o *overrides) {
+	minPods := flags.Int32("canary-min", 0, "The fewest canary `PODS`")
+	o.set("canary-min", func(r *spec.Rollout) { r.Autoscaling.MinReplicas = minPods })
+	maxPods := flags.Int32("canary-max", 0, "Let the canary's HPA grow it to so many `PODS`")
+	o.set("canary-max", func(r *spec.Rollout) { r.Autoscaling.MaxReplicas = maxPods })
+	cpu := flags.String("canary-cpu", "", "The CPU target of the canary's HPA, as a `PERCENT` of its requests")
+	o.parse("canary-cpu", func(r *spec.Rollout) error { return setCPU(r, *cpu) })
+	replicas := flags.Int32("canary-replicas", 0, "Fix the canary at so many `PODS`, with no HPA")
+	o.set("canary-replicas", func(r *spec.Rollout) { r.Replicas = replicas })
+}
+
+func durationFlag(flags *pflag.FlagSet, name string, preset *spec.Duration, usage string) *spec.Duration {
+	return (*spec.Duration)(flags.Duration(name, time.Duration(*preset), usage))
+}
+
+// readRollout is the request that the argument, --namespace and the files give. There may be no files.
+func readRollout(args []string, namespace string, documents input.Documents) (*input.Rollout, error) {
+	name, err := deploymentName(cmp.Or(args...))
+	if err != nil || len(documents) == 0 {
+		return &input.Rollout{Request: protocol.Request{Request: spec.Request{Namespace: namespace, Deployment: name}}}, err
+	}
+	return documents.Rollout(name, namespace)
+}
+
+// apply lays the flags over the request, and refuses with every problem of both at once.
+func (f *requestFlags) apply(given *input.Rollout) error {
+	r := &given.Request.Rollout
+	problems := f.change.apply(f.flags, r)
+	changeIsKnown := len(problems) == 0 // else the request would also be said to release nothing
+	problems = append(problems, f.settings.apply(f.flags, r)...)
+	if changeIsKnown {
+		problems = append(problems, given.Problems()...)
+	}
+	if len(problems) == 0 && slices.ContainsFunc(r.Notify, spec.Notification.HasSecretURL) {
+		return invalid("a notification's url is a secret, and would be stored in Temporal: put it in a variable, and give --notify its name")
+	}
+	return cmp.Or(refuse(problems...), protocol.CheckSize(given.Request, corev1.PodTemplateSpec{}))
 }

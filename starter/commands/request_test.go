@@ -12,6 +12,7 @@ import (
 	"github.com/serin-rollouts/serin/internal/connect"
 	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/internal/verdict"
+	"github.com/serin-rollouts/serin/starter/internal/input"
 )
 
 const fileOnStdin = `{apiVersion: serin.dev/v1, kind: Rollout, metadata: {name: shop, namespace: prod},
@@ -19,19 +20,18 @@ const fileOnStdin = `{apiVersion: serin.dev/v1, kind: Rollout, metadata: {name: 
 
 func requestOf(t *testing.T, line string) (protocol.Request, error) {
 	t.Helper()
-	a := &app{in: strings.NewReader(fileOnStdin), kubernetes: connect.NewKubernetes()}
+	kubernetes := connect.NewKubernetes()
 	var flags requestFlags
 	command := &cobra.Command{}
 	flags.define(command)
-	command.Flags().AddFlagSet(a.kubernetes.Flags)
+	command.Flags().AddFlagSet(kubernetes.Flags)
 	require.NoError(t, command.ParseFlags(strings.Fields(line)))
-	documents, err := flags.documents(a)
+	documents, err := input.Read(flags.files, strings.NewReader(fileOnStdin))
 	require.NoError(t, err)
-	request, err := flags.request(a, command.Flags().Args(), documents)
-	if err == nil {
-		err = flags.apply(&request)
-	}
-	return request, err
+	given, err := readRollout(command.Flags().Args(), *kubernetes.Namespace, documents)
+	require.NoError(t, err)
+	err = flags.apply(given)
+	return given.Request, err
 }
 
 func TestFlagsOverrideOnlyWhatTheyName(t *testing.T) {
@@ -39,6 +39,8 @@ func TestFlagsOverrideOnlyWhatTheyName(t *testing.T) {
 		"deployment.apps/shop --image shop:v2": `{"deployment":"shop","image":"shop:v2"}`,
 		"-f - -n test --image shop:v3 --env B=x=y --hold 5s": `{"namespace":"test","deployment":"shop","images":{"app":"shop:v3"},
 			"env":{"A":"1","B":"x=y"},"promote":"manual","hold":"5s","steps":[{"weight":5,"approval":{}}]}`,
+		"shop --image shop:v2 --route a":                  `{"deployment":"shop","image":"shop:v2","traffic":{"mode":"route","routes":["a"]}}`,
+		"shop --image shop:v2 --traffic mirror --route a": `{"deployment":"shop","image":"shop:v2","traffic":{"mode":"mirror","routes":["a"]}}`,
 		"shop --image a=a:2 --image b=b:2 --steps 5%,20 --canary-max 3 --canary-cpu 60% --at 2030-01-02T03:04Z": `{"deployment":"shop",
 			"images":{"a":"a:2","b":"b:2"},"steps":[{"weight":5},{"weight":20}],"at":"2030-01-02T03:04:00Z","autoscaling":{"maxReplicas":3,
 			"metrics":[{"type":"Resource","resource":{"name":"cpu","target":{"type":"Utilization","averageUtilization":60}}}]}}`,

@@ -7,13 +7,15 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/serin-rollouts/serin/internal/autoscale"
 	"github.com/serin-rollouts/serin/spec"
 )
 
-func (f *requestFlags) setImages(r *spec.Rollout) error {
+func setImages(r *spec.Rollout, values []string) error {
 	named := map[string]string{}
-	for _, value := range f.images {
+	for _, value := range values {
 		container, image, hasName := strings.Cut(value, "=")
 		if !hasName {
 			container, image = "", value
@@ -33,28 +35,21 @@ func (f *requestFlags) setImages(r *spec.Rollout) error {
 		r.Image = image
 		delete(named, "")
 	}
-	r.Images = merged(r.Images, named)
+	r.Images = labels.Merge(r.Images, named)
 	return nil
 }
 
-func (f *requestFlags) setEnv(r *spec.Rollout) error {
+func setEnv(r *spec.Rollout, pairs []string) error {
 	given := map[string]string{}
-	for i, pair := range f.env {
+	for i, pair := range pairs {
 		name, value, ok := strings.Cut(pair, "=")
 		if !ok { // it is not quoted, as it may be a secret
 			return fmt.Errorf("value %d has no '=': write KEY=VALUE", i+1)
 		}
 		given[name] = value
 	}
-	r.Env = merged(r.Env, given)
+	r.Env = labels.Merge(r.Env, given)
 	return nil
-}
-
-func merged(base, over map[string]string) map[string]string {
-	all := map[string]string{}
-	maps.Copy(all, base)
-	maps.Copy(all, over)
-	return all
 }
 
 func weightsOf(steps []spec.Step) string {
@@ -65,9 +60,9 @@ func weightsOf(steps []spec.Step) string {
 	return strings.Join(weights, ",")
 }
 
-func (f *requestFlags) setSteps(r *spec.Rollout) error {
+func setSteps(r *spec.Rollout, weights string) error {
 	var steps []spec.Step
-	for text := range strings.SplitSeq(f.steps, ",") {
+	for text := range strings.SplitSeq(weights, ",") {
 		var step spec.Step
 		if err := step.Weight.UnmarshalText([]byte(text)); err != nil {
 			return err
@@ -78,9 +73,41 @@ func (f *requestFlags) setSteps(r *spec.Rollout) error {
 	return nil
 }
 
-func (f *requestFlags) setCPU(r *spec.Rollout) error {
+// setHold also overrides the holds of a file's steps.
+func setHold(r *spec.Rollout, hold *spec.Duration) {
+	r.Hold = hold
+	for i := range r.Steps {
+		r.Steps[i].Hold = nil
+	}
+}
+
+func setMaxErrorRate(r *spec.Rollout, text string) error {
+	var rate spec.Rate
+	if err := rate.UnmarshalText([]byte(text)); err != nil {
+		return err
+	}
+	if i := slices.IndexFunc(r.Checks, func(check spec.Check) bool { return check.Errors != nil }); i >= 0 {
+		r.Checks[i].Errors = &spec.ErrorsCheck{Max: &rate}
+	} else {
+		r.Checks = append(r.Checks, spec.Check{Errors: &spec.ErrorsCheck{Max: &rate}})
+	}
+	return nil
+}
+
+// addNotifications takes URLs, and names of variables that hold one.
+func addNotifications(r *spec.Rollout, values []string) {
+	for _, value := range values {
+		notification := spec.Notification{URLFrom: &spec.Secret{Env: value}}
+		if strings.ContainsAny(value, ":/.") {
+			notification = spec.Notification{URL: value}
+		}
+		r.Notify = append(r.Notify, notification)
+	}
+}
+
+func setCPU(r *spec.Rollout, text string) error {
 	var percent spec.Percent
-	if err := percent.UnmarshalText([]byte(f.cpu)); err != nil {
+	if err := percent.UnmarshalText([]byte(text)); err != nil {
 		return err
 	}
 	if percent < 1 {
@@ -90,8 +117,8 @@ func (f *requestFlags) setCPU(r *spec.Rollout) error {
 	return nil
 }
 
-// readMode gives the mode its usual spelling.
-func readMode[Mode ~string](given *Mode, known Mode) error {
+// normalizeMode accepts the one known mode, in any case.
+func normalizeMode[Mode ~string](given *Mode, known Mode) error {
 	if !strings.EqualFold(string(*given), string(known)) {
 		return fmt.Errorf("%q is not a mode: write %s, or leave the flag out", *given, known)
 	}
@@ -99,12 +126,14 @@ func readMode[Mode ~string](given *Mode, known Mode) error {
 	return nil
 }
 
-// parseTime takes only whole moments. "In two hours" would be another request each time that CI retried it.
-func parseTime(text string) (time.Time, error) {
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", time.DateTime, "2006-01-02 15:04", "2006-01-02T15:04:05", "2006-01-02T15:04"} {
-		if moment, err := time.ParseInLocation(layout, text, time.Local); err == nil {
-			return moment, nil
+// setStartTime takes no relative time: "in two hours" would be another request each time that CI retried it.
+func setStartTime(r *spec.Rollout, text string) (err error) {
+	layouts := []string{time.RFC3339, "2006-01-02T15:04Z07:00", time.DateTime, "2006-01-02 15:04", "2006-01-02T15:04:05", "2006-01-02T15:04"}
+	for _, layout := range layouts {
+		r.At, err = time.ParseInLocation(layout, text, time.Local)
+		if err == nil {
+			return nil
 		}
 	}
-	return time.Time{}, fmt.Errorf("%q is not a date and time: write 2026-03-01T22:00:00Z, or a local \"2026-03-01 22:00\"", text)
+	return fmt.Errorf("%q is not a date and time: write 2026-03-01T22:00:00Z, or a local \"2026-03-01 22:00\"", text)
 }

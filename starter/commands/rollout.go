@@ -3,9 +3,7 @@ package commands
 import (
 	"cmp"
 	"context"
-	"os"
-	"os/signal"
-	"syscall"
+	"errors"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,10 +12,9 @@ import (
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
 	"github.com/serin-rollouts/serin/starter/internal/drift"
-	"github.com/serin-rollouts/serin/starter/internal/github"
+	"github.com/serin-rollouts/serin/starter/internal/input"
 	"github.com/serin-rollouts/serin/starter/internal/secrets"
 	"github.com/serin-rollouts/serin/starter/internal/session"
-	"github.com/serin-rollouts/serin/starter/internal/view"
 )
 
 // runFlags say how the command itself behaves.
@@ -32,7 +29,7 @@ func (f *runFlags) define(command *cobra.Command) {
 	defineTimeout(command, &f.timeout)
 }
 
-func (a *app) rolloutCommand() *cobra.Command {
+func rolloutCommand(a app) *cobra.Command {
 	var what requestFlags
 	var how runFlags
 	command := &cobra.Command{
@@ -50,182 +47,123 @@ Ctrl-C rolls back. The same command again attaches to the running rollout, so CI
   serin rollout -f release.yaml
   helm template shop ./chart | serin rollout -f -`,
 		Args:              oneDeployment(true),
-		ValidArgsFunction: a.completeDeployment,
+		ValidArgsFunction: a.clients.completeDeployment,
+		PreRun:            a.out.reportToJob,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			documents, err := what.documents(a)
+			documents, err := input.Read(what.files, a.stdin)
 			switch {
 			case err != nil:
 				return err
 			case documents.HasRelease() && len(args) > 0:
 				return invalid("a Release names its own Deployments: leave out %s", args[0])
 			case documents.HasRelease():
-				return a.runRelease(cmd.Context(), documents, &what, how)
+				return a.clients.withSession(func(s *session.Session) error { return runRelease(cmd.Context(), a, s, documents, &what, how) })
 			}
-			request, err := what.request(a, args, documents)
+			given, err := readRollout(args, a.clients.namespaceFlag(), documents)
 			if err != nil {
 				return err
 			}
-			return a.runRollout(cmd.Context(), request, &what, how)
+			return runRollout(cmd.Context(), a, given, &what, how)
 		},
 	}
 	what.define(command)
 	how.define(command)
-	command.PreRun = a.reportToJob
 	return command
 }
 
-func (a *app) runRollout(ctx context.Context, request protocol.Request, what *requestFlags, how runFlags) error {
-	a.subject.Namespace, a.subject.Deployment = request.Namespace, request.Deployment
-	if err := what.apply(&request); err != nil {
-		return err
+func undoCommand(a app) *cobra.Command {
+	var what requestFlags
+	var how runFlags
+	var revision int64
+	command := &cobra.Command{
+		Use:   "undo DEPLOYMENT",
+		Short: "Go straight back to the last version that was not withdrawn",
+		Long: `Go straight back to the last version that was not withdrawn, with no canary: to its pod template, and to the content
+of the ConfigMaps that Serin has promoted since. A second undo goes further back.`,
+		Example:           "  serin undo shop --dry-run\n  serin undo shop\n  serin undo shop --to-revision 7",
+		Args:              oneDeployment(false),
+		ValidArgsFunction: a.clients.completeDeployment,
+		PreRun:            a.out.reportToJob,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			given, err := readRollout(args, a.clients.namespaceFlag(), nil)
+			if err != nil {
+				return err
+			}
+			given.Request.Undo, given.Request.ToRevision = true, revision
+			return runRollout(cmd.Context(), a, given, &what, how)
+		},
 	}
-	s, err := a.open()
-	if err != nil {
-		return err
-	}
-	defer s.Close()
-	request.Namespace = cmp.Or(request.Namespace, s.Namespace)
-	a.subject.Namespace = request.Namespace
-	if err := s.Locate(request.Prometheus, request.Notify...); err != nil {
-		return err
-	}
-	if err := refuseStrandedRoute(s.Embedded(), request.Request, how); err != nil {
-		return err
-	}
-	request.Origin.Warnings = append(request.Origin.Warnings, strandedWarning(s, request.Request, how)...)
-	if others := what.read.Others; len(others) > 0 {
-		request.Origin.NotApplied = drift.Find(ctx, s.Reader(), request.Request, others)
-	}
-	unsafe, err := secrets.Guard(ctx, s.Reader(), &request, what.read.Secrets, what.secrets)
-	if err != nil {
-		return err
-	}
-	if refusal := verdict.Refusal(spec.CauseUnsafe, append(unsafe, what.read.HookProblems(what.hooks)...)...); refusal != nil {
-		return refusal
-	}
-	return a.launch(ctx, s, how, func(ctx context.Context) (session.Run, bool, error) {
-		if how.dryRun {
-			run, err := s.Plan(ctx, request)
-			return run, false, err
-		}
-		return s.Start(ctx, request)
-	})
+	command.Flags().Int64Var(&revision, "to-revision", 0, "Go to the revision of this `NUMBER` in kubectl rollout history")
+	what.defineForUndo(command)
+	how.define(command)
+	return command
 }
 
-// launch starts a rollout or a release, and follows it.
-func (a *app) launch(ctx context.Context, s *session.Session, how runFlags, start func(context.Context) (_ session.Run, attached bool, _ error)) error {
-	if how.dryRun {
-		run, _, err := start(ctx)
-		if err != nil {
+func runRollout(ctx context.Context, a app, given *input.Rollout, what *requestFlags, how runFlags) error {
+	request := &given.Request
+	a.out.subject.Namespace, a.out.subject.Deployment = request.Namespace, request.Deployment
+	if err := what.apply(given); err != nil {
+		return err
+	}
+	return a.clients.withSession(func(s *session.Session) error {
+		request.Namespace = cmp.Or(request.Namespace, s.Namespace)
+		a.out.subject.Namespace = request.Namespace
+		embedded := s.Temporal.Embedded()
+		if err := cmp.Or(s.ResolvePaths(request.Prometheus, request.Notify...), refuseStrandedRoute(embedded, request.Request, how)); err != nil {
 			return err
 		}
-		return a.plan(ctx, s, run, how.timeout)
-	}
-	interrupts := make(chan os.Signal, 2)
-	signal.Notify(interrupts, os.Interrupt, syscall.SIGTERM)
-	defer signal.Stop(interrupts)
-	// Output that nobody reads any more must not end the command before its verdict.
-	signal.Ignore(syscall.SIGPIPE)
-	starting, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
-	run, attached, err := start(starting)
-	interrupted := starting.Err() != nil
-	stop()
-	if err != nil && interrupted {
-		return verdict.New(spec.Aborted, spec.CauseRequested, "interrupted before anything was started")
-	}
-	if err != nil {
-		return err
-	}
-	progress := view.NewProgress(a.err)
-	if attached {
-		progress.Say("Attached to the rollout that is already running")
-	}
-	status, err := a.see(ctx, s, run, progress, interrupts, how)
-	progress.Close()
-	if err != nil {
-		return err
-	}
-	return a.finish(status, how.detach)
-}
-
-// see follows a rollout that this command answers for: the first interrupt aborts it, and a second one stops waiting.
-func (a *app) see(ctx context.Context, s *session.Session, run session.Run, progress *view.Progress, interrupts <-chan os.Signal, how runFlags) (spec.Status, error) {
-	timed, cancel := withTimeout(ctx, how.timeout)
-	defer cancel()
-	following, interrupted := until(timed, interrupts)
-	status, err := s.Follow(following, run, &naming{Viewer: progress, app: a}, func(status spec.Status) bool {
-		return status.Phase == spec.PhaseAwaitingExternal || how.detach && hasStarted(status)
+		if mayBeStranded(embedded, request.Request, how) {
+			request.Origin.Warnings = append(request.Origin.Warnings, strandedWarning)
+		}
+		if len(given.Others) > 0 {
+			request.Origin.NotApplied = drift.Find(ctx, s.Reader(), request.Request, given.Others)
+		}
+		unsafe, err := secrets.Guard(ctx, s.Reader(), request, given.Secrets, what.secrets)
+		if err := cmp.Or(err, verdict.Refusal(spec.CauseUnsafe, append(unsafe, given.HookProblems(what.hooks)...)...).Err()); err != nil {
+			return err
+		}
+		if how.dryRun {
+			return printPlan(ctx, a.out, how.timeout, s.Plan, *request)
+		}
+		return startAndFollow(ctx, a.out, how, s.Start, *request)
 	})
-	if !interrupted() || err != nil || status.Phase == spec.PhaseEnded {
-		return asVerified(status), err
-	}
-	if err := s.Abort(ctx, run, caller()); err != nil {
-		return status, err
-	}
-	progress.Say("Aborting. Interrupt again to stop waiting, and the rollback goes on without this command")
-	following, interrupted = until(ctx, interrupts)
-	defer interrupted()
-	return s.Follow(following, run, progress, never)
 }
 
-// hasStarted waits out the plan and the lock, so that a detached command still reports a refusal.
-func hasStarted(status spec.Status) bool {
-	return len(status.Events) > 0 && status.Phase != spec.PhasePlanning && status.Phase != spec.PhaseCleaningUp && status.Phase != spec.PhaseRollingBack
-}
-
-// asVerified is the command's own result when the canary has passed, and the workflow keeps it for another tool.
-func asVerified(status spec.Status) spec.Status {
-	if status.Phase == spec.PhaseAwaitingExternal {
-		status.Outcome, status.Cause, status.Reason = spec.Verified, spec.CausePassed, "the canary has passed, and serves on until another tool applies its pod spec"
-		if status.SkippedSteps() {
-			status.Cause = spec.CauseStepsSkipped
+// runRelease is `serin rollout -f` for a Release. Flags apply to every target.
+func runRelease(ctx context.Context, a app, s *session.Session, documents input.Documents, what *requestFlags, how runFlags) error {
+	request, err := documents.Release(func(target *spec.WaveTarget) []string {
+		if err := s.ResolveTarget(a.clients.kubernetes, target); err != nil {
+			return []string{err.Error()}
 		}
-		status.Next = []string{"Commit the change, then wait for it: serin watch " + target(status)}
-	}
-	return status
-}
-
-// until ends a context at the next signal. Calling interrupted ends it too, and says whether a signal came.
-func until(ctx context.Context, signals <-chan os.Signal) (_ context.Context, interrupted func() bool) {
-	ctx, cancel := context.WithCancel(ctx)
-	came := make(chan bool, 1)
-	go func() {
-		defer cancel()
-		select {
-		case <-signals:
-			came <- true
-		case <-ctx.Done():
-			came <- false
-		}
-	}()
-	return ctx, func() bool {
-		cancel()
-		return <-came
-	}
-}
-
-func (a *app) plan(ctx context.Context, s *session.Session, run session.Run, timeout time.Duration) error {
-	ctx, cancel := withTimeout(ctx, timeout)
-	defer cancel()
-	status, err := s.Follow(ctx, run, troubleOnly{a}, never)
+		var one input.Rollout
+		one.Request.Request = spec.Request{Namespace: target.Namespace, Deployment: target.Deployment, Rollout: target.Rollout}
+		err := what.apply(&one)
+		target.Rollout = one.Request.Rollout
+		return problemsIn(cmp.Or(err, s.ResolvePaths(target.Prometheus, target.Notify...)))
+	})
+	a.out.subject.Release, a.out.subject.Deployment = request.Name, protocol.ReleaseID(request.Name)
 	if err != nil {
 		return err
 	}
-	if status.Phase != spec.PhaseEnded {
-		return verdict.New("", spec.CauseUnreachable, "there was no plan within --timeout %s", spec.Duration(timeout))
+	if err := cmp.Or(protocol.CheckReleaseSize(request), refuseStrandedRoutes(s.Temporal.Embedded(), request.Release, how)); err != nil {
+		return err
 	}
-	a.exitCode = status.Outcome.ExitCode()
-	if len(status.Changes) == 0 && a.exitCode != 0 {
-		return a.printResult(status)
+	if mayBeStranded(s.Temporal.Embedded(), spec.Request{}, how) {
+		a.out.say("Warning: %s", strandedWarning)
 	}
-	if a.reportsToJob {
-		a.tellJob(github.Conclude(a.err, status))
+	if how.dryRun {
+		request.DryRun = true
+		return printPlan(ctx, a.out, how.timeout, s.StartRelease, request)
 	}
-	return a.print(status, func() error { return view.Report(a.out, status, time.Now()) })
+	return startAndFollow(ctx, a.out, how, s.StartRelease, request)
 }
 
-type troubleOnly struct{ *app }
-
-func (troubleOnly) Show(spec.Status) {}
-
-func (t troubleOnly) Trouble(err error) { t.say("%v", err) }
+func problemsIn(err error) []string {
+	if refusal, ok := errors.AsType[*verdict.Verdict](err); ok && len(refusal.Details) > 0 {
+		return refusal.Details
+	}
+	if err != nil {
+		return []string{err.Error()}
+	}
+	return nil
+}

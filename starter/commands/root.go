@@ -3,8 +3,6 @@ package commands
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -15,53 +13,47 @@ import (
 
 	"github.com/serin-rollouts/serin/internal/connect"
 	"github.com/serin-rollouts/serin/internal/home"
-	"github.com/serin-rollouts/serin/internal/kube"
 	"github.com/serin-rollouts/serin/internal/logs"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
 	"github.com/serin-rollouts/serin/starter/internal/github"
-	"github.com/serin-rollouts/serin/starter/internal/session"
 )
 
-// Embedded is what only the whole program links. A slim one passes none.
+// Embedded is the Temporal server and the worker, which only the whole program links. The slim starter passes nil.
 type Embedded struct {
 	Serve         func(context.Context, home.ServeOptions) error
 	WorkerCommand func(*connect.Kubernetes, *connect.Temporal) *cobra.Command
 }
 
-// app is what all commands share.
+// app is what every command is given.
 type app struct {
-	in         io.Reader
-	out, err   io.Writer
-	embedded   *Embedded
-	kubernetes *connect.Kubernetes
-	temporal   *connect.Temporal
-	format     format
-
-	// started is set once the arguments have been accepted.
-	started bool
-	// reportsToJob is set if a GitHub job is to get the result.
-	reportsToJob bool
-	// subject is what an error is reported about.
-	subject  spec.Status
-	exitCode int
+	stdin   io.Reader
+	out     *printer
+	clients *clients
 }
 
 // Main runs the command line, and returns the exit code.
 func Main(embedded *Embedded) int {
-	a := &app{in: os.Stdin, out: os.Stdout, err: os.Stderr, embedded: embedded, kubernetes: connect.NewKubernetes(), temporal: connect.NewTemporal()}
+	out := &printer{stdout: os.Stdout, stderr: os.Stderr}
 	if github.Running() {
-		a.out, a.err = github.Log{Writer: a.out}, github.Log{Writer: a.err}
+		out.stdout, out.stderr = github.Log{Writer: out.stdout}, github.Log{Writer: out.stderr}
 	}
 	logs.New(io.Discard, zap.ErrorLevel) // client-go would log what the commands report anyway
-	command, err := a.root().ExecuteC()
-	if err != nil {
-		return a.fail(command, err)
+	root, parsed := rootCommand(os.Stdin, out, embedded), false
+	root.PersistentPreRun = func(*cobra.Command, []string) { parsed = true }
+	command, err := root.ExecuteC()
+	if err != nil && !parsed {
+		err = invalid("%s", strings.TrimSpace(err.Error()))
+		out.subject.Next = []string{"See `" + command.CommandPath() + " --help`"}
 	}
-	return a.exitCode
+	if err != nil {
+		return out.printError(err, command.Annotations[returnsAdjustment] != "")
+	}
+	return out.exitCode
 }
 
-func (a *app) root() *cobra.Command {
+func rootCommand(stdin io.Reader, out *printer, embedded *Embedded) *cobra.Command {
+	a := app{stdin, out, &clients{connect.NewKubernetes(), connect.NewTemporal(), embedded != nil}}
 	root := &cobra.Command{
 		Use:   "serin",
 		Short: "Canary releases for Kubernetes, with nothing to install in the cluster",
@@ -72,26 +64,25 @@ Exit codes: 0 as asked, 1 cluster or Temporal unreachable, 2 refused, 3 failed, 
 		Example: `  serin rollout shop --image shop:v2 --dry-run   # see the plan
   serin rollout shop --image shop:v2             # release it
   serin abort shop                               # or change your mind`,
-		SilenceErrors:    true,
-		SilenceUsage:     true,
-		PersistentPreRun: func(*cobra.Command, []string) { a.started = true },
+		SilenceErrors: true,
+		SilenceUsage:  true,
 	}
 	if strings.HasPrefix(filepath.Base(os.Args[0]), "kubectl-") {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl serin"}
 	}
-	root.PersistentFlags().VarP(&a.format, "output", "o", "Print the result as json or yaml")
-	root.PersistentFlags().AddFlagSet(a.kubernetes.Flags)
-	root.PersistentFlags().AddFlagSet(a.temporal.Flags)
-	foldGlobalFlags(root)
+	root.PersistentFlags().VarP(&out.format, "output", "o", "Print the result as json or yaml")
+	root.PersistentFlags().AddFlagSet(a.clients.kubernetes.Flags)
+	root.PersistentFlags().AddFlagSet(a.clients.temporal.Flags)
+	shortenGlobalFlags(root)
 
-	addGroup(root, "Release:", a.rolloutCommand(), a.undoCommand(), a.initCommand())
-	addGroup(root, "Follow:", a.statusCommand(), a.watchCommand(), a.listCommand(), a.reportCommand())
-	addGroup(root, "Steer:", append(a.controlCommands(), a.abortCommand(), a.cleanupCommand())...)
-	addGroup(root, "Size:", a.scaleCommand(), a.hpaCommand())
-	if a.embedded != nil {
-		addGroup(root, "Temporal:", a.serverCommand(), a.uiCommand(), a.embedded.WorkerCommand(a.kubernetes, a.temporal))
+	addGroup(root, "Release:", rolloutCommand(a), undoCommand(a), initCommand(a))
+	addGroup(root, "Follow:", statusCommand(a), watchCommand(a), listCommand(a), reportCommand(a))
+	addGroup(root, "Steer:", append(controlCommands(a), abortCommand(a), cleanupCommand(a))...)
+	addGroup(root, "Size:", scaleCommand(a), hpaCommand(a))
+	if embedded != nil {
+		addGroup(root, "Temporal:", serverCommand(a, embedded), uiCommand(a), embedded.WorkerCommand(a.clients.kubernetes, a.clients.temporal))
 	}
-	root.AddCommand(a.versionCommand(), optionsCommand())
+	root.AddCommand(versionCommand(out), optionsCommand())
 	completeWith(root, "output", "json", "yaml")
 	return root
 }
@@ -104,52 +95,9 @@ func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
 	}
 }
 
-// fail reports an error in the shape of a result, so that a script reads one kind of object.
-func (a *app) fail(command *cobra.Command, err error) int {
-	found, ok := errors.AsType[*verdict.Verdict](err)
-	switch {
-	case ok:
-	case !a.started:
-		found = verdict.Refusal(spec.CauseInvalid, strings.TrimSpace(err.Error()))
-		a.subject.Next = []string{"See `" + command.CommandPath() + " --help`"}
-	default:
-		found = verdict.New("", spec.CauseInternal, "%v", err)
-	}
-	status := a.subject
-	status.Outcome, status.Cause, status.Reason, status.Details = found.Outcome, found.Cause, found.Reason, found.Details
-	if command.Annotations[adjusting] != "" {
-		err = a.printAdjustment(spec.Adjustment{Outcome: found.Outcome, Cause: found.Cause, Reason: found.Reason, Details: found.Details})
-	} else {
-		err = a.printResult(status)
-	}
-	if err != nil {
-		a.say("serin: %s (and printing that failed: %v)", found.Reason, err)
-	}
-	return found.Outcome.ExitCode()
-}
-
-// say writes a remark to stderr.
-func (a *app) say(format string, args ...any) {
-	_, _ = fmt.Fprintf(a.err, format+"\n", args...) // there is nowhere left to report a failure
-}
-
-func (a *app) open() (*session.Session, error) {
-	return session.Open(a.kubernetes, a.temporal, a.embedded != nil)
-}
-
-// cluster is for the commands that only read, and so need no Temporal.
-func (a *app) cluster() (_ *kube.Client, namespace string, _ error) {
-	config, err := a.kubernetes.Config()
-	if err == nil {
-		namespace, _, err = a.kubernetes.ToRawKubeConfigLoader().Namespace()
-	}
-	if err != nil {
-		return nil, "", invalid("%v", err)
-	}
-	client, err := kube.NewClient(config)
-	return client, namespace, err
-}
-
 func invalid(format string, args ...any) error {
-	return verdict.Refusal(spec.CauseInvalid, fmt.Sprintf(format, args...))
+	return verdict.New(spec.Refused, spec.CauseInvalid, format, args...)
 }
+
+// refuse reports all problems at once. It is nil if there are none.
+func refuse(problems ...string) error { return verdict.Refusal(spec.CauseInvalid, problems...).Err() }

@@ -3,11 +3,8 @@ package commands
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -20,19 +17,16 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-const (
-	idleFor     = spec.Duration(15 * time.Minute)
-	stopTimeout = 30 * time.Second
-)
+const idleTimeout, stopTimeout = spec.Duration(15 * time.Minute), 30 * time.Second
 
-func (a *app) serverCommand() *cobra.Command {
+func serverCommand(a app, embedded *Embedded) *cobra.Command {
 	var background bool
 	command := &cobra.Command{
 		Use:   "server",
 		Short: "Run the embedded Temporal server, its web UI and a worker",
 		Long: `Run the embedded Temporal server, its web UI and a worker, in the foreground and on loopback.
 
-You need not: other commands start it in the background, where it ends after ` + idleFor.String() + ` without a rollout.
+You need not: other commands start it in the background, where it ends after ` + idleTimeout.String() + ` without a rollout.
 Rollouts that are started from Temporal's UI or CLI act with this command's kubeconfig.`,
 		Example: "  serin server\n  eval \"$(serin server env)\" && temporal workflow list\n  serin server stop",
 		Args:    cobra.NoArgs,
@@ -41,52 +35,55 @@ Rollouts that are started from Temporal's UI or CLI act with this command's kube
 			if err != nil {
 				return err
 			}
-			options := home.ServeOptions{Home: h, Logger: logs.New(a.err, zap.InfoLevel)}
+			options := home.ServeOptions{Home: h, Logger: logs.New(a.out.stderr, zap.InfoLevel)}
 			if background {
-				options.IdleFor = time.Duration(idleFor)
-			} else if err := a.takeOver(h); err != nil {
+				options.IdleFor = time.Duration(idleTimeout)
+			} else if err := prepareForeground(a, h); err != nil {
 				return err
 			}
-			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+			ctx, stop := interruptible(cmd.Context())
 			defer stop()
-			return a.embedded.Serve(ctx, options)
+			return embedded.Serve(ctx, options)
 		},
 	}
 	command.Flags().BoolVar(&background, "background", false, "")
 	command.Flags().Lookup("background").Hidden = true
-	command.AddCommand(
-		&cobra.Command{Use: "stop", Short: "Stop it; running rollouts wait for the next command to start it again", Args: cobra.NoArgs, RunE: a.stopServer},
-		&cobra.Command{Use: "env", Short: "Print the settings that let the temporal CLI reach it", Args: cobra.NoArgs, RunE: a.printServerEnv},
-	)
+	command.AddCommand(&cobra.Command{
+		Use: "stop", Short: "Stop it; running rollouts wait for the next command to start it again", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return stopServer(cmd.Context(), a.out, embedded) },
+	}, &cobra.Command{
+		Use: "env", Short: "Print the settings that let the temporal CLI reach it", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return printServerEnv(cmd.Context(), a) },
+	})
 	return command
 }
 
-// takeOver readies a foreground server, which must not pass its own environment to callers' credential plugins.
-func (a *app) takeOver(h home.Home) error {
-	if running, err := h.Running(); err != nil {
-		return err
-	} else if running != nil {
+// prepareForeground clears the environment, which a server must not pass on to other callers' credential plugins.
+func prepareForeground(a app, h home.Home) error {
+	running, err := h.Running()
+	if running != nil {
 		return invalid("a server is already running for %s, as process %d: use it, or end it with `serin server stop`", h, running.PID)
 	}
-	if err := a.offerConnection(h); err != nil {
+	if err == nil {
+		err = saveDefaultConnection(a, h)
+	}
+	if err != nil {
 		return err
 	}
 	neutral := home.NeutralEnvironment()
 	os.Clearenv()
 	for _, variable := range neutral {
 		name, value, _ := strings.Cut(variable, "=")
-		if err := os.Setenv(name, value); err != nil {
-			return err
-		}
+		err = errors.Join(err, os.Setenv(name, value))
 	}
-	return nil
+	return err
 }
 
-// offerConnection saves the caller's connection for rollouts that come with none.
-func (a *app) offerConnection(h home.Home) error {
-	config, err := a.kubernetes.Config()
+// saveDefaultConnection saves the caller's connection for rollouts that come with none.
+func saveDefaultConnection(a app, h home.Home) error {
+	config, err := a.clients.kubernetes.Config()
 	if errors.Is(err, connect.ErrNoCluster) {
-		a.say("Rollouts cannot be started from Temporal's UI or CLI: %v", err)
+		a.out.say("Rollouts cannot be started from Temporal's UI or CLI: %v", err)
 		return nil
 	}
 	if err != nil {
@@ -96,32 +93,29 @@ func (a *app) offerConnection(h home.Home) error {
 	if err != nil {
 		return invalid("%v", err)
 	}
-	a.say("Rollouts that are started from Temporal's UI or CLI go to %s, on task queue %s.", config.Host, protocol.TaskQueue(""))
-	connections := h.Connections()
-	return errors.Join(connections.Save(home.DefaultKey, kubeconfig), connections.SaveVariables(home.DefaultKey, nil))
+	a.out.say("Rollouts that are started from Temporal's UI or CLI go to %s, on task queue %s.", config.Host, protocol.TaskQueue(""))
+	return h.Connections().SaveWithVariables(home.DefaultKey, kubeconfig, nil)
 }
 
-func (a *app) stopServer(cmd *cobra.Command, _ []string) error {
+func stopServer(ctx context.Context, out *printer, embedded *Embedded) error {
 	h, err := home.Find()
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(cmd.Context(), stopTimeout)
+	ctx, cancel := context.WithTimeout(ctx, stopTimeout)
 	defer cancel()
-	stopped, err := h.Stop(ctx)
+	stopped, err := home.StopServer(ctx, h)
 	if err == nil {
-		err = a.embedded.Serve(ctx, home.ServeOptions{Home: h, OnlyTidy: true})
+		err = embedded.Serve(ctx, home.ServeOptions{Home: h, OnlyTidy: true})
 	}
 	if err != nil {
 		return err
 	}
-	return a.print(struct {
-		Stopped bool `json:"stopped"`
-	}{stopped}, func() error {
+	return out.print(map[string]bool{"stopped": stopped}, func() error {
 		if stopped {
-			a.say("Stopped. Any running rollout stays as it is, unwatched, until a command starts the server again.")
+			out.say("Stopped. Any running rollout stays as it is, unwatched, until a command starts the server again.")
 		} else {
-			a.say("No server is running for %s.", h)
+			out.say("No server is running for %s.", h)
 		}
 		return nil
 	})
@@ -135,32 +129,29 @@ type serverAddresses struct {
 	TLS string `json:"tls"`
 }
 
-// openServer starts the embedded server for use from Temporal's own tools.
-func (a *app) openServer(ctx context.Context) (serverAddresses, error) {
+// withServer starts the embedded server for use from Temporal's own tools.
+func withServer(ctx context.Context, a app, use func(home.Home, serverAddresses) error) error {
 	h, err := home.Find()
 	if err != nil {
-		return serverAddresses{}, err
+		return err
 	}
-	server, err := h.Ensure(ctx)
+	server, err := home.EnsureServer(ctx, h)
 	if err != nil {
-		return serverAddresses{}, err
+		return err
 	}
-	return serverAddresses{server.Temporal, home.TemporalNamespace, server.UI, h.Key()}, a.offerConnection(h)
+	if err := saveDefaultConnection(a, h); err != nil {
+		return err
+	}
+	return use(h, serverAddresses{server.Temporal, home.TemporalNamespace, server.UI, h.Key()})
 }
 
-func (a *app) printServerEnv(cmd *cobra.Command, _ []string) error {
-	server, err := a.openServer(cmd.Context())
-	if err != nil {
-		return err
-	}
-	return a.print(server, func() error {
-		key := "'" + strings.ReplaceAll(server.TLS, "'", `'\''`) + "'"
-		_, err := fmt.Fprintf(a.out, `export TEMPORAL_ADDRESS=%s
+func printServerEnv(ctx context.Context, a app) error {
+	return withServer(ctx, a, func(_ home.Home, server serverAddresses) error {
+		return a.out.printf(server, `export TEMPORAL_ADDRESS=%s
 export TEMPORAL_NAMESPACE=%s
-export TEMPORAL_TLS_SERVER_CA_CERT_PATH=%[3]s
-export TEMPORAL_TLS_CLIENT_CERT_PATH=%[3]s
-export TEMPORAL_TLS_CLIENT_KEY_PATH=%[3]s
-`, server.Address, server.Namespace, key)
-		return err
+export TEMPORAL_TLS_SERVER_CA_CERT_PATH='%[3]s'
+export TEMPORAL_TLS_CLIENT_CERT_PATH='%[3]s'
+export TEMPORAL_TLS_CLIENT_KEY_PATH='%[3]s'
+`, server.Address, server.Namespace, strings.ReplaceAll(server.TLS, "'", `'\''`))
 	})
 }

@@ -1,7 +1,6 @@
 package commands
 
 import (
-	"fmt"
 	"os"
 	"os/exec"
 	"runtime"
@@ -10,9 +9,10 @@ import (
 	"golang.org/x/term"
 
 	"github.com/serin-rollouts/serin/internal/home"
+	"github.com/serin-rollouts/serin/starter/internal/session"
 )
 
-func (a *app) uiCommand() *cobra.Command {
+func uiCommand(a app) *cobra.Command {
 	return &cobra.Command{
 		Use:     "ui",
 		Short:   "Open the embedded server's web UI",
@@ -20,32 +20,25 @@ func (a *app) uiCommand() *cobra.Command {
 		Example: "  serin ui",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			s, err := a.open()
-			if err == nil && !s.Embedded() {
-				return invalid("commands here use an external Temporal, which has its own UI: unset TEMPORAL_ADDRESS and the profile to see the embedded one")
+			if s, err := session.Open(a.clients.kubernetes, a.clients.temporal, true); err == nil && !s.Temporal.Embedded() {
+				return invalid("commands here use an external Temporal, which has its own UI: " +
+					"unset TEMPORAL_ADDRESS and the profile to see the embedded one")
 			}
-			server, err := a.openServer(cmd.Context())
-			if err != nil {
-				return err
-			}
-			return a.print(server, func() error {
-				if out, ok := a.out.(*os.File); ok && term.IsTerminal(int(out.Fd())) {
-					if err := openInBrowser(server.UI); err != nil {
-						a.say("No browser could be opened: %v", err)
+			return withServer(cmd.Context(), a, func(h home.Home, server serverAddresses) error {
+				err := a.out.printf(server, "%s\n", server.UI)
+				if file, ok := a.out.stdout.(*os.File); ok && a.out.format == "" && term.IsTerminal(int(file.Fd())) {
+					if err := openInBrowser(h, server.UI); err != nil {
+						a.out.say("No browser could be opened: %v", err)
 					}
 				}
-				_, err := fmt.Fprintln(a.out, server.UI)
 				return err
 			})
 		},
 	}
 }
 
-func openInBrowser(link string) error {
-	h, err := home.Find()
-	if err == nil {
-		link, err = h.Page(link)
-	}
+func openInBrowser(h home.Home, link string) error {
+	link, err := h.RedirectPage(link)
 	if err != nil {
 		return err
 	}

@@ -2,7 +2,6 @@ package commands
 
 import (
 	"cmp"
-	"fmt"
 	"runtime"
 	"runtime/debug"
 
@@ -37,18 +36,15 @@ func builtVersions() versions {
 	return built
 }
 
-func (a *app) versionCommand() *cobra.Command {
+func versionCommand(out *printer) *cobra.Command {
 	return &cobra.Command{
 		Use:   "version",
 		Short: "Print the versions of Serin and what it is built on",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			built := builtVersions()
-			return a.print(built, func() error {
-				_, err := fmt.Fprintf(a.out, "serin %s (%s, Temporal server %s, Temporal SDK %s, client-go %s)\n",
-					built.Version, built.Go, cmp.Or(built.TemporalServer, "not embedded"), built.TemporalSDK, built.ClientGo)
-				return err
-			})
+			return out.printf(built, "serin %s (%s, Temporal server %s, Temporal SDK %s, client-go %s)\n",
+				built.Version, built.Go, cmp.Or(built.TemporalServer, "not embedded"), built.TemporalSDK, built.ClientGo)
 		},
 	}
 }

@@ -32,5 +32,5 @@ func (r *Rollout) HookProblems(mode HookMode) []string {
 		return nil
 	}
 	return []string{fmt.Sprintf("Serin runs no pre-upgrade hook, so the new version would be live before Helm runs %s: "+
-		"if that is done already, or the new version works without it, give --hooks skip", few(r.preUpgrade))}
+		"if that is done already, or the new version works without it, give --hooks skip", shortList(r.preUpgrade))}
 }

@@ -2,7 +2,9 @@
 package input
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -18,14 +20,14 @@ import (
 // Documents are the objects of all files, in order.
 type Documents []manifest.Document
 
-// Read takes files, folders of them, and - for stdin.
+// Read takes files, folders of them, and - for stdin. There may be no path at all.
 func Read(paths []string, stdin io.Reader) (all Documents, _ error) {
 	var problems manifest.Problems
 	for _, path := range slices.Compact(expand(paths)) {
 		documents, found := readOne(path, stdin)
 		all, problems = append(all, documents...), append(problems, found...)
 	}
-	if len(problems) == 0 && len(all) == 0 {
+	if len(paths) > 0 && len(problems) == 0 && len(all) == 0 {
 		problems = manifest.Problems{{File: strings.Join(names(paths), ", "), Text: "it is empty: check the command that made it"}}
 	}
 	return all, refusal(problems)
@@ -50,7 +52,8 @@ func expand(paths []string) (files []string) {
 			continue
 		}
 		for _, entry := range entries {
-			if !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(entry.Name())) && !strings.HasPrefix(entry.Name(), "kustomization.") {
+			isManifest := slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(entry.Name()))
+			if isManifest && !entry.IsDir() && !strings.HasPrefix(entry.Name(), "kustomization.") {
 				files = append(files, filepath.Join(path, entry.Name()))
 			}
 		}
@@ -74,10 +77,20 @@ func refusal(problems manifest.Problems) error {
 	return verdict.Refusal(spec.CauseInvalid, problems.Lines()...).Err()
 }
 
-// namespaceOf refuses a flag that contradicts the file, as kubectl does.
-func namespaceOf(document manifest.Document, flag string) (string, manifest.Problems) {
-	if flag != "" && document.Namespace != "" && document.Namespace != flag {
-		return "", manifest.Problems{document.Problem("metadata.namespace", "%s is in namespace %s, and not in %s: leave out one of the two", document, document.Namespace, flag)}
+// checkNamespace refuses a flag that contradicts the file, as kubectl does.
+func checkNamespace(document manifest.Document, flag string) manifest.Problems {
+	if flag == "" || cmp.Or(document.Namespace, flag) == flag {
+		return nil
 	}
-	return document.Namespace, nil
+	return problemAt(document, "metadata.namespace", "%s is in namespace %s, and not in %s: leave out one of the two",
+		document, document.Namespace, flag)
+}
+
+func problemAt(document manifest.Document, path, format string, args ...any) manifest.Problems {
+	return manifest.Problems{document.Problem(path, format, args...)}
+}
+
+// problem is about the input as a whole, and so has no line.
+func (d Documents) problem(format string, args ...any) manifest.Problems {
+	return manifest.Problems{{File: d[0].File, Text: fmt.Sprintf(format, args...)}}
 }

@@ -33,7 +33,7 @@ func read(text string) (*input.Rollout, []string) {
 	if refusal, ok := errors.AsType[*verdict.Verdict](err); ok {
 		return nil, append(refusal.Details, refusal.Reason)
 	}
-	return rollout, rollout.Problems(rollout.Request)
+	return rollout, rollout.Problems()
 }
 
 func valid(t *testing.T, text string) *input.Rollout {

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"maps"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -14,7 +14,6 @@ import (
 	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/internal/words"
 	"github.com/serin-rollouts/serin/spec"
-	"github.com/serin-rollouts/serin/spec/kanary"
 )
 
 // Other is an object for the team's own tool to apply. Its namespace is empty if it is the rollout's.
@@ -40,11 +39,9 @@ func (r *Rollout) takeDeployment(document manifest.Document) {
 	request.Template = &corev1.PodTemplateSpec{}
 	problems := document.DecodeAsKubectl(request.Template, "spec", "template")
 	if len(request.Template.Spec.Containers) == 0 && len(problems) == 0 {
-		problems = append(problems, document.Problem("spec.template.spec", "%s has no container under spec.template.spec: give its whole manifest", document))
+		problems = problemAt(document, "spec.template.spec", "%s has no container under spec.template.spec: give its whole manifest", document)
 	}
-	r.problems = append(append(r.problems, problems...), document.Repeats("", "spec", "metadata")...)
-	_, elsewhere := namespaceOf(document, request.Namespace)
-	r.problems = append(r.problems, elsewhere...)
+	r.problems = slices.Concat(r.problems, problems, document.Repeats("", "spec", "metadata"), checkNamespace(document, request.Namespace))
 	request.Deployment, request.Namespace = document.Name, cmp.Or(request.Namespace, document.Namespace)
 	// An export has every manager's fields, so one that it lacks was taken out on purpose.
 	exported := document.Has("metadata", "uid") || document.Has("metadata", "resourceVersion") || document.Has("metadata", "generation")
@@ -68,12 +65,13 @@ func (r *Rollout) takeOthers(all Documents, namespace string) {
 			r.preUpgrade = append(r.preUpgrade, document.String())
 		}
 		switch core := document.Group() == ""; {
-		case isRollout(document), kanary.Is(document):
+		case hasSettings(document):
 		case isHook(document):
 			hooks = append(hooks, document.String())
 		case core && document.Kind == "Secret":
 		case core && document.Kind == "ConfigMap" && object.Namespace != "" && written == "" && r.uses(document):
-			r.problems = append(r.problems, document.Problem("metadata.namespace", "%s is in namespace %s, and the Deployment names none: give -n", document, document.Namespace))
+			r.addProblem(document, "metadata.namespace",
+				"%s is in namespace %s, and the Deployment names none: give -n", document, document.Namespace)
 		case core && document.Kind == "ConfigMap" && object.Namespace == "" && r.uses(document):
 			r.takeConfigMap(document)
 			r.Others = append(r.Others, Other{Object: object, JSON: document.JSON(), Released: true})
@@ -82,23 +80,19 @@ func (r *Rollout) takeOthers(all Documents, namespace string) {
 		}
 	}
 	if len(hooks) > 0 {
-		r.warn("Helm's hooks are not run, so the canary must work without %s", few(hooks))
+		origin := &r.Request.Origin
+		origin.Warnings = append(origin.Warnings, "Helm's hooks are not run, so the canary must work without "+shortList(hooks))
 	}
 }
 
-func few(names []string) string {
-	const listed = 8
-	if len(names) > listed {
-		names = append(names[:listed:listed], fmt.Sprintf("%d more", len(names)-listed))
+func shortList(names []string) string {
+	if len(names) > maxNames {
+		names = append(names[:maxNames:maxNames], fmt.Sprintf("%d more", len(names)-maxNames))
 	}
 	return words.Line(words.List(names), 1000)
 }
 
-func (r *Rollout) warn(format string, args ...any) {
-	r.Request.Origin.Warnings = append(r.Request.Origin.Warnings, fmt.Sprintf(format, args...))
-}
-
-// uses leaves it to the plan where the files have no template to go by.
+// uses reports whether the pods use the ConfigMap. If the files have no template, the plan finds that out.
 func (r *Rollout) uses(document manifest.Document) bool {
 	return r.Request.Template == nil || template.Uses(r.Request.Template.Spec, document.Name)
 }
@@ -112,8 +106,9 @@ func (r *Rollout) takeConfigMap(document manifest.Document) {
 		Immutable  *bool             `json:"immutable"`
 	}
 	r.problems = append(r.problems, document.DecodeAsKubectl(&read)...)
-	maps.DeleteFunc(read.Metadata.Annotations, func(key, _ string) bool { return key == corev1.LastAppliedConfigAnnotation })
+	delete(read.Metadata.Annotations, corev1.LastAppliedConfigAnnotation)
 	r.Request.ConfigMaps = append(r.Request.ConfigMaps, spec.ConfigMap{
-		Name: document.Name, Data: read.Data, BinaryData: read.BinaryData, Labels: read.Metadata.Labels, Annotations: read.Metadata.Annotations, Immutable: read.Immutable,
+		Name: document.Name, Data: read.Data, BinaryData: read.BinaryData, Immutable: read.Immutable,
+		Labels: read.Metadata.Labels, Annotations: read.Metadata.Annotations,
 	})
 }

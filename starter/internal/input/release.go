@@ -27,11 +27,12 @@ func isRelease(document manifest.Document) bool {
 // HasRelease reports whether one of the documents is a Release.
 func (d Documents) HasRelease() bool { return slices.ContainsFunc(d, isRelease) }
 
-// Release gives every target all of its fields, and then to finish, which lays flags over them and returns its problems.
+// Release fills in every target from the shared settings. Then it calls finish, which applies flags and returns the target's problems.
 func (d Documents) Release(finish func(*spec.WaveTarget) []string) (protocol.ReleaseRequest, error) {
 	document := d[slices.IndexFunc(d, isRelease)]
 	if len(d) > 1 {
-		return protocol.ReleaseRequest{}, refusal(manifest.Problems{document.Problem("kind", "a Release comes alone: leave the other documents out, and give each target its images or template")})
+		return protocol.ReleaseRequest{}, refusal(problemAt(document, "kind",
+			"a Release comes alone: leave the other documents out, and give each target its images or template"))
 	}
 	var file ReleaseFile
 	if problems := append(checkVersion(document), document.Decode(&file)...); len(problems) > 0 {
@@ -63,7 +64,7 @@ func (d Documents) Release(finish func(*spec.WaveTarget) []string) (protocol.Rel
 	return request, refusal(problems)
 }
 
-// shareLargeFields takes out of the targets again what they have from the shared rollout, and what no flag changes.
+// shareLargeFields shrinks a request: a template or ConfigMaps that targets share are stored once. No flag changes those.
 func shareLargeFields(release *spec.Release, shared spec.Rollout) {
 	release.Rollout = spec.Rollout{Template: shared.Template, ConfigMaps: shared.ConfigMaps}
 	for _, wave := range release.Waves {

@@ -16,6 +16,9 @@ import (
 // APIVersion is that of Serin's own files.
 const APIVersion = "serin.dev/v1"
 
+// maxNames is how many objects a message lists.
+const maxNames = 8
+
 // RolloutFile is the format of a Rollout.
 type RolloutFile struct {
 	metav1.TypeMeta
@@ -36,7 +39,7 @@ type Rollout struct {
 	// source is the document that says how to release, or else the Deployment.
 	source   manifest.Document
 	problems manifest.Problems
-	// paths has those of the problems that the request had before any flag.
+	// paths says where in the file each problem is that the request had before any flag was applied.
 	paths map[string]string
 }
 
@@ -54,7 +57,7 @@ func checkVersion(document manifest.Document) manifest.Problems {
 	if document.APIVersion == APIVersion {
 		return nil
 	}
-	return manifest.Problems{document.Problem("apiVersion", "this Serin does not know %s: write %s, or upgrade Serin", document.APIVersion, APIVersion)}
+	return problemAt(document, "apiVersion", "this Serin does not know %s: write %s, or upgrade Serin", document.APIVersion, APIVersion)
 }
 
 func targetOf(document manifest.Document) string {
@@ -64,11 +67,13 @@ func targetOf(document manifest.Document) string {
 	return document.Name
 }
 
-// Rollout picks what to release: a Rollout or a KanaryDeployment, a Deployment's manifest, or a Rollout with one. Name and namespace may be empty.
-// It fails if nothing can be picked. All else that is wrong is left to Problems.
+func hasSettings(document manifest.Document) bool { return isRollout(document) || kanary.Is(document) }
+
+// Rollout picks what to release: a Rollout or a KanaryDeployment, a Deployment's manifest, or a Rollout with one.
+// Name and namespace may be empty. It fails if nothing can be picked, and leaves all else that is wrong to Problems.
 func (d Documents) Rollout(name, namespace string) (*Rollout, error) {
 	r := &Rollout{}
-	how, problem := d.pick(name, "Rollout or KanaryDeployment", func(document manifest.Document) bool { return isRollout(document) || kanary.Is(document) }, true)
+	how, problem := d.pick(name, "Rollout or KanaryDeployment", hasSettings)
 	switch {
 	case problem != nil:
 		return nil, refusal(problem)
@@ -81,66 +86,74 @@ func (d Documents) Rollout(name, namespace string) (*Rollout, error) {
 		r.Request, r.problems = readRollout(*how)
 	}
 	r.Request.Deployment = cmp.Or(name, r.Request.Deployment)
-	deployment, problem := d.pick(r.Request.Deployment, "Deployment", isDeployment, false)
+	deployment, problem := d.pick(r.Request.Deployment, "Deployment", isDeployment)
 	switch {
 	case problem != nil:
 		return nil, refusal(problem)
 	case deployment != nil && r.Request.Template != nil && !kanary.Is(r.source):
-		r.problems = append(r.problems, r.source.Problem("spec.template", "this Rollout has a template, and so has %s in %s: leave out one of the two", deployment, deployment.File))
+		r.addProblem(r.source, "spec.template",
+			"this Rollout has a template, and so has %s in %s: leave out one of the two", deployment, deployment.File)
 	case deployment != nil && r.Request.Template == nil:
 		r.source = *cmp.Or(how, deployment)
 		r.takeDeployment(*deployment)
 	case how == nil:
-		return nil, refusal(manifest.Problems{d[0].Problem("kind", "there is no Rollout, Deployment or KanaryDeployment here, only %s: check that this is the right file", words.List(d.names()))})
+		return nil, refusal(problemAt(d[0], "kind",
+			"there is no Rollout, Deployment or KanaryDeployment here, only %s: check that this is the right file", d.names()))
 	}
 	r.takeOthers(d, namespace)
 	r.paths = r.Request.ProblemPaths()
 	return r, nil
 }
 
-// pick returns nil if there is none of the kind. With anyName, the only one will do whatever it is for.
-func (d Documents) pick(name, kind string, is func(manifest.Document) bool, anyName bool) (*manifest.Document, manifest.Problems) {
+// pick returns nil if there is none of the kind.
+func (d Documents) pick(name, kind string, is func(manifest.Document) bool) (*manifest.Document, manifest.Problems) {
 	all := slices.DeleteFunc(slices.Clone(d), func(document manifest.Document) bool { return !is(document) })
-	named := slices.DeleteFunc(slices.Clone(all), func(document manifest.Document) bool { return targetOf(document) != cmp.Or(name, targetOf(all[0])) })
-	switch {
-	case len(all) == 0:
+	if len(all) == 0 {
 		return nil, nil
+	}
+	wanted := cmp.Or(name, targetOf(all[0]))
+	named := slices.DeleteFunc(slices.Clone(all), func(document manifest.Document) bool { return targetOf(document) != wanted })
+	switch {
 	case len(named) > 1:
-		return nil, manifest.Problems{named[1].Problem("kind", "this is a second %s for %s, after the one at %s: a Deployment has one canary at a time, so keep one",
-			named[1].Kind, targetOf(named[1]), named[0].Place())}
-	case len(all) == 1 && anyName && !kanary.Is(all[0]): // that would create a Deployment under a mistyped name
+		return nil, problemAt(named[1], "kind", "this is a second %s for %s, after the one at %s: "+
+			"a Deployment has one canary at a time, so keep one", named[1].Kind, wanted, named[0].Place())
+	case len(all) == 1 && isRollout(all[0]): // it fits any Deployment, whereas a Kanary file would create one under a mistyped name
 		return &all[0], nil
 	case name == "" && len(all) > 1:
-		return nil, manifest.Problems{{File: all[0].File, Text: "it has " + words.List(all.names()) + ": name one, as in `serin rollout " + targetOf(all[0]) + " -f …`"}}
+		return nil, all.problem("it has %s: name one, as in `serin rollout %s -f …`", all.names(), wanted)
 	case len(named) == 0:
-		return nil, manifest.Problems{{File: all[0].File, Text: "it has no " + kind + " for " + name + ", only " + words.List(all.names()) + ": check the name"}}
+		return nil, all.problem("it has no %s for %s, only %s: check the name", kind, name, all.names())
 	default:
 		return &named[0], nil
 	}
 }
 
-func (d Documents) names() (names []string) {
-	const listed = 8
-	for _, document := range d[:min(len(d), listed)] {
+func (d Documents) names() string {
+	var names []string
+	for _, document := range d[:min(len(d), maxNames)] {
 		names = append(names, document.String())
 	}
-	if len(d) > listed {
+	if len(d) > maxNames {
 		names = append(names, "more")
 	}
-	return names
+	return words.List(names)
 }
 
-// Problems lists all that is wrong with the files, and with the request that flags have since changed. Each has its line if it has one.
-func (r *Rollout) Problems(final protocol.Request) []string {
+func (r *Rollout) addProblem(document manifest.Document, path, format string, args ...any) {
+	r.problems = append(r.problems, document.Problem(path, format, args...))
+}
+
+// Problems lists all that is wrong with the files, and with the request as flags have changed it. Each has its line if it has one.
+func (r *Rollout) Problems() []string {
 	located, plain := slices.Clone(r.problems), []string{}
-	for _, text := range final.Problems() {
+	for _, text := range r.Request.Problems() {
 		path := r.paths[text]
 		if path == "" {
 			plain = append(plain, text)
 			continue
 		}
 		switch problem := r.source.Problem(path, "%s", text); {
-		case kanary.Is(r.source) && len(r.problems) > 0: // its own words say it better
+		case kanary.Is(r.source) && len(r.problems) > 0: // the conversion has reported it, by Kanary's field names
 		case !slices.ContainsFunc(r.problems, func(other manifest.Problem) bool { return other.Line == problem.Line && !other.UnknownKey }):
 			located = append(located, problem)
 		}

@@ -1,6 +1,7 @@
 package input
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/serin-rollouts/serin/internal/autoscale"
@@ -13,9 +14,8 @@ import (
 func (d Documents) AddTargets(request *spec.ScaleRequest, namespaceFlag string) error {
 	var problems manifest.Problems
 	for _, document := range d {
-		namespace, found := namespaceOf(document, namespaceFlag)
-		problems = append(problems, found...)
-		target := spec.Workload{APIVersion: document.APIVersion, Kind: document.Kind, Namespace: namespace, Name: document.Name}
+		problems = append(problems, checkNamespace(document, namespaceFlag)...)
+		target := spec.Workload{APIVersion: document.APIVersion, Kind: document.Kind, Namespace: document.Namespace, Name: document.Name}
 		_, builtIn := workload.BuiltIn(document.APIVersion, document.Kind)
 		switch {
 		case isRollout(document):
@@ -34,7 +34,7 @@ func (d Documents) AddTargets(request *spec.ScaleRequest, namespaceFlag string) 
 		request.Targets = append(request.Targets, target)
 	}
 	if len(request.Targets) == 0 {
-		problems = append(problems, manifest.Problem{File: d[0].File, Text: "it has nothing that can be scaled: give manifests of workloads, such as Deployments"})
+		problems = append(problems, d.problem("it has nothing that can be scaled: give manifests of workloads, such as Deployments")...)
 	}
 	return refusal(problems)
 }
@@ -47,12 +47,11 @@ func (d Documents) HPAs(namespaceFlag string) (all []spec.HPASettings, _ error) 
 			continue
 		}
 		settings, wrong := autoscale.Read(document)
-		namespace, found := namespaceOf(document, namespaceFlag)
-		settings.Target.Namespace = namespace
-		all, problems = append(all, settings), append(append(problems, wrong...), found...)
+		settings.Target.Namespace = document.Namespace
+		all, problems = append(all, settings), slices.Concat(problems, wrong, checkNamespace(document, namespaceFlag))
 	}
 	if len(all) == 0 {
-		problems = append(problems, manifest.Problem{File: d[0].File, Text: "it has no HorizontalPodAutoscaler: give one, or name a target, as in deployment/shop"})
+		problems = d.problem("it has no HorizontalPodAutoscaler: give one, or name a target, as in deployment/shop")
 	}
 	return all, refusal(problems)
 }

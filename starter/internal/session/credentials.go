@@ -22,72 +22,71 @@ import (
 )
 
 const (
-	// savedPatience is short, since an abort waits for it.
-	savedPatience = 3 * time.Second
-	// rescueEvery is needed because an API server accepts a revoked token for some seconds more.
-	rescueEvery = 3 * time.Second
+	// savedCheckTimeout is short, since an abort waits for that check.
+	savedCheckTimeout = 3 * time.Second
+	// The check is repeated because an API server accepts a revoked token for some seconds more.
+	rollbackCheckInterval = 3 * time.Second
 )
 
-// rollbackNeeds are what every rollback does.
+// rollbackNeeds are the permissions that every rollback uses.
 var rollbackNeeds = []kube.Need{
 	{Group: "apps", Resource: "deployments", Verbs: []string{"get", "delete"}},
 	{Group: "coordination.k8s.io", Resource: "leases", Verbs: []string{"get", "delete"}},
 }
 
 // Renew gives a running rollout the caller's credentials, if the caller is who started it: a token may have expired since.
-func (s *Session) Renew(ctx context.Context, run Run, startedBy string) error {
-	if !s.Embedded() || run.Memo.Connection == "" || startedBy == "" {
+func (h *Handle) Renew(ctx context.Context, startedBy string) error {
+	t, current := h.session.Temporal, h.session.current
+	if !t.Embedded() || h.Memo.Connection == "" || startedBy == "" {
 		return nil
 	}
-	connections := s.home.Connections()
-	saved, err := connections.Read(run.Memo.Connection)
+	saved, err := t.home.Connections().Read(h.Memo.Connection)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil // it has just ended
 	}
-	fresh, freshErr := connect.Portable(s.config)
-	if err = errors.Join(err, freshErr); err != nil || bytes.Equal(saved, fresh) {
+	fresh, freshErr := connect.Portable(current.config)
+	if err := errors.Join(err, freshErr); err != nil || bytes.Equal(saved, fresh) {
 		return err
 	}
-	if config, err := clientcmd.RESTConfigFromKubeConfig(saved); err == nil && !kube.SameCluster(config, s.config) {
-		return fmt.Errorf("the cluster at %s has another CA than when the rollout began", s.config.Host)
+	if config, err := clientcmd.RESTConfigFromKubeConfig(saved); err == nil && !kube.SameCluster(config, current.config) {
+		return fmt.Errorf("the cluster at %s has another CA than when the rollout began", current.config.Host)
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	if user, err := s.user(ctx); err != nil || user != startedBy {
+	if user, err := current.user(ctx); err != nil || user != startedBy {
 		return err
 	}
-	return connections.Save(run.Memo.Connection, fresh)
+	return t.home.Connections().Save(h.Memo.Connection, fresh)
 }
 
-// rescue gives the caller's credentials to a rollout, or to each running one of a release, whose own can no longer roll it back.
-func (s *Session) rescue(ctx context.Context, run Run) error {
-	if !s.Embedded() {
+// enableRollback gives the caller's credentials to the rollout, or to each running one of a release, if its own cannot roll it back.
+func (h *Handle) enableRollback(ctx context.Context) error {
+	t := h.session.Temporal
+	if !t.Embedded() {
 		return nil
 	}
-	if run.Memo.Release == "" {
-		return s.rescueRollout(ctx, run.WorkflowID, run.RunID)
+	if h.Memo.Release == "" {
+		return h.replaceRejectedCredentials(ctx, h.WorkflowID, h.RunID)
 	}
-	var status spec.Status
-	if _, err := s.client(ctx); err != nil {
+	if err := t.dial(ctx); err != nil {
 		return err
 	}
-	failure := s.query(ctx, run, &status)
+	var status spec.Status
+	err := t.query(ctx, h.Run, &status)
 	for _, target := range status.Targets {
 		if target.Outcome == spec.Running {
-			id := protocol.WorkflowID(target.Cluster, target.Namespace, target.Deployment)
-			failure = errors.Join(failure, s.rescueRollout(ctx, id, ""))
+			err = errors.Join(err, h.replaceRejectedCredentials(ctx, protocol.WorkflowID(target.Cluster, target.Namespace, target.Deployment), ""))
 		}
 	}
-	return failure
+	return err
 }
 
-func (s *Session) rescueRollout(ctx context.Context, workflowID, runID string) error {
-	description, err := s.describe(ctx, workflowID, runID)
-	run := runOf(description.GetWorkflowExecutionInfo())
+func (h *Handle) replaceRejectedCredentials(ctx context.Context, workflowID, runID string) error {
+	run, err := h.session.Temporal.describe(ctx, workflowID, runID)
 	if err != nil || !run.Open || run.Memo.Connection == "" {
-		return nil // whoever follows it hears of trouble with Temporal
+		return nil // Follow reports errors of Temporal
 	}
-	connections := s.home.Connections()
+	connections := h.session.Temporal.home.Connections()
 	kubeconfig, err := connections.Read(run.Memo.Connection)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil // it has just ended
@@ -98,11 +97,11 @@ func (s *Session) rescueRollout(ctx context.Context, workflowID, runID string) e
 	if err != nil {
 		return fmt.Errorf("read the saved connection: %w", err)
 	}
-	rejection := mayRollBack(ctx, saved, run.Memo.Namespace, savedPatience)
+	rejection := mayRollBack(ctx, saved, run.Memo.Namespace, savedCheckTimeout)
 	if rejection == nil {
 		return nil
 	}
-	own, err := s.configFor(saved)
+	own, err := configFor(saved, h.session.contexts)
 	if err == nil {
 		err = mayRollBack(ctx, own, run.Memo.Namespace, callTimeout)
 	}
@@ -111,16 +110,17 @@ func (s *Session) rescueRollout(ctx context.Context, workflowID, runID string) e
 			"check that %s is up, log in to it, and run `serin abort %[1]s -n %[5]s`",
 			run.Memo.Deployment, rejection, err, saved.Host, run.Memo.Namespace)
 	}
-	if kubeconfig, err = connect.Portable(own); err != nil {
+	kubeconfig, err = connect.Portable(own)
+	if err != nil {
 		return err
 	}
 	return connections.Save(run.Memo.Connection, kubeconfig)
 }
 
-// configFor is the caller's way to the same cluster. It reads the kubeconfig anew, as a command may have run for longer than its token.
-func (s *Session) configFor(saved *rest.Config) (_ *rest.Config, failure error) {
-	for _, there := range slices.AppendSeq([]*Session{s}, maps.Values(s.contexts)) {
-		config, err := there.readConfig()
+// configFor finds the caller's present credentials for the same cluster. The current context sorts first.
+func configFor(saved *rest.Config, contexts map[string]kubeContext) (_ *rest.Config, failure error) {
+	for _, name := range slices.Sorted(maps.Keys(contexts)) {
+		config, err := contexts[name].reload()
 		if err == nil && kube.SameCluster(config, saved) {
 			return config, nil
 		}
@@ -129,15 +129,15 @@ func (s *Session) configFor(saved *rest.Config) (_ *rest.Config, failure error) 
 	return nil, cmp.Or(failure, errors.New("they are for another cluster"))
 }
 
-func mayRollBack(ctx context.Context, config *rest.Config, namespace string, patience time.Duration) error {
+func mayRollBack(ctx context.Context, config *rest.Config, namespace string, timeout time.Duration) error {
 	cluster, err := kube.NewClient(config)
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	answer := make(chan error, 1)
-	go func() { // a credential plugin heeds no context
+	go func() { // a credential plugin ignores the context
 		lacking, err := cluster.Lacking(ctx, namespace, rollbackNeeds)
 		if len(lacking) > 0 {
 			err = fmt.Errorf("they lack %s", strings.Join(lacking, "; "))
@@ -148,6 +148,6 @@ func mayRollBack(ctx context.Context, config *rest.Config, namespace string, pat
 	case err := <-answer:
 		return err
 	case <-ctx.Done():
-		return fmt.Errorf("no answer within %s", patience)
+		return fmt.Errorf("no answer within %s", timeout)
 	}
 }

@@ -1,6 +1,8 @@
 package session
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/serin-rollouts/serin/internal/connect"
@@ -8,33 +10,27 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// refuseIfOutlasting keeps a rollout from starting that would be left with no credentials to end with. It starts no sooner than from.
-func (s *Session) refuseIfOutlasting(request spec.Request, from time.Time) error {
-	if !s.Embedded() || request.Force || request.Undo {
+// checkExpiry refuses a rollout, starting no sooner than from, whose credentials would expire before it could end.
+func checkExpiry(request spec.Request, from, expiry time.Time) error {
+	end := holdsEnd(request, from)
+	// Credentials that have expired already get the cluster's own refusal.
+	if request.Force || request.Undo || !expiry.After(time.Now()) || !end.Add(connect.TimeToRollBack).After(expiry) {
 		return nil
 	}
-	// Those that have expired already get the cluster's own refusal.
-	if expiry, end := connect.Expiry(s.config), holdsEnd(request, from); expiry.After(time.Now()) && end.Add(connect.TimeToRollBack).After(expiry) {
-		return verdict.New(spec.Refused, spec.CauseUnsafe,
-			"your credentials expire in %s, and the holds of %s end in %s at the earliest, "+
-				"so it would be rolled back before its promotion: "+
-				"log in for longer, shorten the holds, or give --force and renew them in time with `serin status`",
-			fromNow(expiry), request.Deployment, fromNow(end))
-	}
-	return nil
+	return verdict.New(spec.Refused, spec.CauseUnsafe,
+		"your credentials expire in %s, and the holds of %s end in %s at the earliest, so it would be rolled back before its promotion: "+
+			"log in for longer, shorten the holds, or give --force and renew them in time with `serin status`",
+		fromNow(expiry), request.Deployment, fromNow(end))
 }
 
-// refuseIfAnyOutlasting does the same for a release, each of whose waves waits for the one before.
-func (s *Session) refuseIfAnyOutlasting(release spec.Release) error {
+// checkReleaseExpiry does the same for a release, each of whose waves waits for the one before.
+func checkReleaseExpiry(release spec.Release, expiryOf func(contextName string) time.Time) error {
 	start := time.Now()
 	for _, wave := range release.Waves {
 		end := start
 		for _, target := range wave.Targets {
 			request, err := release.Request(target)
-			if err == nil {
-				err = s.contexts[target.Context].refuseIfOutlasting(request, start)
-			}
-			if err != nil {
+			if err := cmp.Or(err, checkExpiry(request, start, expiryOf(target.Context))); err != nil {
 				return err
 			}
 			end = later(end, holdsEnd(request, start))
@@ -52,12 +48,7 @@ func holdsEnd(request spec.Request, from time.Time) time.Time {
 	return end
 }
 
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
-}
+func later(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }
 
 func fromNow(moment time.Time) spec.Duration {
 	return spec.Duration(time.Until(moment).Round(time.Second))

@@ -10,77 +10,116 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// outagePatience is how long a command tries to get back to Temporal.
-const outagePatience, retryAfter = 2 * time.Minute, 500 * time.Millisecond
+// maxOutage is how long a command tries to reconnect to Temporal.
+const maxOutage, adjustmentInterval = 2 * time.Minute, 500 * time.Millisecond
 
-// Viewer is shown a rollout as it goes.
+// Viewer shows a workflow's progress.
 type Viewer interface {
 	Show(spec.Status)
-	// Trouble is told why there is no news, once for each stretch of trouble.
-	Trouble(error)
+	// ShowError is told why there is no news, once for each outage.
+	ShowError(error)
 }
 
-// Follow shows one run until it ends, enough says so, or ctx ends. It returns the last status in each case.
-func (s *Session) Follow(ctx context.Context, run Run, viewer Viewer, enough func(spec.Status) bool) (spec.Status, error) {
-	last, renewed := run.outline(), false
-	rescued, told := time.Now(), false
+// Follow shows the run until it ends, ctx ends, or stopAt (which may be nil) says so. It returns the last status in each case.
+func (h *Handle) Follow(ctx context.Context, viewer Viewer, stopAt func(spec.Status) bool) (spec.Status, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	err := s.poll(ctx, s.closing(ctx, run), viewer.Trouble, func() (bool, time.Duration, error) {
-		status, err := s.Status(ctx, run)
+	t := h.session.Temporal
+	closed := make(chan error, 1) // it wakes the poll, so that the end shows at once
+	if connected := t.client; connected != nil {
+		go func() { closed <- connected.GetWorkflow(ctx, h.WorkflowID, h.RunID).Get(ctx, nil) }()
+	}
+	last, checkedAt := h.memoStatus(), time.Now()
+	var renewed, reported bool
+	err := t.poll(ctx, closed, viewer, func() (bool, time.Duration, error) {
+		status, err := h.Status(ctx)
 		if err != nil {
 			return false, 0, err
 		}
 		last = status
 		viewer.Show(status)
-		done := status.Phase == spec.PhaseEnded || enough(status)
-		if !done && s.aborted && time.Since(rescued) > rescueEvery {
-			if err := s.rescue(ctx, run); err != nil && !told && ctx.Err() == nil {
-				told = true
-				viewer.Trouble(err)
+		switch {
+		case status.Phase == spec.PhaseEnded, stopAt != nil && stopAt(status):
+			return true, 0, nil
+		case h.aborted && time.Since(checkedAt) > rollbackCheckInterval:
+			if err := h.enableRollback(ctx); err != nil && !reported && ctx.Err() == nil {
+				reported = true
+				viewer.ShowError(err)
 			}
-			rescued = time.Now()
-		}
-		if !done && !s.aborted && !renewed && status.User != "" {
+			checkedAt = time.Now()
+		case !h.aborted && !renewed && status.User != "":
 			renewed = true
-			if err := s.Renew(ctx, run, status.User); err != nil && ctx.Err() == nil {
-				viewer.Trouble(errors.Join(errors.New("the rollout keeps the credentials that it has"), err))
+			if err := h.Renew(ctx, status.User); err != nil && ctx.Err() == nil {
+				viewer.ShowError(errors.Join(errors.New("the rollout keeps the credentials that it has"), err))
 			}
 		}
-		return done, pollEvery(status.Phase), nil
+		return false, pollInterval(status.Phase), nil
 	})
 	return last, err
 }
 
-// poll looks until it is done or ctx ends, and sits out an outage. Trouble hears of each stretch of it once.
-// Wake, which may be nil, cuts a pause short.
-func (s *Session) poll(ctx context.Context, wake <-chan error, trouble func(error), look func() (done bool, pause time.Duration, _ error)) error {
-	for answered, troubled := time.Now(), false; ; {
-		done, pause, err := look()
+// FollowAdjustment shows the run's warnings and events until it ends, or ctx does.
+func (h *Handle) FollowAdjustment(ctx context.Context, viewer Viewer) (spec.Adjustment, error) {
+	t, last := h.session.Temporal, spec.Adjustment{Outcome: spec.Running}
+	err := t.poll(ctx, nil, viewer, func() (bool, time.Duration, error) {
+		report, err := t.adjustment(ctx, h.Run)
+		if err == nil {
+			last = report
+			viewer.Show(spec.Status{Warnings: report.Warnings, Events: report.Events})
+		}
+		return report.Outcome != spec.Running, 0, err
+	})
+	return last, err
+}
+
+// adjustment waits a moment for the result, and otherwise queries the progress.
+func (t *Temporal) adjustment(ctx context.Context, run Run) (report spec.Adjustment, _ error) {
+	if err := t.dial(ctx); err != nil {
+		return report, err
+	}
+	waitCtx, stop := context.WithCancel(ctx) // Temporal refuses a long poll with so short a deadline
+	defer time.AfterFunc(adjustmentInterval, stop).Stop()
+	defer stop()
+	switch noResult, err := t.result(waitCtx, run, &report); {
+	case noResult != nil:
+		reason := "the workflow ended half way, so check its targets: " + noResult.Error()
+		return spec.Adjustment{Outcome: spec.NeedsAttention, Cause: spec.CauseCleanupFailed, Reason: reason}, nil
+	case err == nil || waitCtx.Err() == nil:
+		return report, err
+	}
+	err := t.query(ctx, run, &report)
+	return report, err
+}
+
+// poll calls check until that is done or ctx ends, and retries through an outage. Wake, which may be nil, cuts a pause short.
+func (t *Temporal) poll(ctx context.Context, wake <-chan error, v Viewer, check func() (done bool, pause time.Duration, _ error)) error {
+	for answeredAt, failing := time.Now(), false; ; {
+		done, pause, err := check()
 		deadline, hasDeadline := ctx.Deadline()
-		switch {
+		switch homeErr := t.checkHome(); {
 		case ctx.Err() != nil, err == nil && done:
 			return nil
-		case err != nil && hasDeadline && time.Until(deadline) < retryAfter: // Temporal gives up just before the deadline
+		case err != nil && hasDeadline && time.Until(deadline) < retryInterval: // Temporal gives up just before the deadline
 			<-ctx.Done()
 			return nil
-		case s.presence.Gone():
-			return s.homeGone()
-		case err == nil, errors.Is(err, ErrNoWorker) && !s.Embedded(): // one may yet come
-			answered = time.Now()
-		case time.Since(answered) > outagePatience:
+		case homeErr != nil:
+			return homeErr
+		case err == nil, errors.Is(err, ErrNoWorker) && !t.Embedded(): // a shared worker may yet come
+			answeredAt = time.Now()
+		case time.Since(answeredAt) > maxOutage:
 			return verdict.New("", spec.CauseUnreachable, "lost touch with the workflow, which may still run: %v", err)
 		default:
-			s.Close() // the embedded server may have to be started again
+			t.Close() // the embedded server may have to be started again
 		}
-		if err != nil && s.Embedded() {
-			err = cmp.Or(s.home.CheckRoom(), err)
+		if err != nil && t.Embedded() {
+			err = cmp.Or(t.home.CheckDiskSpace(), err)
 		}
-		if err != nil && !troubled {
-			trouble(err)
+		if err != nil && !failing {
+			v.ShowError(err)
 		}
-		if troubled = err != nil; troubled {
-			pause = retryAfter
+		failing = err != nil
+		if failing {
+			pause = retryInterval
 		}
 		select {
 		case <-ctx.Done():
@@ -91,16 +130,7 @@ func (s *Session) poll(ctx context.Context, wake <-chan error, trouble func(erro
 	}
 }
 
-// closing receives once, when the run has closed or Temporal cannot tell, so that the end waits for no poll.
-func (s *Session) closing(ctx context.Context, run Run) <-chan error {
-	closed := make(chan error, 1)
-	if temporal := s.temporal; temporal != nil {
-		go func() { closed <- temporal.GetWorkflow(ctx, run.WorkflowID, run.RunID).Get(ctx, nil) }()
-	}
-	return closed
-}
-
-func pollEvery(phase spec.Phase) time.Duration {
+func pollInterval(phase spec.Phase) time.Duration {
 	switch phase {
 	case spec.PhaseScheduled, spec.PhasePaused, spec.PhaseAwaitingApproval, spec.PhaseAwaitingExternal:
 		return time.Second

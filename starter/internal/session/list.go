@@ -3,59 +3,112 @@ package session
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/api/workflowservice/v1"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// Summaries has up to limit rollouts, and as many scalings.
-func (s *Session) Summaries(ctx context.Context, filter Filter, limit int) ([]spec.Summary, error) {
-	if s.Embedded() && !s.home.Used() {
+const (
+	pageSize = 200
+	// maxScanned bounds a search on a Temporal that lacks Serin's search attributes.
+	maxScanned = 5000
+	// These bound the queries that only add detail to a table, so that a slow worker cannot hold the table up.
+	maxQueries, detailTimeout = 20, 2 * time.Second
+)
+
+// Filter chooses rollouts. An empty field matches all.
+type Filter struct{ Cluster, Namespace, Deployment, ID string }
+
+func (f Filter) matches(memo protocol.Memo) bool {
+	fits := func(wanted, value string) bool { return wanted == "" || wanted == value }
+	return memo.Deployment != "" && fits(f.Cluster, memo.Cluster) && fits(f.Namespace, memo.Namespace) &&
+		fits(f.Deployment, memo.Deployment) && fits(f.ID, memo.ID)
+}
+
+func (f Filter) conditions() string {
+	equals := func(attribute, value string) string {
+		if value == "" {
+			return ""
+		}
+		return fmt.Sprintf(" AND %s = %q", attribute, value)
+	}
+	return equals(protocol.ClusterAttribute.GetName(), f.Cluster) + equals(protocol.NamespaceAttribute.GetName(), f.Namespace) +
+		equals(protocol.DeploymentAttribute.GetName(), f.Deployment)
+}
+
+// listRollouts returns the running ones first, and then the others from the latest on.
+func (t *Temporal) listRollouts(ctx context.Context, filter Filter, limit int) ([]Run, error) {
+	query := fmt.Sprintf("WorkflowType = %q AND ExecutionStatus != 'ContinuedAsNew'", protocol.RolloutWorkflow)
+	runs, err := t.list(ctx, query+filter.conditions(), filter, limit)
+	if is[*serviceerror.InvalidArgument](err) { // the search attributes are not registered
+		return t.list(ctx, query, filter, limit)
+	}
+	return runs, err
+}
+
+func (t *Temporal) list(ctx context.Context, query string, filter Filter, limit int) (runs []Run, _ error) {
+	if t.neverStarted() {
 		return nil, nil
 	}
-	runs, err := s.List(ctx, filter, limit)
+	if err := t.dial(ctx); err != nil {
+		return nil, err
+	}
+	request := &workflowservice.ListWorkflowExecutionsRequest{Query: query, PageSize: pageSize}
+	for scanned := 0; len(runs) < limit && scanned < max(maxScanned, limit); scanned += pageSize {
+		page, err := t.client.ListWorkflow(ctx, request)
+		if err != nil {
+			return nil, fmt.Errorf("list rollouts: %w", err)
+		}
+		for _, info := range page.GetExecutions() {
+			if run := runOf(info); filter.matches(run.Memo) {
+				runs = append(runs, run)
+			}
+		}
+		request.NextPageToken = page.GetNextPageToken()
+		if len(request.NextPageToken) == 0 {
+			break
+		}
+	}
+	return runs[:min(len(runs), limit)], nil
+}
+
+// Summaries has up to limit rollouts, and as many scalings.
+func (t *Temporal) Summaries(ctx context.Context, filter Filter, limit int) ([]spec.Summary, error) {
+	rollouts, err := t.listRollouts(ctx, filter, limit)
 	if err != nil {
 		return nil, err
 	}
-	scalings, err := s.scan(ctx, fmt.Sprintf("WorkflowType = %q", protocol.ScaleWorkflow), filter, limit)
+	scalings, err := t.list(ctx, fmt.Sprintf("WorkflowType = %q", protocol.ScaleWorkflow), filter, limit)
 	if err != nil {
 		return nil, err
 	}
-	runs = append(runs, scalings...)
-	// A memo has no phase, so the running ones are asked. One that is slow to say shows none.
-	const atOnce, patience = 20, 2 * time.Second
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, detailTimeout)
 	defer cancel()
-	var asking errgroup.Group
-	asking.SetLimit(atOnce)
-	summaries := make([]spec.Summary, len(runs))
-	for i, run := range runs {
-		summaries[i] = run.outline().Summary()
-		if isScaling := i >= len(runs)-len(scalings); run.Open && !isScaling {
-			asking.Go(func() error {
-				var status spec.Status
-				if s.query(ctx, run, &status) == nil {
-					summaries[i].Phase = status.Phase
-				}
+	var group errgroup.Group
+	group.SetLimit(maxQueries)
+	summaries := make([]spec.Summary, len(rollouts)+len(scalings))
+	for i, run := range slices.Concat(rollouts, scalings) {
+		summaries[i] = run.memoStatus().Summary()
+		if i < len(rollouts) {
+			group.Go(func() error {
+				t.completeSummary(ctx, run, &summaries[i])
 				return nil
 			})
 		}
 	}
-	return summaries, asking.Wait()
+	return summaries, group.Wait()
 }
 
-// BeforeRefusals returns the Deployment's latest rollout that was not refused, if there is one.
-func (s *Session) BeforeRefusals(ctx context.Context, refused Run) (_ Run, found bool) {
-	const mostRefusals = 50
-	// Without a list, the refusal is all that is known.
-	runs, _ := s.List(ctx, Filter{Cluster: s.Cluster, Namespace: refused.Memo.Namespace, Deployment: refused.Memo.Deployment}, mostRefusals)
-	for _, run := range runs {
-		if run.RunID != refused.RunID && !run.Open && run.Memo.Outcome != spec.Refused {
-			return run, true
-		}
+// completeSummary adds what the memo lacks. If no answer comes in time, the summary stays as it is.
+func (t *Temporal) completeSummary(ctx context.Context, run Run, summary *spec.Summary) {
+	var status spec.Status
+	if run.Open && t.query(ctx, run, &status) == nil {
+		summary.Phase = status.Phase
 	}
-	return Run{}, false
 }

@@ -20,12 +20,12 @@ func TestRolloutStartsWhileTemporalCannotList(t *testing.T) {
 	temporal.On("DescribeTaskQueue", anything, anything, anything).Return(nil, serviceerror.NewPermissionDenied("", ""))
 	temporal.On("ExecuteWorkflow", anything, anything, anything, anything).Return(run, nil)
 	run.On("GetRunID").Return("first")
-	s := &Session{temporal: temporal}
+	s := &Session{Namespace: "prod", Temporal: &Temporal{client: temporal}}
 
-	started, _, err := s.Start(t.Context(), protocol.Request{Request: spec.Request{Namespace: "prod", Deployment: "shop"}})
+	started, err := s.Start(t.Context(), protocol.Request{Request: spec.Request{Namespace: "prod", Deployment: "shop"}})
 
 	require.NoError(t, err)
 	assert.Equal(t, "first", started.RunID)
-	_, err = s.Find(t.Context(), "prod", "shop", "")
+	_, err = s.Find(t.Context(), "shop", "")
 	assert.ErrorContains(t, err, "the visibility store is down")
 }

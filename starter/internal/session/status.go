@@ -5,73 +5,50 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
+	enumspb "go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
-	"go.temporal.io/api/workflowservice/v1"
-	"go.temporal.io/sdk/client"
+	workflowpb "go.temporal.io/api/workflow/v1"
 	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/serin-rollouts/serin/internal/protocol"
-	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// queryTimeout outlasts the 5 s for which Temporal waits on a worker that has died.
-const queryTimeout = 8 * time.Second
-
-// ErrNoWorker means that Temporal answers, and no worker does.
-var ErrNoWorker = errors.New("no worker answers")
-
-// Status returns a run's state. With ErrNoWorker, that is only what Temporal itself knows.
-func (s *Session) Status(ctx context.Context, run Run) (spec.Status, error) {
-	description, err := s.describe(ctx, run.WorkflowID, run.RunID)
-	if err != nil {
-		return run.outline(), err
-	}
-	if run = runOf(description.GetWorkflowExecutionInfo()); !run.Open {
-		return s.result(ctx, run)
-	}
-	var status spec.Status
-	if err := s.query(ctx, run, &status); err != nil {
-		return run.outline(), err
-	}
-	if status.Phase != spec.PhaseRollingBack && status.Phase != spec.PhaseCleaningUp && status.Phase != spec.PhaseEnded {
-		addLive(&status, description)
-		s.addTargets(ctx, status.Targets)
-	}
-	if status.Phase == spec.PhaseEnded { // until the workflow has closed, the same request would still attach to it
-		return s.result(ctx, run)
-	}
-	return status, nil
+// Run is one execution of a workflow.
+type Run struct {
+	WorkflowID, RunID  string
+	Memo               protocol.Memo
+	Open               bool
+	StartedAt, EndedAt time.Time
+	taskQueue          string
+	pending            []*workflowpb.PendingActivityInfo
 }
 
-func (s *Session) query(ctx context.Context, run Run, status any) error {
-	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
-	defer cancel()
-	answer, err := s.temporal.QueryWorkflow(ctx, run.WorkflowID, run.RunID, protocol.StatusQuery)
-	if err != nil {
-		return s.workerError(run, err)
+func runOf(info *workflowpb.WorkflowExecutionInfo) Run {
+	run := Run{
+		WorkflowID: info.GetExecution().GetWorkflowId(), RunID: info.GetExecution().GetRunId(),
+		Open: info.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING, taskQueue: info.GetTaskQueue(),
 	}
-	return answer.Get(status)
+	// A workflow whose input could not be read has no memo, and so matches no filter.
+	if converter.GetDefaultDataConverter().FromPayload(info.GetMemo().GetFields()[protocol.MemoKey], &run.Memo) != nil {
+		run.Memo = protocol.Memo{}
+	}
+	run.StartedAt = cmp.Or(run.Memo.Started, info.GetStartTime().AsTime())
+	if !run.Open {
+		run.EndedAt = info.GetCloseTime().AsTime()
+	}
+	if !run.Open && run.Memo.Outcome == spec.Running { // a terminated workflow cannot update its memo
+		run.Memo.Outcome, run.Memo.Cause = spec.Aborted, spec.CauseTerminated
+	}
+	return run
 }
 
-func (s *Session) workerError(run Run, err error) error {
-	_, late := errors.AsType[*serviceerror.DeadlineExceeded](err)
-	_, unpolled := errors.AsType[*serviceerror.FailedPrecondition](err)
-	switch silent := late || unpolled || errors.Is(err, context.DeadlineExceeded); {
-	case !silent:
-		return fmt.Errorf("ask the rollout: %w", err)
-	case s.Embedded():
-		return fmt.Errorf("%w, as the embedded server has stopped or is busy: a command starts it again by itself", ErrNoWorker)
-	default:
-		return fmt.Errorf("%w on task queue %s: start one with `serin worker`", ErrNoWorker, cmp.Or(run.taskQueue, s.taskQueue()))
-	}
-}
-
-// outline is as much of the status as the memo has.
-func (r Run) outline() spec.Status {
+// memoStatus is as much of the status as is known without a worker.
+func (r Run) memoStatus() spec.Status {
 	return spec.Status{
 		ID: r.Memo.ID, Namespace: r.Memo.Namespace, Deployment: r.Memo.Deployment, Cluster: r.Memo.Cluster, Release: r.Memo.Release,
 		Change: r.Memo.Change, Outcome: r.Memo.Outcome, Cause: r.Memo.Cause, StartedAt: r.StartedAt, EndedAt: r.EndedAt,
@@ -79,9 +56,32 @@ func (r Run) outline() spec.Status {
 	}
 }
 
-// addLive takes pods and checks from heartbeats, which cost the history nothing.
-func addLive(status *spec.Status, description *workflowservice.DescribeWorkflowExecutionResponse) {
-	for _, pending := range description.GetPendingActivities() {
+// Status returns the run's state. With ErrNoWorker, that is only what its memo has.
+func (h *Handle) Status(ctx context.Context) (status spec.Status, _ error) {
+	t := h.session.Temporal
+	run, err := t.describe(ctx, h.WorkflowID, h.RunID)
+	if err != nil {
+		return h.memoStatus(), err
+	}
+	if !run.Open {
+		return t.finalStatus(ctx, run)
+	}
+	if err := t.query(ctx, run, &status); err != nil {
+		return run.memoStatus(), err
+	}
+	if status.Phase == spec.PhaseEnded { // wait until the workflow has closed, or the same request would still attach to it
+		return t.finalStatus(ctx, run)
+	}
+	if status.Phase != spec.PhaseRollingBack && status.Phase != spec.PhaseCleaningUp {
+		addHeartbeats(&status, run.pending)
+		t.addTargetProgress(ctx, status.Targets)
+	}
+	return status, nil
+}
+
+// addHeartbeats takes the latest pods and checks from heartbeats, which keep them out of the history.
+func addHeartbeats(status *spec.Status, activities []*workflowpb.PendingActivityInfo) {
+	for _, pending := range activities {
 		var heartbeat protocol.Heartbeat
 		if name := pending.GetActivityType().GetName(); name != protocol.WatchActivity && name != protocol.JudgeActivity ||
 			converter.GetDefaultDataConverter().FromPayloads(pending.GetHeartbeatDetails(), &heartbeat) != nil {
@@ -97,14 +97,35 @@ func addLive(status *spec.Status, description *workflowservice.DescribeWorkflowE
 		if len(heartbeat.Evidence) > 0 {
 			status.Evidence = heartbeat.Evidence
 		}
-		copy(status.Checks, heartbeat.Checks) // the jobs come last, and are not among them
+		copy(status.Checks, heartbeat.Checks) // job checks come last, and are not in a heartbeat
 	}
 }
 
-// resultOf waits for a run's result, which a workflow that fails has in its error. ClosedBadly is how one ended that has none.
-func resultOf(ctx context.Context, temporalClient client.Client, run Run, result any) (closedBadly, err error) {
-	err = temporalClient.GetWorkflow(ctx, run.WorkflowID, run.RunID).Get(ctx, result)
-	if _, closed := errors.AsType[*temporal.WorkflowExecutionError](err); !closed {
+// addTargetProgress queries a release's first running rollouts, which keeps their progress out of the release's history.
+func (t *Temporal) addTargetProgress(ctx context.Context, targets []spec.TargetStatus) {
+	ctx, cancel := context.WithTimeout(ctx, detailTimeout)
+	defer cancel()
+	var group sync.WaitGroup
+	for i, queries := 0, 0; i < len(targets) && queries < maxQueries; i++ {
+		if target := &targets[i]; target.Outcome == spec.Running {
+			queries++
+			group.Go(func() {
+				var status spec.Status
+				err := t.query(ctx, Run{WorkflowID: protocol.WorkflowID(target.Cluster, target.Namespace, target.Deployment)}, &status)
+				if err == nil && status.Phase != spec.PhaseEnded && len(status.Events) > 0 {
+					target.ID, target.Phase, target.Share = status.ID, status.Phase, status.Pods.Share
+					target.Reason = status.Events[len(status.Events)-1].Text
+				}
+			})
+		}
+	}
+	group.Wait()
+}
+
+// result waits for a run's result, which a failed workflow has in its error. noResult says why a run has closed without one.
+func (t *Temporal) result(ctx context.Context, run Run, result any) (noResult, err error) {
+	err = t.client.GetWorkflow(ctx, run.WorkflowID, run.RunID).Get(ctx, result)
+	if !is[*temporal.WorkflowExecutionError](err) {
 		return nil, err
 	}
 	if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok && failure.HasDetails() && failure.Details(result) == nil {
@@ -113,77 +134,30 @@ func resultOf(ctx context.Context, temporalClient client.Client, run Run, result
 	return errors.Unwrap(err), nil
 }
 
-func (s *Session) result(ctx context.Context, run Run) (spec.Status, error) {
-	var status spec.Status
-	closedBadly, err := resultOf(ctx, s.temporal, run, &status)
-	if closedBadly == nil {
+// finalStatus waits for a run's result. That of a terminated rollout comes from its guard, the workflow that cleans up after it.
+func (t *Temporal) finalStatus(ctx context.Context, run Run) (status spec.Status, _ error) {
+	noResult, err := t.result(ctx, run, &status)
+	if noResult == nil {
 		return status, err
 	}
-	if run.Memo.Release != "" {
-		status = run.outline()
+	memo := run.Memo
+	if memo.Release != "" {
+		status = run.memoStatus()
 		status.Phase, status.Reason = spec.PhaseEnded, "its workflow was terminated: its canaries roll back, and what it had promoted stays"
 		return status, nil
 	}
-	// Its guard says how the clean-up went. Without one, it had changed nothing.
-	guard := Run{WorkflowID: protocol.GuardID(run.Memo.ID)}
-	unguarded, err := resultOf(ctx, s.temporal, guard, &status)
-	_, unstarted := errors.AsType[*serviceerror.NotFound](err)
-	switch {
-	case unstarted:
-		status.Outcome, status.Cause, status.Reason = spec.Aborted, spec.CauseTerminated, "its workflow was terminated before it had changed anything"
+	switch noResult, err := t.result(ctx, Run{WorkflowID: protocol.GuardID(memo.ID)}, &status); {
+	case is[*serviceerror.NotFound](err): // a rollout starts its guard before its first write
+		status.Outcome, status.Cause = spec.Aborted, spec.CauseTerminated
+		status.Reason = "its workflow was terminated before it had changed anything"
 	case err != nil:
-		return run.outline(), err
-	case unguarded != nil:
-		status.Outcome, status.Cause, status.Reason = spec.NeedsAttention, spec.CauseCleanupFailed, "its workflow was terminated, and so was the one that cleans up after that"
-		status.Next = []string{fmt.Sprintf("Clear it: serin cleanup %s -n %s --force", run.Memo.Deployment, run.Memo.Namespace)}
+		return run.memoStatus(), err
+	case noResult != nil:
+		status.Outcome, status.Cause = spec.NeedsAttention, spec.CauseCleanupFailed
+		status.Reason = "its workflow was terminated, and so was the one that cleans up after that"
+		status.Next = []string{fmt.Sprintf("Clear it: serin cleanup %s -n %s --force", memo.Deployment, memo.Namespace)}
 	}
-	status.ID, status.Namespace, status.Deployment, status.Cluster = run.Memo.ID, run.Memo.Namespace, run.Memo.Deployment, run.Memo.Cluster
+	status.ID, status.Namespace, status.Deployment, status.Cluster = memo.ID, memo.Namespace, memo.Deployment, memo.Cluster
 	status.Phase, status.StartedAt = spec.PhaseEnded, run.StartedAt
 	return status, nil
-}
-
-// Control sends approve, promote, pause, resume or abort, and fails with a refusal if it does not apply.
-func (s *Session) Control(ctx context.Context, run Run, name, by string) error {
-	temporalClient, err := s.client(ctx)
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, 2*callTimeout)
-	defer cancel()
-	handle, err := temporalClient.UpdateWorkflow(ctx, client.UpdateWorkflowOptions{
-		WorkflowID: run.WorkflowID, RunID: run.RunID, UpdateName: name, Args: []any{protocol.Control{By: by}}, WaitForStage: client.WorkflowUpdateStageCompleted,
-	})
-	if err == nil {
-		err = handle.Get(ctx, nil)
-	}
-	if rejection, ok := errors.AsType[*temporal.ApplicationError](err); ok {
-		return verdict.Refusal(spec.CauseInvalid, rejection.Message())
-	}
-	if _, closed := errors.AsType[*serviceerror.NotFound](err); closed {
-		return verdict.Refusal(spec.CauseNotFound, fmt.Sprintf("cannot %s %s: its rollout has just ended", name, run.Memo.Deployment))
-	}
-	if err != nil {
-		return s.workerError(run, err)
-	}
-	return nil
-}
-
-// Abort sends the signal, which Temporal keeps even while no worker runs. A run that has ended is left so.
-func (s *Session) Abort(ctx context.Context, run Run, by string) error {
-	s.aborted = true
-	_ = s.rescue(ctx, run) // the abort is sent in any case, and Follow tries again and tells
-	for {
-		current, err := s.describe(ctx, run.WorkflowID, run.RunID)
-		if run = runOf(current.GetWorkflowExecutionInfo()); err != nil || !run.Open {
-			return err
-		}
-		sending, cancel := context.WithTimeout(ctx, callTimeout)
-		err = s.temporal.SignalWorkflow(sending, run.WorkflowID, run.RunID, protocol.Abort, protocol.Control{By: by})
-		cancel()
-		if _, closed := errors.AsType[*serviceerror.NotFound](err); err == nil {
-			return nil
-		} else if !closed { // else it may have continued as a new run
-			return fmt.Errorf("send the abort: %w", err)
-		}
-	}
 }

@@ -10,11 +10,11 @@ import (
 	"github.com/serin-rollouts/serin/internal/autoscale"
 )
 
-// mostPodRows keeps the arithmetic on the screen. JSON has all pods.
-const mostPodRows = 25
+// maxPodRows keeps the arithmetic on the screen. JSON has all pods.
+const maxPodRows = 25
 
-// HPAs prints one line for each.
-func HPAs(out io.Writer, hpas []*autoscale.HPA, withNamespace bool, now time.Time) error {
+// HPAs is a table with one line for each.
+func HPAs(hpas []*autoscale.HPA, withNamespace bool, now time.Time) string {
 	rows := [][]string{{"NAMESPACE", "NAME", "TARGET", "METRICS", "MIN", "MAX", "REPLICAS", "AGE", "STATE"}}
 	for _, hpa := range hpas {
 		state := "active"
@@ -24,25 +24,22 @@ func HPAs(out io.Writer, hpas []*autoscale.HPA, withNamespace bool, now time.Tim
 			state = "awaiting-metrics"
 		}
 		rows = append(rows, []string{
-			hpa.Namespace, hpa.Name, autoscale.TargetOf(hpa), autoscale.Targets(hpa), fmt.Sprint(autoscale.Min(hpa)), fmt.Sprint(hpa.Spec.MaxReplicas),
-			fmt.Sprint(hpa.Status.CurrentReplicas), span(now.Sub(hpa.CreationTimestamp.Time)), state,
+			hpa.Namespace, hpa.Name, autoscale.TargetOf(hpa), autoscale.Targets(hpa), fmt.Sprint(autoscale.Min(hpa)),
+			fmt.Sprint(hpa.Spec.MaxReplicas), fmt.Sprint(hpa.Status.CurrentReplicas), span(now.Sub(hpa.CreationTimestamp.Time)), state,
 		})
 	}
-	for i := range rows {
-		if !withNamespace {
-			rows[i] = rows[i][1:]
-		}
+	if withNamespace {
+		return table(rows, 0)
 	}
-	_, err := io.WriteString(out, table(rows))
-	return err
+	return table(rows, 1)
 }
 
-// Explanations prints each HPA's pods, arithmetic and conclusion.
+// Explanations has each HPA's pods, arithmetic and conclusion, styled for out.
 func Explanations(out io.Writer, explained []autoscale.Explanation) string {
 	p := newPage(out)
 	for _, e := range explained {
 		p.gap()
-		p.add("%s in namespace %s scales %s, from %d to %d", p.plain.Bold(true).Render(e.Name), e.Namespace, e.Target, e.MinReplicas, e.MaxReplicas)
+		p.add("%s in namespace %s scales %s, from %d to %d", p.bold.Render(e.Name), e.Namespace, e.Target, e.MinReplicas, e.MaxReplicas)
 		for _, metric := range e.Metrics {
 			p.add("  %s: %s, for a target of %s", metric.Name, cmp.Or(metric.Current, "unknown"), metric.Target)
 			p.podUsage(metric.Pods)
@@ -67,7 +64,7 @@ func Explanations(out io.Writer, explained []autoscale.Explanation) string {
 
 func (p *page) podUsage(pods []autoscale.Pod) {
 	var rows [][]string
-	for _, pod := range pods[:min(len(pods), mostPodRows)] {
+	for _, pod := range pods[:min(len(pods), maxPodRows)] {
 		row := []string{pod.Name, cmp.Or(pod.Usage, "-"), "", "", strings.TrimPrefix(string(pod.State), string(autoscale.Counted))}
 		if pod.Request != "" {
 			row[2] = "of " + pod.Request
@@ -77,10 +74,10 @@ func (p *page) podUsage(pods []autoscale.Pod) {
 		}
 		rows = append(rows, row)
 	}
-	for line := range strings.Lines(table(rows)) {
+	for line := range strings.Lines(table(rows, 0)) {
 		p.add("    %s", p.dim.Render(strings.TrimRight(line, " \n")))
 	}
-	if len(pods) > mostPodRows {
-		p.add("    %s", p.dim.Render(fmt.Sprintf("and %d more, which -o json lists", len(pods)-mostPodRows)))
+	if len(pods) > maxPodRows {
+		p.add("    %s", p.dim.Render(fmt.Sprintf("and %d more, which -o json lists", len(pods)-maxPodRows)))
 	}
 }

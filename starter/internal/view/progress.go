@@ -15,7 +15,7 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-const longestTrouble, linesAroundTargets = 400, 6
+const maxErrorLength, linesAroundTargets = 400, 6
 
 // Progress shows a rollout as it goes: one line for each event, and on a terminal a live view below them.
 type Progress struct {
@@ -23,21 +23,21 @@ type Progress struct {
 	// size gives the terminal's. It is nil for a pipe, and in CI, whose logs keep every repaint.
 	size func() (width, height int, err error)
 
-	mu        sync.Mutex
-	page      *page
-	status    spec.Status
-	headed    bool
-	lastEvent int
-	warned    []string
-	// said has the last line of each of a release's targets.
-	said map[string]string
+	mu         sync.Mutex
+	page       *page
+	status     spec.Status
+	hasHeading bool
+	lastEvent  int
+	warned     []string
+	// lastLines has the last line of each of a release's targets.
+	lastLines map[string]string
 	// painted is how many lines of live view are on the screen.
 	painted int
 }
 
 // NewLog has no live view.
 func NewLog(out io.Writer) *Progress {
-	return &Progress{out: out, page: newPage(out), said: map[string]string{}}
+	return &Progress{out: out, page: newPage(out), lastLines: map[string]string{}}
 }
 
 // NewProgress writes to out.
@@ -54,8 +54,8 @@ func (p *Progress) Show(status spec.Status) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.status = status
-	if !p.headed && (len(status.Changes) > 0 || status.Outcome == spec.Unchanged && len(status.NotApplied) > 0) {
-		p.headed = true
+	if !p.hasHeading && (len(status.Changes) > 0 || status.Outcome == spec.Unchanged && len(status.NotApplied) > 0) {
+		p.hasHeading = true
 		p.page.heading(status)
 		p.page.notes(status)
 	}
@@ -78,15 +78,15 @@ func (p *Progress) Show(status spec.Status) {
 // showTargets gives a log what the live view has in its table: a wave adds no event of its own until a rollout ends.
 func (p *Progress) showTargets(targets []spec.TargetStatus) {
 	for _, target := range targets {
-		if p.size == nil && target.Outcome == spec.Running && target.Reason != "" && p.said[target.String()] != target.Reason {
-			p.said[target.String()] = target.Reason
+		if p.size == nil && target.Outcome == spec.Running && target.Reason != "" && p.lastLines[target.String()] != target.Reason {
+			p.lastLines[target.String()] = target.Reason
 			p.line(time.Now(), target.String()+": "+target.Reason)
 		}
 	}
 }
 
-// Trouble says why there is no news.
-func (p *Progress) Trouble(err error) { p.Say("%s", words.Line(err.Error(), longestTrouble)) }
+// ShowError says why there is no news.
+func (p *Progress) ShowError(err error) { p.Say("%s", words.Line(err.Error(), maxErrorLength)) }
 
 // Say adds a line of the command's own.
 func (p *Progress) Say(format string, args ...any) {
@@ -112,14 +112,15 @@ func (p *Progress) line(at time.Time, text string) {
 	p.page.add("%s %s", p.page.dim.Render(at.Local().Format(time.TimeOnly)), text)
 }
 
-// paint erases the live view, prints the page for good, and draws the view again, in one write so that it does not flicker.
+// paint erases the live view, prints the page's lines above it, and draws the view again, in one write so that it does not flicker.
 func (p *Progress) paint(live bool) {
 	var text strings.Builder
 	if p.painted > 0 {
 		fmt.Fprintf(&text, "\r\x1b[%dA\x1b[J", p.painted)
 	}
 	text.WriteString(p.page.take())
-	if p.painted = 0; live && p.size != nil {
+	p.painted = 0
+	if live && p.size != nil {
 		p.liveView()
 		p.painted = len(p.page.lines)
 		text.WriteString(p.page.take())
@@ -143,7 +144,7 @@ func (p *Progress) liveView() {
 		page.gap()
 		page.pods(p.status)
 		page.gap()
-		page.checks(p.status)
+		page.checks(p.status.Checks, p.status.Evidence)
 	}
 	page.gap()
 	page.add("  %s %s", page.active.Render(Doing(p.status, now)), page.dim.Render("· "+span(now.Sub(p.status.StartedAt))+" so far"))

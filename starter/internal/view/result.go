@@ -2,8 +2,10 @@ package view
 
 import (
 	"cmp"
+	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/serin-rollouts/serin/spec"
@@ -24,7 +26,7 @@ func Report(out io.Writer, status spec.Status, now time.Time) error {
 	}
 	if len(status.Events) > 0 {
 		p.gap()
-		p.checks(status)
+		p.checks(status.Checks, status.Evidence)
 	}
 	p.gap()
 	for _, warning := range status.Warnings {
@@ -32,19 +34,18 @@ func Report(out io.Writer, status spec.Status, now time.Time) error {
 	}
 	p.gap()
 	p.verdict(status)
-	_, err := io.WriteString(out, p.take())
-	return err
+	return p.writeTo(out)
 }
 
 // Verdict prints how a rollout ended, why, and what to do next.
 func Verdict(out io.Writer, status spec.Status) error {
 	p := newPage(out)
-	if slices.ContainsFunc(status.Checks, func(check spec.CheckStatus) bool { return check.State != spec.CheckPending }) && len(status.Events) > 0 {
-		p.checks(status)
+	hasRun := func(check spec.CheckStatus) bool { return check.State != spec.CheckPending }
+	if slices.ContainsFunc(status.Checks, hasRun) && len(status.Events) > 0 {
+		p.checks(status.Checks, status.Evidence)
 	}
 	p.verdict(status)
-	_, err := io.WriteString(out, p.take())
-	return err
+	return p.writeTo(out)
 }
 
 func (p *page) verdict(status spec.Status) {
@@ -72,6 +73,37 @@ func (p *page) verdict(status spec.Status) {
 	}
 }
 
+// Adjustment prints what became of each target, and then of the whole.
+func Adjustment(out io.Writer, report spec.Adjustment) error {
+	p := newPage(out)
+	all := slices.Concat(report.Results, report.Errors)
+	for _, target := range all {
+		mark := p.good.Render("✔")
+		if target.Outcome.ExitCode() != 0 {
+			mark = p.bad.Render("✘")
+		}
+		if len(all) > 1 {
+			p.add("%s %s: %s", mark, target.Object, target.Reason)
+			p.details(target.Outcome, target.Details)
+		}
+		p.changes(target.Diff)
+		if report.DryRun && len(target.Steps) > 0 {
+			p.add("  in steps: %s", strings.ReplaceAll(strings.Trim(fmt.Sprint(target.Steps), "[]"), " ", ", "))
+		}
+		p.checks(target.Checks, nil)
+	}
+	for _, target := range report.Skipped {
+		p.add("%s %s: not tried", p.dim.Render("–"), target)
+	}
+	word := report.Outcome.Word(report.Cause)
+	if took := time.Duration(report.Duration); report.Outcome == spec.Changed && took >= time.Second {
+		word += " in " + span(took)
+	}
+	p.add("%s %s", p.outcomeStyle(report.Outcome).Bold(true).Render(word+":"), report.Reason)
+	p.details(report.Outcome, report.Details)
+	return p.writeTo(out)
+}
+
 func (p *page) details(outcome spec.Outcome, details []string) {
 	mark := p.dim.Render("│")
 	if outcome == spec.Refused {
@@ -84,30 +116,26 @@ func (p *page) details(outcome spec.Outcome, details []string) {
 
 // listedState does not say "running" of a rollout that waits for someone.
 func listedState(rollout spec.Summary) string {
-	if slices.Contains([]spec.Phase{spec.PhaseScheduled, spec.PhasePaused, spec.PhaseAwaitingApproval, spec.PhaseAwaitingExternal}, rollout.Phase) {
+	waiting := []spec.Phase{spec.PhaseScheduled, spec.PhasePaused, spec.PhaseAwaitingApproval, spec.PhaseAwaitingExternal}
+	if slices.Contains(waiting, rollout.Phase) {
 		return string(rollout.Phase)
 	}
 	return string(cmp.Or(rollout.Outcome, "error"))
 }
 
-// List prints one line for each rollout.
-func List(out io.Writer, rollouts []spec.Summary, withPlace bool, now time.Time) error {
-	var rows [][]string
-	row := func(place string, cells ...string) {
-		if withPlace {
-			cells = append([]string{place}, cells...)
-		}
-		rows = append(rows, cells)
-	}
-	row("CLUSTER\tNAMESPACE", "DEPLOYMENT", "ID", "OUTCOME", "CAUSE", "AGE", "TOOK", "CHANGE")
+// List is a table with one line for each rollout.
+func List(rollouts []spec.Summary, withCluster bool, now time.Time) string {
+	rows := [][]string{{"CLUSTER", "NAMESPACE", "DEPLOYMENT", "ID", "OUTCOME", "CAUSE", "AGE", "TOOK", "CHANGE"}}
 	for _, r := range rollouts {
 		took := "-"
 		if !r.EndedAt.IsZero() && !r.StartedAt.IsZero() {
 			took = span(r.EndedAt.Sub(r.StartedAt))
 		}
-		row(r.Cluster+"\t"+r.Namespace, r.Deployment, cmp.Or(r.ID, "-"), listedState(r), string(cmp.Or(r.Cause, "-")),
-			span(now.Sub(cmp.Or(r.StartedAt, r.EndedAt))), took, r.Change)
+		rows = append(rows, []string{r.Cluster, r.Namespace, r.Deployment, cmp.Or(r.ID, "-"), listedState(r), string(cmp.Or(r.Cause, "-")),
+			span(now.Sub(cmp.Or(r.StartedAt, r.EndedAt))), took, r.Change})
 	}
-	_, err := io.WriteString(out, table(rows))
-	return err
+	if withCluster {
+		return table(rows, 0)
+	}
+	return table(rows, 2)
 }

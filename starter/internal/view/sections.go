@@ -12,7 +12,7 @@ import (
 const (
 	barWidth = 20
 	// Above this many pods a bar stands for them.
-	mostDots = 20
+	maxDots = 20
 )
 
 // heading says who changes what, and where.
@@ -21,17 +21,20 @@ func (p *page) heading(status spec.Status) {
 	if status.User != "" {
 		where += ", as " + status.User
 	}
-	p.add("%s %s", p.plain.Bold(true).Render(status.Deployment), where)
+	p.add("%s %s", p.bold.Render(status.Deployment), where)
 	p.changes(status.Changes)
 }
 
-// folded puts on one line the neighbours that come or go together, as with a whole new object.
+// folded puts on one line the sibling fields that are added or removed together, as with a whole new object.
 func folded(changes []spec.Change) (lines []spec.Change) {
 	parent := func(change spec.Change) string { return change.Field[:strings.LastIndex(change.Field, ".")+1] }
+	alike := func(a, b spec.Change) bool {
+		return parent(a) == parent(b) && (a.From == "") == (b.From == "") && (a.To == "") == (b.To == "")
+	}
 	for len(changes) > 0 {
 		first, count := changes[0], 1
-		for count < len(changes) && (first.From == "" || first.To == "") && strings.Count(first.Field, ".") > 1 && parent(changes[count]) == parent(first) &&
-			(changes[count].From == "") == (first.From == "") && (changes[count].To == "") == (first.To == "") {
+		foldable := (first.From == "" || first.To == "") && strings.Count(first.Field, ".") > 1
+		for foldable && count < len(changes) && alike(first, changes[count]) {
 			count++
 		}
 		var parts []string
@@ -126,30 +129,31 @@ func (p *page) pods(status spec.Status) {
 	if pods.Stable.Desired == 0 {
 		return
 	}
-	stable := p.side(pods.Stable)
+	stable := p.podCount(pods.Stable)
 	if status.Phase == spec.PhasePromoting {
 		stable += fmt.Sprintf(", %d updated", pods.Stable.Updated)
 	}
 	p.add("  stable  %s", stable)
 	if len(status.Steps) > 0 || pods.Canary.Desired > 0 {
-		p.add("  canary  %s, %g %% of traffic", p.side(pods.Canary), pods.Share)
+		p.add("  canary  %s, %g %% of traffic", p.podCount(pods.Canary), pods.Share)
 	}
 }
 
-func (p *page) side(count spec.PodCount) string {
-	picture := p.good.Render(strings.Repeat("●", int(min(count.Ready, mostDots)))) + p.dim.Render(strings.Repeat("○", int(min(max(count.Desired-count.Ready, 0), mostDots))))
-	if max(count.Desired, count.Ready) > mostDots {
-		picture = p.bar(float64(count.Ready)/float64(max(count.Desired, 1)), mostDots)
+func (p *page) podCount(count spec.PodCount) string {
+	ready, missing := int(min(count.Ready, maxDots)), int(min(max(count.Desired-count.Ready, 0), maxDots))
+	picture := p.good.Render(strings.Repeat("●", ready)) + p.dim.Render(strings.Repeat("○", missing))
+	if max(count.Desired, count.Ready) > maxDots {
+		picture = p.bar(float64(count.Ready)/float64(max(count.Desired, 1)), maxDots)
 	}
 	return strings.TrimLeft(fmt.Sprintf("%s %d of %s ready", picture, count.Ready, words.Count(count.Desired, "pod")), " ")
 }
 
-func (p *page) checks(status spec.Status) {
+func (p *page) checks(checks []spec.CheckStatus, evidence []spec.Evidence) {
 	width := 0
-	for _, check := range status.Checks {
+	for _, check := range checks {
 		width = max(width, len(check.Name))
 	}
-	for _, check := range status.Checks {
+	for _, check := range checks {
 		mark := p.dim.Render("○")
 		switch check.State {
 		case spec.CheckPassing:
@@ -165,10 +169,10 @@ func (p *page) checks(status spec.Status) {
 		}
 		p.add("  %s %-*s  %s", mark, width, check.Name, check.Summary)
 	}
-	p.evidence(status.Evidence)
+	p.evidence(evidence)
 }
 
-// evidence leaves out the witnesses whose check has just said all that they know.
+// evidence leaves out a witness that would only repeat its check's summary.
 func (p *page) evidence(all []spec.Evidence) {
 	for _, evidence := range all {
 		findings := evidence.Findings()
@@ -183,7 +187,7 @@ func (p *page) evidence(all []spec.Evidence) {
 	}
 }
 
-// Doing says what a running rollout is at.
+// Doing says what a running rollout is doing.
 func Doing(status spec.Status, now time.Time) string {
 	if (status.Release != "" || status.Phase == spec.PhaseAwaitingWave) && len(status.Events) > 0 {
 		return status.Events[len(status.Events)-1].Text
@@ -198,7 +202,8 @@ func Doing(status spec.Status, now time.Time) string {
 	case spec.PhaseAwaitingReady:
 		doing = "waiting for canary pods, for up to " + left
 	case spec.PhaseHolding:
-		if doing = "holding, " + left + " left"; !status.Until.After(now) {
+		doing = "holding, " + left + " left"
+		if !status.Until.After(now) {
 			doing = "finishing the step"
 		}
 	case spec.PhaseAwaitingEvidence:

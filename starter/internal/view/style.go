@@ -20,25 +20,23 @@ import (
 type page struct {
 	lines []string
 	// width is the terminal's, and 0 for a pipe, in which a line stays whole for grep.
-	width                                  int
-	good, bad, caution, active, dim, plain lipgloss.Style
+	width                                        int
+	good, bad, caution, active, dim, bold, plain lipgloss.Style
 }
 
 func newPage(out io.Writer) *page {
 	plain := lipgloss.NewRenderer(out).NewStyle()
 	color := func(number string) lipgloss.Style { return plain.Foreground(lipgloss.Color(number)) }
-	return &page{width: widthOf(out), good: color("2"), bad: color("1"), caution: color("3"), active: color("6"), dim: plain.Faint(true), plain: plain}
+	p := &page{good: color("2"), bad: color("1"), caution: color("3"), active: color("6")}
+	p.dim, p.bold, p.plain = plain.Faint(true), plain.Bold(true), plain
+	if file, ok := out.(*os.File); ok {
+		p.width, _, _ = term.GetSize(int(file.Fd())) // it fails for a pipe
+	}
+	return p
 }
 
 func (p *page) add(format string, args ...any) {
 	p.lines = append(p.lines, wrap(fmt.Sprintf(format, args...), p.width)...)
-}
-
-func widthOf(out io.Writer) (width int) {
-	if file, ok := out.(*os.File); ok {
-		width, _, _ = term.GetSize(int(file.Fd())) // it is no terminal then
-	}
-	return max(width, 0)
 }
 
 // wrap breaks a line at spaces only, and indents what follows. It leaves the last column free, where some terminals wrap at once.
@@ -58,7 +56,7 @@ func wrap(line string, width int) (lines []string) {
 	return append(lines, current)
 }
 
-// gap parts two sections, and never doubles.
+// gap puts one blank line between two sections.
 func (p *page) gap() {
 	if len(p.lines) > 0 && p.lines[len(p.lines)-1] != "" {
 		p.add("")
@@ -67,11 +65,14 @@ func (p *page) gap() {
 
 // take returns the text, and empties the page.
 func (p *page) take() string {
-	lines := p.lines
-	if p.lines = nil; len(lines) == 0 {
-		return ""
-	}
-	return strings.Join(lines, "\n") + "\n"
+	text := strings.Join(append(p.lines, ""), "\n")
+	p.lines = nil
+	return text
+}
+
+func (p *page) writeTo(out io.Writer) error {
+	_, err := io.WriteString(out, p.take())
+	return err
 }
 
 func (p *page) outcomeStyle(outcome spec.Outcome) lipgloss.Style {
@@ -99,11 +100,11 @@ func span(duration time.Duration) string {
 	}
 }
 
-func table(rows [][]string) string {
+func table(rows [][]string, skipColumns int) string {
 	var text strings.Builder
 	aligned := tabwriter.NewWriter(&text, 0, 0, 3, ' ', 0)
 	for _, row := range rows {
-		_, _ = fmt.Fprintln(aligned, strings.Join(row, "\t")) // a Builder takes everything
+		_, _ = fmt.Fprintln(aligned, strings.Join(row[skipColumns:], "\t")) // a Builder takes everything
 	}
 	_ = aligned.Flush()
 	return text.String()

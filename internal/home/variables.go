@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"path/filepath"
 
 	"golang.org/x/net/http/httpproxy"
 
@@ -21,8 +20,8 @@ const (
 	httpProxy, httpsProxy, noProxy = "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"
 )
 
-// SaveVariables keeps, beside a connection, the caller's values of the variables that its rollout names, and its proxy.
-func (c *Connections) SaveVariables(key string, secrets []spec.Secret) error {
+// SaveWithVariables also keeps the caller's proxy, and its values of the environment variables that the secrets name.
+func (c *Connections) SaveWithVariables(key string, kubeconfig []byte, secrets []spec.Secret) error {
 	proxy := httpproxy.FromEnvironment()
 	values := map[string]string{httpProxy: proxy.HTTPProxy, httpsProxy: proxy.HTTPSProxy, noProxy: proxy.NoProxy}
 	maps.DeleteFunc(values, func(_, value string) bool { return value == "" })
@@ -31,6 +30,10 @@ func (c *Connections) SaveVariables(key string, secrets []spec.Secret) error {
 			values[secret.Env] = value
 		}
 	}
+	return errors.Join(c.Save(key, kubeconfig), c.saveVariables(key, values))
+}
+
+func (c *Connections) saveVariables(key string, values map[string]string) error {
 	path, err := c.path(key)
 	if err != nil {
 		return err
@@ -42,18 +45,7 @@ func (c *Connections) SaveVariables(key string, secrets []spec.Secret) error {
 	if err != nil {
 		return err
 	}
-	return writeWhole(path+variablesSuffix, data)
-}
-
-// copyVariables takes keys that are known to be valid.
-func (c *Connections) copyVariables(from, to string) error {
-	data, err := os.ReadFile(filepath.Join(c.home.connectionsDir(), from+variablesSuffix))
-	if errors.Is(err, os.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	return writeWhole(filepath.Join(c.home.connectionsDir(), to+variablesSuffix), data)
+	return writeFile(path+variablesSuffix, data)
 }
 
 func (c *Connections) variables(key string) (values map[string]string, _ error) {
