@@ -2,11 +2,14 @@
 package home
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
+
+	"github.com/adrg/xdg"
+	"github.com/moby/sys/atomicwriter"
 )
 
 // folderVariable names the environment variable that chooses the folder.
@@ -17,30 +20,8 @@ type Home string
 
 // Find says where the folder is, and does not create it.
 func Find() (Home, error) {
-	dir := os.Getenv(folderVariable)
-	if dir == "" {
-		state, err := stateDir()
-		if err != nil {
-			return "", fmt.Errorf("no folder for Serin's state (%w): set %s", err, folderVariable)
-		}
-		dir = filepath.Join(state, "serin")
-	}
-	dir, err := filepath.Abs(dir)
+	dir, err := filepath.Abs(cmp.Or(os.Getenv(folderVariable), filepath.Join(xdg.StateHome, "serin")))
 	return Home(dir), err
-}
-
-func stateDir() (string, error) {
-	if dir := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(dir) {
-		return dir, nil
-	}
-	switch runtime.GOOS {
-	case "windows":
-		return os.UserCacheDir() // the local, not the roaming, application data
-	case "darwin":
-		return os.UserConfigDir()
-	}
-	dir, err := os.UserHomeDir()
-	return filepath.Join(dir, ".local", "state"), err
 }
 
 // Create makes the folder, for its owner alone.
@@ -108,18 +89,7 @@ func (h Home) path(name string) string { return filepath.Join(string(h), name) }
 
 // writeFile lets readers see the old content or the new, and lets no other user see either.
 func writeFile(path string, content []byte) error {
-	file, err := os.CreateTemp(filepath.Dir(path), ".partial-")
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(content)
-	if err = errors.Join(err, file.Close()); err == nil {
-		err = os.Rename(file.Name(), path)
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(file.Name()))
-	}
-	return nil
+	return atomicwriter.WriteFile(path, content, 0o600)
 }
 
 func removeIfThere(path string) error {

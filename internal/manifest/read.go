@@ -32,7 +32,7 @@ func Read(file string, input io.Reader) ([]Document, Problems) {
 	return r.documents, nil
 }
 
-// readText gives UTF-8 with plain line ends. PowerShell's > writes UTF-16.
+// readText gives UTF-8 with plain line ends. PowerShell's > writes UTF-16 with a byte order mark.
 func readText(input io.Reader) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(input, maxBytes+1))
 	if err != nil {
@@ -41,15 +41,8 @@ func readText(input io.Reader) ([]byte, error) {
 	if len(data) > maxBytes {
 		return nil, fmt.Errorf("it is larger than %d MiB: %s", maxBytes>>20, giveLess)
 	}
-	var unmarked transform.Transformer = transform.Nop
-	switch {
-	case len(data) < 2:
-	case data[0] != 0 && data[1] == 0:
-		unmarked = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
-	case data[0] == 0 && data[1] != 0:
-		unmarked = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
-	}
-	if data, _, err = transform.Bytes(unicode.BOMOverride(unmarked), data); err != nil {
+	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
 		return nil, fmt.Errorf("it is not text (%w): save it as UTF-8", err)
 	}
 	// Files that were joined with cat have a mark each.
@@ -133,6 +126,8 @@ func (r *reader) syntaxProblem(err error, p part) Problem {
 	switch {
 	case strings.Contains(err.Error(), "max depth"):
 		problem.Text = errTooDeep.Error()
+	case bytes.Contains(p.text, []byte{0}):
+		problem.Text += "save it as UTF-8, or as UTF-16 with a byte order mark"
 	case bytes.Contains(p.text, []byte("{{ ")), bytes.Contains(p.text, []byte("{{-")):
 		problem.Text += "if it is a chart's template, give the output of `helm template`"
 	case bytes.Contains(p.text, []byte("\n\t")):

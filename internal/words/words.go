@@ -6,23 +6,18 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 )
 
 // Count gives "1 pod" or "3 pods".
 func Count[N int | int32 | int64](n N, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
+	return fmt.Sprintf("%d %s", n, english.PluralWord(int(n), noun, ""))
 }
 
 // List gives "a", "a and b" or "a, b and c".
-func List(items []string) string {
-	if len(items) < 2 {
-		return strings.Join(items, "")
-	}
-	return strings.Join(items[:len(items)-1], ", ") + " and " + items[len(items)-1]
-}
+func List(items []string) string { return english.WordSeries(items, "and") }
 
 // Line makes text from a pod or a server safe to print: one line of at most
 // limit characters, with nothing that a terminal would obey.
@@ -40,12 +35,7 @@ func Line(text string, limit int) string {
 }
 
 // Number gives "1,610".
-func Number(n int64) string {
-	if n < 1000 {
-		return fmt.Sprint(n)
-	}
-	return fmt.Sprintf("%s,%03d", Number(n/1000), n%1000)
-}
+func Number(n int64) string { return humanize.Comma(n) }
 
 // Percent gives "4.8 %" for 0.048, and never rounds a small share to nothing.
 func Percent(share float64) string {

@@ -7,14 +7,17 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pkg/browser"
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
+	"golang.org/x/term"
 
 	"github.com/serin-rollouts/serin/internal/connect"
 	"github.com/serin-rollouts/serin/internal/home"
 	"github.com/serin-rollouts/serin/internal/logs"
 	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/spec"
+	"github.com/serin-rollouts/serin/starter/internal/session"
 )
 
 const idleTimeout, stopTimeout = spec.Duration(15 * time.Minute), 30 * time.Second
@@ -154,4 +157,38 @@ export TEMPORAL_TLS_CLIENT_CERT_PATH='%[3]s'
 export TEMPORAL_TLS_CLIENT_KEY_PATH='%[3]s'
 `, server.Address, server.Namespace, strings.ReplaceAll(server.TLS, "'", `'\''`))
 	})
+}
+
+func uiCommand(a app) *cobra.Command {
+	return &cobra.Command{
+		Use:     "ui",
+		Short:   "Open the embedded server's web UI",
+		Long:    "Print the link to the embedded server's web UI, and on a terminal open it. Whoever has the link can act as you.",
+		Example: "  serin ui",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if s, err := session.Open(a.clients.kubernetes, a.clients.temporal, true); err == nil && !s.Temporal.Embedded() {
+				return invalid("commands here use an external Temporal, which has its own UI: " +
+					"unset TEMPORAL_ADDRESS and the profile to see the embedded one")
+			}
+			return withServer(cmd.Context(), a, func(h home.Home, server serverAddresses) error {
+				err := a.out.printf(server, "%s\n", server.UI)
+				if file, ok := a.out.stdout.(*os.File); ok && a.out.format == "" && term.IsTerminal(int(file.Fd())) {
+					if err := openInBrowser(h, server.UI); err != nil {
+						a.out.say("No browser could be opened: %v", err)
+					}
+				}
+				return err
+			})
+		},
+	}
+}
+
+func openInBrowser(h home.Home, link string) error {
+	page, err := h.RedirectPage(link)
+	if err != nil {
+		return err
+	}
+	browser.Stdout, browser.Stderr = nil, nil // its own logging would bury the link
+	return browser.OpenFile(page)
 }

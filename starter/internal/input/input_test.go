@@ -65,7 +65,7 @@ func TestUntidyFilesGiveTheSameRequest(t *testing.T) {
 		"byte-order mark": "\ufeff" + clean,
 		"CRLF":            edited("\n", "\r\n"),
 		"PowerShell":      utf16(unicode.LittleEndian, unicode.UseBOM),
-		"UTF-16, no mark": utf16(unicode.BigEndian, unicode.IgnoreBOM),
+		"big-endian":      utf16(unicode.BigEndian, unicode.UseBOM),
 		"empty documents": "---\n# Source: chart\n---\n" + clean + "...\n---\nnull\n---",
 		"anchors":         edited("- {weight: 25", "- &first {weight: 25", "{weight: 50, hold: 90s,", "{<<: *first, weight: 50,"),
 		"percent signs":   edited("25,", "25%,", "50,", `"50%",`, "60}", "60%}"),
@@ -107,6 +107,7 @@ func deployment(name, rest string) string {
 
 func TestWrongFilesAreNamedForWhatTheyAre(t *testing.T) {
 	for want, text := range map[string]string{
+		"UTF-16 with a byte order mark":         "\x00k\x00i\x00n\x00d\x00:",
 		"it is empty":                           "# nothing\n",
 		"only Service shop":                     "{apiVersion: v1, kind: Service, metadata: {name: shop}}",
 		"has no apiVersion and kind":            "replicas: 3",

@@ -10,6 +10,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/serin-rollouts/serin/internal/canary"
 	"github.com/serin-rollouts/serin/internal/health"
@@ -148,23 +149,23 @@ func (r *Rollout) Abort(ctx context.Context, by string) (gone bool, _ error) {
 	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsInvalid(err) {
 		return false, r.client.Refusal("", err)
 	}
-	for asked := time.Now(); ctx.Err() == nil; time.Sleep(pollEvery) {
-		gone, err := r.refresh(ctx)
-		if gone {
-			return true, nil
-		}
-		// A worker that works would have renewed it by now. Waiting until it counts as abandoned would leave the canary serving.
-		const timeToAnswer = 10 * time.Second
-		if err == nil && time.Since(asked) > timeToAnswer && time.Duration(lock.Silence(r.lease, time.Now())) > lock.RenewEvery+timeToAnswer {
-			if r.patch(ctx, kube.Unchanged(r.lease), kube.Set("", "spec", "holderIdentity")) == nil {
-				return false, nil
+	const timeToAnswer = 10 * time.Second
+	askedAt := time.Now()
+	err = wait.PollUntilContextCancel(ctx, pollEvery, true, func(ctx context.Context) (done bool, err error) {
+		gone, err = r.refresh(ctx)
+		// A live worker would have renewed the Lease by now. Waiting until it counts as abandoned would leave the canary serving.
+		silent := time.Since(askedAt) > timeToAnswer && time.Duration(lock.Silence(r.lease, time.Now())) > lock.RenewEvery+timeToAnswer
+		if !gone && err == nil && silent {
+			if err := r.patch(ctx, kube.Unchanged(r.lease), kube.Set("", "spec", "holderIdentity")); err == nil {
+				return true, nil
 			}
 		}
-		if lock.Abandoned(r.lease, time.Now()) { // which also ends the wait for a cluster that is down
-			return false, err
+		if gone || lock.Abandoned(r.lease, time.Now()) { // which also ends the wait for a cluster that is down
+			return true, err
 		}
-	}
-	return false, ctx.Err()
+		return false, nil
+	})
+	return gone, err
 }
 
 // WasPromoted reports whether stable has the tested template of a promotion that Abort saw begin.

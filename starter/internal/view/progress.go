@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/charmbracelet/x/ansi"
 	"golang.org/x/term"
 
 	"github.com/serin-rollouts/serin/internal/words"
@@ -116,7 +117,7 @@ func (p *Progress) line(at time.Time, text string) {
 func (p *Progress) paint(live bool) {
 	var text strings.Builder
 	if p.painted > 0 {
-		fmt.Fprintf(&text, "\r\x1b[%dA\x1b[J", p.painted)
+		text.WriteString("\r" + ansi.CursorUp(p.painted) + ansi.EraseScreenBelow)
 	}
 	text.WriteString(p.page.take())
 	p.painted = 0

@@ -12,6 +12,7 @@ import (
 	"github.com/charmbracelet/lipgloss"
 	"github.com/charmbracelet/x/ansi"
 	"golang.org/x/term"
+	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/serin-rollouts/serin/spec"
 )
@@ -88,17 +89,8 @@ func (p *page) outcomeStyle(outcome spec.Outcome) lipgloss.Style {
 	}
 }
 
-// span rounds a duration to what a person wants to know of it.
-func span(duration time.Duration) string {
-	switch {
-	case duration >= 48*time.Hour:
-		return fmt.Sprintf("%dd", duration/(24*time.Hour))
-	case duration >= time.Hour:
-		return spec.Duration(duration.Round(time.Minute)).String()
-	default:
-		return spec.Duration(max(duration, 0).Round(time.Second)).String()
-	}
-}
+// span writes a duration as kubectl writes an age.
+func span(d time.Duration) string { return duration.HumanDuration(max(d, 0).Round(time.Second)) }
 
 func table(rows [][]string, skipColumns int) string {
 	var text strings.Builder
