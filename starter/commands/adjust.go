@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/serin-rollouts/serin/spec"
-	"github.com/serin-rollouts/serin/starter/internal/report"
 	"github.com/serin-rollouts/serin/starter/internal/session"
 	"github.com/serin-rollouts/serin/starter/internal/view"
 )

@@ -34,12 +34,13 @@ func mayBeStranded(embedded bool, request spec.Request, how runFlags) bool {
 // refuseStrandedRoute is needed because nothing in the cluster would restore the route once the worker is gone.
 func refuseStrandedRoute(embedded bool, request spec.Request, how runFlags) error {
 	editsRoute := request.WithDefaults().Traffic.Mode.Routed() && !request.Undo
-	if !editsRoute || request.Force || !mayBeStranded(embedded, spec.Request{}, how) {
+	if !editsRoute || request.Force || !mayBeStranded(embedded, request, how) {
 		return nil
 	}
 	return verdict.New(spec.Refused, spec.CauseUnsafe,
 		"the rollout of %s would lose its worker when this CI job ends, and its route would keep sending requests to an unwatched canary: "+
-			"leave out --detach and --timeout, use shared workers, or give --force and end the job with `serin watch`", request.Deployment)
+			"leave out --detach, --timeout and --promote external, use shared workers, or give --force and end the job with `serin watch`",
+		request.Deployment)
 }
 
 // refuseStrandedRoutes does the same for each target of a release.

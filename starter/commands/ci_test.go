@@ -12,8 +12,8 @@ import (
 func TestRouteIsRefusedOnlyWhereItsWorkerWillVanish(t *testing.T) {
 	with := func(traffic spec.Traffic) spec.Request { return spec.Request{Rollout: spec.Rollout{Traffic: traffic}} }
 	routed, detach := with(spec.Traffic{Route: "shop"}), runFlags{detach: true}
-	forced, undo := routed, routed
-	forced.Force, undo.Undo = true, true
+	forced, undo, external := routed, routed, routed
+	forced.Force, undo.Undo, external.Promote = true, true, spec.PromoteExternal
 	for name, test := range map[string]struct {
 		ci                string
 		embedded, refused bool
@@ -23,6 +23,7 @@ func TestRouteIsRefusedOnlyWhereItsWorkerWillVanish(t *testing.T) {
 		"detached":       {"true", true, true, routed, detach},
 		"with a timeout": {"true", true, true, routed, runFlags{timeout: time.Hour}},
 		"mirrored":       {"true", true, true, with(spec.Traffic{Mode: spec.TrafficMirror}), detach},
+		"external":       {"true", true, true, external, runFlags{}},
 		"staying":        {"true", true, false, routed, runFlags{}},
 		"dry run":        {"true", true, false, routed, runFlags{detach: true, dryRun: true}},
 		"no route":       {"true", true, false, spec.Request{}, detach},

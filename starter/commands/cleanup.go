@@ -29,7 +29,8 @@ Leases alone, so it works from any machine. A rollout is abandoned two minutes a
 	})
 	command.Flags().BoolVarP(&r.AllNamespaces, "all-namespaces", "A", false, "Look in every namespace")
 	command.Flags().BoolVar(&r.DryRun, "dry-run", false, "Print what would go, and change nothing")
-	command.Flags().BoolVar(&r.Force, "force", false, "Also clear live rollouts, and canaries whose Deployment is short of pods")
+	command.Flags().BoolVar(&r.Force, "force", false,
+		"Also clear live rollouts, canaries whose Deployment is short of pods, and canaries that a gateway may still send to")
 	return command
 }
 

@@ -93,6 +93,11 @@ func (f *scaleFlags) fillRequest(a app, flags *pflag.FlagSet, args []string) err
 			problems = append(problems, "--"+flag+" is empty: check for an unset variable")
 		}
 	}
+	for _, flag := range []string{"warmup", "evidence-timeout"} {
+		if flags.Changed(flag) && !hasSteps {
+			problems = append(problems, "--"+flag+" applies only while a step is held: add --by or --hold")
+		}
+	}
 	return refuse(append(problems, r.Problems()...)...)
 }
 

@@ -57,10 +57,9 @@ func (d *draft) comment(format string, args ...any) {
 func For(ctx context.Context, client *kube.Client, stable *appsv1.Deployment) []byte {
 	d := &draft{client: client, around: canary.ClusterState{Stable: stable}}
 	d.line("%sapiVersion: %s\nkind: Rollout\nmetadata: {name: %q, namespace: %q}\nspec:", schemaLine, input.APIVersion, stable.Name, stable.Namespace)
-	d.comment("What runs now. Put the new version here, or give --image.")
-	d.line("  images:")
+	d.comment("The new version comes from --image or from your manifests. An image in this file would override the manifests.")
 	for _, container := range stable.Spec.Template.Spec.Containers {
-		d.line("    %q: %q", container.Name, container.Image)
+		d.comment("What runs now: --image %s=%s", container.Name, container.Image)
 	}
 	d.traffic(ctx)
 	d.autoscaling(ctx)

@@ -107,8 +107,15 @@ func (t *Temporal) Summaries(ctx context.Context, filter Filter, limit int) ([]s
 
 // completeSummary adds what the memo lacks. If no answer comes in time, the summary stays as it is.
 func (t *Temporal) completeSummary(ctx context.Context, run Run, summary *spec.Summary) {
-	var status spec.Status
-	if run.Open && t.query(ctx, run, &status) == nil {
+	if run.Open {
+		var status spec.Status
+		_ = t.query(ctx, run, &status)
 		summary.Phase = status.Phase
+	} else if run.Memo.Cause == spec.CauseTerminated { // its guard decides the outcome, and may keep a promotion
+		if guard, _ := t.describe(ctx, protocol.GuardID(run.Memo.ID), ""); guard.Open {
+			summary.Outcome, summary.Cause, summary.Phase, summary.EndedAt = spec.Running, "", spec.PhaseCleaningUp, time.Time{}
+		} else if status, err := t.finalStatus(ctx, run); err == nil {
+			summary.Outcome, summary.Cause = status.Outcome, status.Cause
+		}
 	}
 }
