@@ -1,7 +1,6 @@
 package input_test
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,6 +14,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
+	kustomize "sigs.k8s.io/kustomize/api/types"
+	"sigs.k8s.io/yaml"
 
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
@@ -187,9 +188,26 @@ func BenchmarkRefusal(b *testing.B) {
 	}
 }
 
-var yamlBlock = regexp.MustCompile("(?s)```yaml\n(.*?)```")
+var (
+	yamlBlock      = regexp.MustCompile("(?s)```ya?ml\n(.*?)```")
+	forAnotherTool = regexp.MustCompile(`^# (Argo CD|Flux|GitHub|GitLab)\b`)
+	hasKind        = regexp.MustCompile(`(?m)^(kind: |\{.*kind: |# kustomization.yaml)`)
+	isReleased     = regexp.MustCompile(`(?m)^(\{.*)?kind: (Rollout|Deployment|KanaryDeployment)\b`)
+	hasImage       = regexp.MustCompile(`(?m)^images?:`)
+)
 
-// examples are the files in examples/, and the docs' YAML blocks. A block with no kind is part of a Rollout's spec.
+// asFile makes a whole file of a block with no kind, which is part of a Rollout's spec.
+func asFile(block string) string {
+	if hasKind.MatchString(block) {
+		return block
+	}
+	if !hasImage.MatchString(block) {
+		block = "image: shop:v2\n" + block
+	}
+	return header + "spec:\n  " + strings.ReplaceAll(block, "\n", "\n  ")
+}
+
+// examples are the files in examples/, and the docs' YAML blocks whose first line does not name another tool.
 func examples(t testing.TB) map[string]string {
 	all := map[string]string{}
 	for _, pattern := range []string{"examples/*.yaml", "docs/*.md", "README.md"} {
@@ -202,11 +220,10 @@ func examples(t testing.TB) map[string]string {
 			if filepath.Ext(path) == ".yaml" {
 				all[path] = string(text)
 			}
-			for i, block := range yamlBlock.FindAllSubmatch(text, -1) {
-				if !bytes.Contains(block[1], []byte("kind: ")) {
-					block[1] = []byte(header + "spec:\n  image: shop:v2\n  " + strings.ReplaceAll(string(block[1]), "\n", "\n  "))
+			for i, block := range yamlBlock.FindAllStringSubmatch(string(text), -1) {
+				if !forAnotherTool.MatchString(block[1]) {
+					all[fmt.Sprint(path, " block ", i+1)] = asFile(block[1])
 				}
-				all[fmt.Sprint(path, " block ", i+1)] = string(block[1])
 			}
 		}
 	}
@@ -215,19 +232,21 @@ func examples(t testing.TB) map[string]string {
 
 func TestEveryExampleIsValid(t *testing.T) {
 	for name, text := range examples(t) {
-		if isForAnotherTool := regexp.MustCompile(`# (Argo CD|Flux|GitHub|GitLab|kustomization)`).MatchString(text); isForAnotherTool {
-			continue
-		}
-		if documents, _ := input.Read([]string{"-"}, strings.NewReader(text)); documents.HasRelease() { // else the error comes below
+		switch documents, err := input.Read([]string{"-"}, strings.NewReader(text)); {
+		case strings.HasPrefix(text, "# kustomization.yaml"):
+			assert.NoError(t, yaml.UnmarshalStrict([]byte(text), &kustomize.Kustomization{}), name)
+		case documents.HasRelease():
 			_, err := documents.Release(func(target *spec.WaveTarget) []string {
 				return spec.Request{Deployment: target.Deployment, Rollout: target.Rollout}.Problems()
 			})
 			assert.NoError(t, err, name)
-			continue
-		}
-		rollout, problems := read(text)
-		if assert.Empty(t, problems, name) {
-			assert.Empty(t, rollout.Request.Origin.Warnings, name)
+		case isReleased.MatchString(text):
+			rollout, problems := read(text)
+			if assert.Empty(t, problems, name) {
+				assert.Empty(t, rollout.Request.Origin.Warnings, name)
+			}
+		default:
+			assert.NoError(t, err, name)
 		}
 	}
 }
