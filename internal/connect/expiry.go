@@ -32,10 +32,10 @@ func Expiry(config *rest.Config) time.Time {
 		ends = append(ends, certificateExpiry(config))
 	}
 	if config.AuthProvider != nil {
-		ends = append(ends, loginExpiry(config.AuthProvider.Config))
+		ends = append(ends, oidcExpiry(config.AuthProvider.Config))
 	}
 	if config.ExecProvider != nil {
-		ends = append(ends, sessionExpiry(config.ExecProvider))
+		ends = append(ends, awsSessionExpiry(config.ExecProvider))
 	}
 	if len(ends) == 0 || slices.ContainsFunc(ends, time.Time.IsZero) {
 		return time.Time{}
@@ -70,16 +70,16 @@ func certificateExpiry(config *rest.Config) time.Time {
 	return time.Time{}
 }
 
-func loginExpiry(oidc map[string]string) time.Time {
+func oidcExpiry(oidc map[string]string) time.Time {
 	if oidc["refresh-token"] != "" {
 		return time.Time{}
 	}
 	return tokenExpiry(oidc["id-token"])
 }
 
-// sessionExpiry is for AWS's plugins, which make tokens from a session in the environment unless they are given a profile.
+// awsSessionExpiry is for AWS's plugins, which make tokens from a session in the environment unless they are given a profile.
 // A plugin's own expirationTimestamp says nothing of that: it is the end of one token, after which the plugin runs again.
-func sessionExpiry(plugin *clientcmdapi.ExecConfig) time.Time {
+func awsSessionExpiry(plugin *clientcmdapi.ExecConfig) time.Time {
 	hasProfile := slices.ContainsFunc(plugin.Args, func(arg string) bool { return strings.HasPrefix(arg, "--profile") })
 	isAWS := slices.Contains([]string{"aws", "aws-iam-authenticator"}, strings.TrimSuffix(filepath.Base(plugin.Command), ".exe"))
 	if !isAWS || hasProfile || variableOf(plugin, "AWS_SESSION_TOKEN") == "" {

@@ -2,6 +2,7 @@
 package connect
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -31,7 +32,8 @@ type Kubernetes struct {
 func NewKubernetes() *Kubernetes {
 	k := &Kubernetes{ConfigFlags: genericclioptions.NewConfigFlags(false), Flags: pflag.NewFlagSet("kubernetes", pflag.ContinueOnError)}
 	k.AddFlags(k.Flags)
-	k.Flags.Lookup("cluster").Usage = "With an external Temporal, the name that the cluster's workers were given; else the kubeconfig cluster to use"
+	k.Flags.Lookup("cluster").Usage = "With an external Temporal, the name that the cluster's workers were given; " +
+		"else the kubeconfig cluster to use"
 	return k
 }
 
@@ -51,7 +53,7 @@ func (k *Kubernetes) Config() (*rest.Config, error) {
 	return config, nil
 }
 
-// TakeCluster returns --cluster for use as the name of shared workers, and keeps it from choosing in the kubeconfig.
+// TakeCluster returns --cluster as the name of shared workers, and clears it, so that it selects no kubeconfig cluster.
 func (k *Kubernetes) TakeCluster() string {
 	name := *k.ClusterName
 	k.ClusterName = new("")
@@ -59,10 +61,9 @@ func (k *Kubernetes) TakeCluster() string {
 }
 
 // Given returns those of the named flags that were set.
-func (k *Kubernetes) Given(names ...string) []string {
-	var given []string
+func (k *Kubernetes) Given(names ...string) (given []string) {
 	for _, name := range names {
-		if flag := k.Flags.Lookup(name); flag != nil && flag.Changed {
+		if k.Flags.Changed(name) {
 			given = append(given, "--"+name)
 		}
 	}
@@ -86,22 +87,19 @@ func Portable(config *rest.Config) ([]byte, error) {
 		ImpersonateGroups: config.Impersonate.Groups, ImpersonateUserExtra: config.Impersonate.Extra,
 		AuthProvider: config.AuthProvider,
 	}
-	var err error
-	if cluster.ProxyURL, err = proxyFor(config); err != nil {
-		return nil, err
-	}
+	var proxyErr, pathErr, pluginErr error
+	cluster.ProxyURL, proxyErr = proxyFor(config)
 	if user.TokenFile != "" {
-		if user.TokenFile, err = filepath.Abs(user.TokenFile); err != nil {
-			return nil, err
-		}
+		user.TokenFile, pathErr = filepath.Abs(user.TokenFile)
 	}
 	if config.ExecProvider != nil {
-		if user.Exec, err = portablePlugin(*config.ExecProvider); err != nil {
-			return nil, err
-		}
+		user.Exec, pluginErr = portablePlugin(*config.ExecProvider)
 		if extension := config.ExecProvider.Config; extension != nil {
 			cluster.Extensions = map[string]runtime.Object{"client.authentication.k8s.io/exec": extension}
 		}
+	}
+	if err := cmp.Or(proxyErr, pathErr, pluginErr); err != nil {
+		return nil, err
 	}
 	const name = "caller"
 	return clientcmd.Write(clientcmdapi.Config{
@@ -132,9 +130,7 @@ func portablePlugin(plugin clientcmdapi.ExecConfig) (*clientcmdapi.ExecConfig, e
 	if err != nil {
 		return nil, fmt.Errorf("the kubeconfig's credential plugin cannot run: %w. %s", err, plugin.InstallHint)
 	}
-	if plugin.Command, err = filepath.Abs(command); err != nil {
-		return nil, err
-	}
+	plugin.Command, err = filepath.Abs(command)
 	var env []clientcmdapi.ExecEnvVar
 	for _, variable := range os.Environ() {
 		if name, value, _ := strings.Cut(variable, "="); name != "" {
@@ -142,5 +138,5 @@ func portablePlugin(plugin clientcmdapi.ExecConfig) (*clientcmdapi.ExecConfig, e
 		}
 	}
 	plugin.Env, plugin.InteractiveMode = append(env, plugin.Env...), clientcmdapi.NeverExecInteractiveMode
-	return &plugin, nil
+	return &plugin, err
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-const largestSecret = 1 << 20
+const maxSecretBytes = 1 << 20
 
 // Secret reads the file, or else the variable. Its errors never hold the value.
 func Secret(secret spec.Secret, getenv func(string) string) (string, error) {
@@ -23,6 +23,6 @@ func Secret(secret spec.Secret, getenv func(string) string) (string, error) {
 		return "", err
 	}
 	defer func() { _ = file.Close() }() // it is only read
-	value, err := io.ReadAll(io.LimitReader(file, largestSecret))
+	value, err := io.ReadAll(io.LimitReader(file, maxSecretBytes))
 	return string(value), err
 }

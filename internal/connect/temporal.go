@@ -29,7 +29,8 @@ func NewTemporal() *Temporal {
 	t.Flags.StringVar(&t.address, "temporal-address", "", "HOST:PORT of an external Temporal (or TEMPORAL_ADDRESS)")
 	t.Flags.StringVar(&t.namespace, "temporal-namespace", "", "Its namespace (or TEMPORAL_NAMESPACE)")
 	t.Flags.StringVar(&t.profile, "temporal-profile", "", "A profile in Temporal's own configuration file (or TEMPORAL_PROFILE)")
-	t.Flags.BoolVar(&t.plaintext, "plaintext-history", false, "Without "+seal.KeyVariable+", let it store env values, arguments and ConfigMaps in clear")
+	t.Flags.BoolVar(&t.plaintext, "plaintext-history", false,
+		"Without "+seal.KeyVariable+", let it store env values, arguments and ConfigMaps in clear")
 	return t
 }
 
@@ -69,7 +70,8 @@ func Dial(ctx context.Context, options client.Options, logger *zap.Logger) (clie
 	options.Logger = logs.ForTemporal(logger)
 	connection, err := client.DialContext(ctx, options)
 	if err != nil {
-		return nil, fmt.Errorf("cannot reach Temporal at %s: %w: check --temporal-address, TEMPORAL_ADDRESS and your Temporal profile", options.HostPort, err)
+		return nil, fmt.Errorf("cannot reach Temporal at %s: %w: check --temporal-address, TEMPORAL_ADDRESS and your Temporal profile",
+			options.HostPort, err)
 	}
 	return connection, nil
 }

@@ -38,13 +38,13 @@ func (d Document) decode(w walker, into any, path []string) Problems {
 	}
 	data, err := json.Marshal(w.convert(node, reflect.TypeOf(into), strings.Join(path, ".")))
 	if len(w.problems) > maxProblems {
-		w.complain(node, "", "there are too many problems to read on: check that this is the right file")
+		w.addProblem(node, "", "there are too many problems to read on: check that this is the right file")
 	}
 	if err == nil {
 		err = json.Unmarshal(data, into)
 	}
 	if err != nil {
-		w.complain(node, "", "%v", err)
+		w.addProblem(node, "", "%v", err)
 	}
 	return w.problems
 }
@@ -62,22 +62,24 @@ type walker struct {
 	problems  Problems
 }
 
-func (w *walker) complain(node *yaml.Node, path, format string, args ...any) {
-	w.problems = append(w.problems, Problem{File: w.file, Line: node.Line, Text: strings.TrimPrefix(path+": ", ": ") + fmt.Sprintf(format, args...)})
+func (w *walker) addProblem(node *yaml.Node, path, format string, args ...any) {
+	text := strings.TrimPrefix(path+": ", ": ") + fmt.Sprintf(format, args...)
+	w.problems = append(w.problems, Problem{File: w.file, Line: node.Line, Text: text})
 }
 
 func (w *walker) convert(node *yaml.Node, kind reflect.Type, path string) any {
 	for kind.Kind() == reflect.Pointer {
 		kind = kind.Elem()
 	}
-	if node = resolve(node); isNull(node) {
+	node = resolve(node)
+	if isNull(node) {
 		return nil
 	}
 	if target, ok := reflect.New(kind).Interface().(json.Unmarshaler); ok {
 		value := untyped(node)
 		data, _ := json.Marshal(value) // it holds only what JSON can
 		if err := target.UnmarshalJSON(data); err != nil {
-			w.complain(node, path, "%s", strings.TrimPrefix(err.Error(), "json: "))
+			w.addProblem(node, path, "%s", strings.TrimPrefix(err.Error(), "json: "))
 			return nil
 		}
 		return value
@@ -90,20 +92,20 @@ func (w *walker) convert(node *yaml.Node, kind reflect.Type, path string) any {
 	}
 	value, wanted := scalar(node, kind, path)
 	if wanted != "" {
-		w.complain(node, path, "write %s here", wanted)
+		w.addProblem(node, path, "write %s here", wanted)
 	} else if fix := fixForKubectl(node, value); fix != "" && w.asKubectl {
-		w.complain(node, path, "%s, or your next apply of this file is rejected", fix)
+		w.addProblem(node, path, "%s, or your next apply of this file is rejected", fix)
 	}
 	return value
 }
 
 func (w *walker) list(node *yaml.Node, item reflect.Type, path string) any {
 	if node.Kind != yaml.SequenceNode {
-		w.complain(node, path, "write a list here, with - before each item")
+		w.addProblem(node, path, "write a list here, with - before each item")
 		return nil
 	}
 	if len(node.Content) > maxList {
-		w.complain(node, path, "this list has %d items: use at most %d, and far fewer for steps and checks", len(node.Content), maxList)
+		w.addProblem(node, path, "this list has %d items: use at most %d, and far fewer for steps and checks", len(node.Content), maxList)
 		return nil
 	}
 	items := []any{}
@@ -116,7 +118,7 @@ func (w *walker) list(node *yaml.Node, item reflect.Type, path string) any {
 func (w *walker) object(node *yaml.Node, kind reflect.Type, path string) any {
 	fields := fieldsOf(kind)
 	if node.Kind != yaml.MappingNode {
-		w.complain(node, path, "write keys and values here%s", suchAs(fields))
+		w.addProblem(node, path, "write keys and values here%s", suchAs(fields))
 		return nil
 	}
 	object, first := map[string]any{}, map[string]entry{}
@@ -126,8 +128,9 @@ func (w *walker) object(node *yaml.Node, kind reflect.Type, path string) any {
 		}
 		name := e.key.Value
 		// Charts often repeat a label, which is harmless while the value is the same.
-		if earlier, repeated := first[name]; repeated && (kind.Kind() != reflect.Map || e.value.Kind != yaml.ScalarNode || earlier.value.Value != e.value.Value) {
-			w.complain(e.key, path, "%s is repeated from line %d: keep one, or put --- between two documents", name, earlier.key.Line)
+		mayRepeat := kind.Kind() == reflect.Map && e.value.Kind == yaml.ScalarNode
+		if earlier, repeated := first[name]; repeated && (!mayRepeat || earlier.value.Value != e.value.Value) {
+			w.addProblem(e.key, path, "%s is repeated from line %d: keep one, or put --- between two documents", name, earlier.key.Line)
 		} else if !e.merged {
 			first[name] = e
 		}
@@ -136,14 +139,15 @@ func (w *walker) object(node *yaml.Node, kind reflect.Type, path string) any {
 		case kind.Kind() == reflect.Map:
 			field.Type = kind.Elem()
 		case !known:
-			w.complain(e.key, path, "unknown key %s: %s", name, likelyFix(name, fields))
+			w.addProblem(e.key, path, "unknown key %s: %s", name, likelyFix(name, fields))
 			w.problems[len(w.problems)-1].UnknownKey = true
 			continue
 		case field.Tag.Get("manifest") == "bare" && isNull(e.value):
 			object[name] = struct{}{}
 			continue
 		}
-		if object[name] = w.convert(e.value, field.Type, strings.TrimPrefix(path+"."+name, ".")); object[name] == nil && kind.Kind() == reflect.Struct {
+		object[name] = w.convert(e.value, field.Type, strings.TrimPrefix(path+"."+name, "."))
+		if object[name] == nil && kind.Kind() == reflect.Struct {
 			delete(object, name)
 		}
 	}
@@ -177,10 +181,10 @@ func suchAs(fields map[string]reflect.StructField) string {
 }
 
 func likelyFix(key string, fields map[string]reflect.StructField) string {
-	const longestKey = 60
+	const maxKeyLength = 60
 	nearest, distance := "", len(key)/3+2
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		if len(key) > longestKey {
+		if len(key) > maxKeyLength {
 			break
 		}
 		if d := levenshtein.ComputeDistance(strings.ToLower(key), strings.ToLower(name)); d < distance {

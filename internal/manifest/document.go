@@ -12,10 +12,7 @@ import (
 	"github.com/serin-rollouts/serin/internal/words"
 )
 
-const (
-	problemsShown  = 50
-	longestProblem = 400
-)
+const maxProblemsShown, maxProblemLength = 50, 400
 
 // Document is one object of a file.
 type Document struct {
@@ -35,9 +32,9 @@ type Problem struct {
 
 func (p Problem) String() string {
 	if p.Line == 0 {
-		return p.File + ": " + words.Line(p.Text, longestProblem)
+		return p.File + ": " + words.Line(p.Text, maxProblemLength)
 	}
-	return fmt.Sprintf("%s:%d: %s", p.File, p.Line, words.Line(p.Text, longestProblem))
+	return fmt.Sprintf("%s:%d: %s", p.File, p.Line, words.Line(p.Text, maxProblemLength))
 }
 
 // Problems are all that were found.
@@ -45,12 +42,12 @@ type Problems []Problem
 
 // Lines gives them in the order of their lines.
 func (p Problems) Lines() (lines []string) {
-	sorted := slices.SortedStableFunc(slices.Values(p), func(a, b Problem) int { return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line)) })
-	for _, problem := range sorted[:min(len(p), problemsShown)] {
+	sorted := slices.SortedStableFunc(slices.Values(p), func(a, b Problem) int { return cmp.Or(cmp.Compare(a.File, b.File), a.Line-b.Line) })
+	for _, problem := range sorted[:min(len(p), maxProblemsShown)] {
 		lines = append(lines, problem.String())
 	}
-	if len(p) > problemsShown {
-		lines = append(lines, fmt.Sprintf("and %d more", len(p)-problemsShown))
+	if len(p) > maxProblemsShown {
+		lines = append(lines, fmt.Sprintf("and %d more", len(p)-maxProblemsShown))
 	}
 	return slices.Compact(lines)
 }
@@ -75,7 +72,7 @@ func (d Document) Problem(path, format string, args ...any) Problem {
 	return Problem{File: d.File, Line: line, Text: fmt.Sprintf(format, args...)}
 }
 
-// Place is where it begins.
+// Place is the file and line at which it begins.
 func (d Document) Place() string { return fmt.Sprintf("%s:%d", d.File, d.root.Line) }
 
 // Repeats finds the keys that are given twice in these top-level sections, and with "" among the sections themselves.
@@ -102,12 +99,11 @@ func (d Document) Text(path ...string) string {
 	return d.find(path...).Value
 }
 
-func (d Document) textOr(fallback, key string) string { return cmp.Or(d.Text(key), fallback) }
-
 func (d Document) find(path ...string) *yaml.Node {
 	node := d.root
 	for _, name := range path {
-		if node, _ = child(node, name); node == nil {
+		node, _ = child(node, name)
+		if node == nil {
 			return nil
 		}
 	}
@@ -132,7 +128,7 @@ type entry struct {
 	merged bool
 }
 
-// entries lists a mapping's so that a later one wins.
+// entries lists a mapping's keys and values, in an order in which a later one overrides an earlier.
 func entries(node *yaml.Node) []entry {
 	if node.Kind != yaml.MappingNode {
 		return nil

@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -22,7 +23,8 @@ const (
 
 const giveLess = "give only the documents that matter, as with `helm template --show-only`"
 
-var errTooDeep = fmt.Errorf("it nests more than %d levels deep, or an alias is inside its own anchor: check that this is the right file", maxDepth)
+var errTooDeep = fmt.Errorf(
+	"it nests more than %d levels deep, or an alias is inside its own anchor: check that this is the right file", maxDepth)
 
 // checkItems comes before the parser, which spends some 200 bytes on each item.
 func checkItems(text []byte) error {
@@ -38,17 +40,15 @@ func checkItems(text []byte) error {
 
 type size struct{ nodes, bytes, depth int }
 
-// admit checks a document without expanding it, and makes its lines those of the file.
-func (r *reader) admit(root *yaml.Node, offset int) error {
-	if r.seen++; r.seen > maxDocuments {
+// checkLimits does not expand the document's aliases. It also adds the offset to each node's line.
+func (r *reader) checkLimits(root *yaml.Node, offset int) error {
+	r.seen++
+	if r.seen > maxDocuments {
 		return fmt.Errorf("it has more than %d documents: %s", maxDocuments, giveLess)
 	}
 	whole, err := r.measure(root, 0, offset)
 	r.total.nodes, r.total.bytes = r.total.nodes+whole.nodes, r.total.bytes+whole.bytes
-	if err == nil {
-		err = r.total.check()
-	}
-	return err
+	return cmp.Or(err, r.total.check())
 }
 
 func (r *reader) measure(node *yaml.Node, depth, offset int) (size, error) {

@@ -3,6 +3,7 @@ package manifest
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -107,7 +108,7 @@ func (r *reader) parse(p part) {
 			r.problems = append(r.problems, r.syntaxProblem(err, p))
 			return
 		}
-		if err := r.admit(&root, p.offset); err != nil {
+		if err := r.checkLimits(&root, p.offset); err != nil {
 			r.problems = append(r.problems, Problem{File: r.file, Line: root.Line, Text: err.Error()})
 			return
 		}
@@ -144,7 +145,7 @@ func (r *reader) collect(node *yaml.Node, apiVersion, kind string) {
 	if isNull(document.root) {
 		return
 	}
-	document.APIVersion, document.Kind = document.textOr(apiVersion, "apiVersion"), document.textOr(kind, "kind")
+	document.APIVersion, document.Kind = cmp.Or(document.Text("apiVersion"), apiVersion), cmp.Or(document.Text("kind"), kind)
 	document.Name, document.Namespace = document.Text("metadata", "name"), document.Text("metadata", "namespace")
 	switch items := document.find("items"); {
 	case document.root.Kind == yaml.SequenceNode:
@@ -156,7 +157,8 @@ func (r *reader) collect(node *yaml.Node, apiVersion, kind string) {
 			r.collect(item, document.APIVersion, strings.TrimSuffix(document.Kind, "List"))
 		}
 	case document.APIVersion == "" || document.Kind == "":
-		r.problems = append(r.problems, document.Problem("", "this has no apiVersion and kind: start each document with both, and put --- between documents"))
+		r.problems = append(r.problems,
+			document.Problem("", "this has no apiVersion and kind: start each document with both, and put --- between documents"))
 	default:
 		r.documents = append(r.documents, document)
 	}

@@ -68,7 +68,7 @@ func scalar(node *yaml.Node, kind reflect.Type, path string) (value any, wanted 
 	}
 }
 
-// fixForKubectl is empty if kubectl, which goes by a scalar's looks, reads it as the value too.
+// fixForKubectl is empty if kubectl, which infers a scalar's type from its text, reads the same value.
 func fixForKubectl(node *yaml.Node, value any) string {
 	looks, looksLikeText := untyped(node).(string)
 	switch value := value.(type) {
@@ -96,9 +96,10 @@ func boolean(text string) (truth, ok bool) {
 	return truth, truth || slices.Contains([]string{"false", "no", "off", "n"}, text)
 }
 
-// untyped is the JSON tree of a node, going by its looks alone.
+// untyped is the JSON tree of a node, with each scalar's type inferred from its text.
 func untyped(node *yaml.Node) any {
-	switch node = resolve(node); node.Kind {
+	node = resolve(node)
+	switch node.Kind {
 	case yaml.MappingNode:
 		object := map[string]any{}
 		for _, e := range entries(node) {

@@ -34,7 +34,8 @@ func statusCommand(a app) *cobra.Command {
 }
 
 func reportCommand(a app) *cobra.Command {
-	writers := map[string]func(io.Writer, spec.Status, time.Time) error{"html": report.HTML, "markdown": report.Markdown, "junit": report.JUnit}
+	type writer = func(io.Writer, spec.Status, time.Time) error
+	writers := map[string]writer{"html": report.HTML, "markdown": report.Markdown, "junit": report.JUnit}
 	var format string
 	write := func(status spec.Status) error {
 		return a.out.print(status, func() error { return writers[format](a.out.stdout, status, time.Now()) })

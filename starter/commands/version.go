@@ -17,23 +17,17 @@ type versions struct {
 }
 
 func builtVersions() versions {
-	built := versions{Version: "(devel)", Go: runtime.Version()}
-	info, ok := debug.ReadBuildInfo()
-	if !ok {
-		return built
-	}
-	built.Version = cmp.Or(info.Main.Version, built.Version)
-	for _, module := range info.Deps {
-		switch module.Path {
-		case "go.temporal.io/server":
-			built.TemporalServer = module.Version
-		case "go.temporal.io/sdk":
-			built.TemporalSDK = module.Version
-		case "k8s.io/client-go":
-			built.ClientGo = module.Version
+	own, modules := "", map[string]string{}
+	if info, ok := debug.ReadBuildInfo(); ok {
+		own = info.Main.Version
+		for _, module := range info.Deps {
+			modules[module.Path] = module.Version
 		}
 	}
-	return built
+	return versions{
+		Version: cmp.Or(own, "(devel)"), Go: runtime.Version(), ClientGo: modules["k8s.io/client-go"],
+		TemporalServer: modules["go.temporal.io/server"], TemporalSDK: modules["go.temporal.io/sdk"],
+	}
 }
 
 func versionCommand(out *printer) *cobra.Command {

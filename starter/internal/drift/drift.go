@@ -25,49 +25,49 @@ import (
 )
 
 const (
-	patience                           = 20 * time.Second
-	atOnce                             = 8
-	mostListed, mostFields, longestWhy = 200, 10, 200
+	timeout, maxParallel          = 20 * time.Second, 8
+	maxListed, maxFields, maxText = 200, 10, 200
 )
 
 // Find leaves out the target's template, which the rollout does apply. With no client, nothing can be compared.
 func Find(ctx context.Context, client *kube.Client, target spec.Request, others []input.Other) []spec.Unapplied {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	found := make([]spec.Unapplied, len(others))
 	var group errgroup.Group
+	group.SetLimit(maxParallel)
 	var catalog *kube.Catalog
-	var unreachable error
-	if group.SetLimit(atOnce); client == nil {
-		unreachable = errors.New("no kubeconfig is named")
-	} else {
-		catalog = client.Catalog()
+	unreachable := errors.New("no kubeconfig is named")
+	if client != nil {
+		catalog, unreachable = client.Catalog(), nil
 	}
 	for i, other := range others {
-		other.Namespace, other.Name = cmp.Or(other.Namespace, target.Namespace), words.Line(other.Name, longestWhy)
+		other.Namespace, other.Name = cmp.Or(other.Namespace, target.Namespace), words.Line(other.Name, maxText)
 		var entry kube.Entry
 		err := unreachable
 		if err == nil {
 			entry, err = catalog.Find(other.APIVersion, other.Kind)
 		}
-		if _, unknownKind := errors.AsType[*verdict.Verdict](err); err != nil {
-			if found[i] = notCompared(other, err); !unknownKind {
+		if err != nil {
+			found[i] = notCompared(other, err)
+			if _, unknownKind := errors.AsType[*verdict.Verdict](err); !unknownKind {
 				unreachable = err
 			}
 			continue
 		}
 		group.Go(func() error {
-			found[i] = compare(ctx, client, entry, other, other.Kind == "Deployment" && other.Name == target.Deployment && other.Namespace == target.Namespace)
+			isTarget := other.Kind == "Deployment" && other.Name == target.Deployment && other.Namespace == target.Namespace
+			found[i] = compare(ctx, client, entry, other, isTarget)
 			return nil
 		})
 	}
 	_ = group.Wait() // each failure is in its object's state
 	found = slices.DeleteFunc(found, func(u spec.Unapplied) bool { return u.State == "" })
-	return found[:min(len(found), mostListed)]
+	return found[:min(len(found), maxListed)]
 }
 
 func notCompared(other input.Other, err error) spec.Unapplied {
-	why := words.Line(err.Error(), longestWhy)
+	why := words.Line(err.Error(), maxText)
 	if apierrors.IsForbidden(err) {
 		why = "no right to read it"
 	}
@@ -84,31 +84,34 @@ func compare(ctx context.Context, client *kube.Client, entry kube.Entry, other i
 		return spec.Unapplied{Object: other.Object, State: "new"}
 	}
 	wanted := &unstructured.Unstructured{}
-	if err = cmp.Or(err, json.Unmarshal(other.JSON, &wanted.Object)); err != nil {
+	if err := cmp.Or(err, json.Unmarshal(other.JSON, &wanted.Object)); err != nil {
 		return notCompared(other, err)
 	}
 	wanted.SetNamespace(live.GetNamespace())
 	wanted.SetGroupVersionKind(live.GroupVersionKind())
-	applied, err := objects.Apply(ctx, other.Name, bare(wanted), metav1.ApplyOptions{FieldManager: applier(live), Force: true, DryRun: []string{metav1.DryRunAll}})
+	options := metav1.ApplyOptions{FieldManager: applier(live), Force: true, DryRun: []string{metav1.DryRunAll}}
+	applied, err := objects.Apply(ctx, other.Name, withoutServerFields(wanted), options)
 	asWritten := err != nil // without that right, the fields that the file has are compared as they are spelt
 	if asWritten {
 		applied = wanted
 	}
-	changes, err := diff.Between(bare(live), bare(applied))
+	changes, err := diff.Between(withoutServerFields(live), withoutServerFields(applied))
 	if err != nil {
 		return notCompared(other, err)
 	}
 	result := spec.Unapplied{Object: other.Object}
 	for _, change := range changes {
 		// Helm adds labels and annotations that are not in its templates.
-		removed := change.To == "" && (asWritten || strings.HasPrefix(change.Field, "metadata.")) || change.From == "" && (change.To == "{}" || change.To == "null")
+		onlyLive := change.To == "" && (asWritten || strings.HasPrefix(change.Field, "metadata."))
+		addsEmpty := change.From == "" && (change.To == "{}" || change.To == "null")
 		section, _, _ := strings.Cut(change.Field, ".")
-		released := isTarget && strings.HasPrefix(change.Field, "spec.template.") || other.Released && (section == "data" || section == "binaryData")
-		if !removed && !released && strings.HasPrefix(change.Field, "spec.template.") {
-			result.ReplacesPods = true
+		inTemplate := strings.HasPrefix(change.Field, "spec.template.")
+		if onlyLive || addsEmpty || isTarget && inTemplate || other.Released && (section == "data" || section == "binaryData") {
+			continue
 		}
-		if !removed && !released && len(result.Fields) < mostFields {
-			result.State, result.Fields = "differs", append(result.Fields, words.Line(change.Field, longestWhy))
+		result.ReplacesPods = result.ReplacesPods || inTemplate
+		if len(result.Fields) < maxFields {
+			result.State, result.Fields = "differs", append(result.Fields, words.Line(change.Field, maxText))
 		}
 	}
 	return result
@@ -123,8 +126,8 @@ func applier(live metav1.Object) string {
 	return ownership.Manager
 }
 
-// bare drops what the server keeps for itself.
-func bare(object *unstructured.Unstructured) *unstructured.Unstructured {
+// withoutServerFields drops what the API server and kubectl keep for themselves.
+func withoutServerFields(object *unstructured.Unstructured) *unstructured.Unstructured {
 	delete(object.Object, "status")
 	for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"} {
 		unstructured.RemoveNestedField(object.Object, "metadata", field)

@@ -16,7 +16,7 @@ import (
 	"github.com/serin-rollouts/serin/starter/internal/report"
 )
 
-const longestValue = 1000
+const maxValueLength = 1000
 
 // Running reports whether this is a step of such a job.
 func Running() bool { return os.Getenv("GITHUB_ACTIONS") == "true" }
@@ -32,18 +32,19 @@ func Conclude(log io.Writer, status spec.Status) error {
 	err := report.Markdown(&summary, status, time.Now())
 	if status.Outcome.ExitCode() != 0 && status.Outcome != spec.Running {
 		escape := strings.NewReplacer("%", "%25", "\r", "%0D", "\n", "%0A")
-		_, logErr := fmt.Fprintf(log, "::error title=Rollout %s::%s\n", cmp.Or(status.Outcome, "error"), escape.Replace(strings.Join(append([]string{status.Reason}, status.Details...), "\n")))
+		message := escape.Replace(strings.Join(append([]string{status.Reason}, status.Details...), "\n"))
+		_, logErr := fmt.Fprintf(log, "::error title=Rollout %s::%s\n", cmp.Or(status.Outcome, "error"), message)
 		err = errors.Join(err, logErr)
 	}
-	return errors.Join(err, Name(status), output([][2]string{{"outcome", string(status.Outcome)}, {"cause", string(status.Cause)}, {"reason", status.Reason}}),
-		appendTo("GITHUB_STEP_SUMMARY", summary.String()))
+	result := [][2]string{{"outcome", string(status.Outcome)}, {"cause", string(status.Cause)}, {"reason", status.Reason}}
+	return errors.Join(err, Name(status), output(result), appendTo("GITHUB_STEP_SUMMARY", summary.String()))
 }
 
 // output keeps each value on one line, so that none can set another.
 func output(values [][2]string) error {
 	var text strings.Builder
 	for _, value := range values {
-		fmt.Fprintf(&text, "%s=%s\n", value[0], words.Line(value[1], longestValue))
+		fmt.Fprintf(&text, "%s=%s\n", value[0], words.Line(value[1], maxValueLength))
 	}
 	return appendTo("GITHUB_OUTPUT", text.String())
 }
@@ -60,7 +61,7 @@ func appendTo(variable, text string) error {
 	return errors.Join(err, file.Close())
 }
 
-// Log defuses the runner's older commands, which it obeys anywhere in a line. The newer ones must start a line, which no quoted text does.
+// Log escapes "##[", which the runner takes for a command anywhere in a line. "::" must start a line, which no quoted text does.
 type Log struct{ io.Writer }
 
 func (l Log) Write(data []byte) (int, error) {

@@ -18,7 +18,8 @@ func TestAPodsLogSetsNoOutputAndGivesNoCommand(t *testing.T) {
 	t.Setenv("GITHUB_STEP_SUMMARY", "")
 	var log strings.Builder
 
-	require.NoError(t, Conclude(Log{&log}, spec.Status{Outcome: spec.Failed, Reason: "100%\noutcome=promoted", Details: []string{"::add-mask::a ##[error]b"}}))
+	status := spec.Status{Outcome: spec.Failed, Reason: "100%\noutcome=promoted", Details: []string{"::add-mask::a ##[error]b"}}
+	require.NoError(t, Conclude(Log{&log}, status))
 
 	assert.Equal(t, `::error title=Rollout failed::100%25%0Aoutcome=promoted%0A::add-mask::a #\u0023[error]b`+"\n", log.String())
 	written, err := os.ReadFile(outputs)

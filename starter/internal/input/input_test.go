@@ -53,8 +53,10 @@ func TestUntidyFilesGiveTheSameRequest(t *testing.T) {
     - {weight: 25, hold: 90s}
     - {weight: 50, hold: 90s, approval: {}}
 `
-	const asJSON = "{\n\t\"apiVersion\": \"serin.dev\\/v1\", \"kind\": \"Rollout\", \"metadata\": {\"name\": \"shop\"},\n\t\"spec\": " + `{"env": {"GREETING": "\ud83d\ude00", "PORT": "80"},
-		"promote": "manual", "autoscaling": {"metrics": [{"type": "Resource", "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 60}}}]},
+	const asJSON = "{\n\t\"apiVersion\": \"serin.dev\\/v1\", \"kind\": \"Rollout\", \"metadata\": {\"name\": \"shop\"},\n" +
+		"\t\"spec\": " + `{"env": {"GREETING": "\ud83d\ude00", "PORT": "80"},
+		"promote": "manual", "autoscaling": {"metrics": [{"type": "Resource",
+		"resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 60}}}]},
 		"steps": [{"weight": 25, "hold": "90s"}, {"weight": 50, "hold": "90s", "approval": {}}]}}`
 	utf16 := func(order unicode.Endianness, mark unicode.BOMPolicy) string {
 		text, err := unicode.UTF16(order, mark).NewEncoder().String(strings.ReplaceAll(clean, "\n", "\r\n"))
@@ -95,18 +97,22 @@ func TestAllProblemsComeAtOnceWithTheirLines(t *testing.T) {
 
 	require.Len(t, problems, 7, strings.Join(problems, "\n"))
 	for i, want := range []string{
-		"stdin:6: spec: image is repeated from line 5", "stdin:7: spec: unknown key promot: did you mean promote?", `stdin:8: spec.readyTimeout: "30" is not a duration`,
-		"stdin:11: step 2 lowers the weight", "stdin:12: spec.steps[2].weight", "stdin:13: step 4 has weight 200", "stdin:14: spec.checks[0].errors.max: 0.01 could mean 0.01% or 1%",
+		"stdin:6: spec: image is repeated from line 5", "stdin:7: spec: unknown key promot: did you mean promote?",
+		`stdin:8: spec.readyTimeout: "30" is not a duration`,
+		"stdin:11: step 2 lowers the weight", "stdin:12: spec.steps[2].weight", "stdin:13: step 4 has weight 200",
+		"stdin:14: spec.checks[0].errors.max: 0.01 could mean 0.01% or 1%",
 	} {
 		assert.Contains(t, problems[i], want)
 	}
 }
 
 func deployment(name, rest string) string {
-	return "---\napiVersion: apps/v1\nkind: Deployment\nmetadata: {name: " + name + rest + "}\nspec: {template: {spec: {containers: [{name: a, image: b, envFrom: [{configMapRef: {name: used}}]}]}}}\n"
+	return "---\napiVersion: apps/v1\nkind: Deployment\nmetadata: {name: " + name + rest + "}\n" +
+		"spec: {template: {spec: {containers: [{name: a, image: b, envFrom: [{configMapRef: {name: used}}]}]}}}\n"
 }
 
 func TestWrongFilesAreNamedForWhatTheyAre(t *testing.T) {
+	withConfigMap := deployment("a", "") + "---\n{apiVersion: v1, kind: ConfigMap, "
 	for want, text := range map[string]string{
 		"UTF-16 with a byte order mark":         "\x00k\x00i\x00n\x00d\x00:",
 		"it is empty":                           "# nothing\n",
@@ -117,11 +123,11 @@ func TestWrongFilesAreNamedForWhatTheyAre(t *testing.T) {
 		"second Rollout for shop":               header + "---\n" + header,
 		"put --- between two documents":         deployment("a", "") + strings.TrimPrefix(deployment("b", ""), "---\n"),
 		"it has no Deployment for shop":         header + deployment("a", ""),
-		"names none: give -n":                   deployment("a", "") + "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: used, namespace: staging}}",
+		"names none: give -n":                   withConfigMap + "metadata: {name: used, namespace: staging}}",
 		"does not know serin.dev/v2":            strings.Replace(header, "v1", "v2", 1),
 		"did you mean containers?":              strings.Replace(deployment("a", ""), "containers", "container", 1),
 		"an alias is inside its own anchor":     "a: &a [*a]",
-		"ConfigMaps come to more than 1536 KiB": deployment("a", "") + "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: used}, data: {a: " + strings.Repeat("x", 2<<20) + "}}",
+		"ConfigMaps come to more than 1536 KiB": withConfigMap + "metadata: {name: used}, data: {a: " + strings.Repeat("x", 2<<20) + "}}",
 	} {
 		_, problems := read(text)
 		assert.Contains(t, strings.Join(problems, "\n"), want)
@@ -136,9 +142,11 @@ func TestChartIsSortedIntoWhatIsReleasedAndWhatIsNot(t *testing.T) {
 ---
 {apiVersion: v1, kind: ConfigMap, metadata: {name: unused}}
 `
-	rollout := valid(t, header+"spec: {hold: 5s}\n"+chart+deployment("shop", "")+deployment("cart", "")+deployment("migrate", ", annotations: {helm.sh/hook: pre-upgrade}"))
+	hook := deployment("migrate", ", annotations: {helm.sh/hook: pre-upgrade}")
+	rollout := valid(t, header+"spec: {hold: 5s}\n"+chart+deployment("shop", "")+deployment("cart", "")+hook)
 
-	assert.Equal(t, []spec.ConfigMap{{Name: "used", Data: map[string]string{"PORT": "80"}, Labels: map[string]string{"a": "b"}}}, rollout.Request.ConfigMaps)
+	used := spec.ConfigMap{Name: "used", Data: map[string]string{"PORT": "80"}, Labels: map[string]string{"a": "b"}}
+	assert.Equal(t, []spec.ConfigMap{used}, rollout.Request.ConfigMaps)
 	assert.Equal(t, "[ConfigMap used ConfigMap unused Deployment shop Deployment cart]", fmt.Sprint(rollout.Others))
 	assert.Regexp(t, "^Helm's hooks.*Deployment migrate$", strings.Join(rollout.Request.Origin.Warnings, " "))
 	assert.NotContains(t, fmt.Sprintf("%#v", rollout.Request), "swordfish")
@@ -256,7 +264,8 @@ func FuzzReaders(f *testing.F) {
 		f.Add(text)
 	}
 	f.Add(deployment("shop", "") + "---\n{apiVersion: v1, kind: ConfigMap, metadata: &m {name: used}, binaryData: {a: YQ==}, data: {<<: *m}}")
-	f.Add(`{"apiVersion": "autoscaling/v2beta1", "kind": "HorizontalPodAutoscaler", "spec": {"scaleTargetRef": {"kind": "D", "name": "a"}, "metrics": [{"type": "Pods", "pods": {}}]}}`)
+	f.Add(`{"apiVersion": "autoscaling/v2beta1", "kind": "HorizontalPodAutoscaler",
+		"spec": {"scaleTargetRef": {"kind": "D", "name": "a"}, "metrics": [{"type": "Pods", "pods": {}}]}}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		if documents, err := input.Read([]string{"-"}, strings.NewReader(text)); err == nil {
 			_, _ = documents.HPAs("") // these need only not panic
@@ -275,7 +284,8 @@ func FuzzReaders(f *testing.F) {
 }
 
 func TestManifestThatKubectlWouldRejectIsRefused(t *testing.T) {
-	const deployment = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: shop}, spec: {template: {spec: {containers: [{name: shop, %s}]}}}}"
+	const deployment = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: shop}, " +
+		"spec: {template: {spec: {containers: [{name: shop, %s}]}}}}"
 	for fields, fix := range map[string]string{
 		"env: [{name: PORT, value: 8080}]": "in quotes", "args: [on]": "in quotes",
 		"imagePullPolicy: always": "write Always", `ports: [{containerPort: "80"}]`: "no quotes",

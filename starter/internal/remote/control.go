@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
-	"fmt"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -18,25 +17,24 @@ import (
 )
 
 const (
-	// answerPatience outlasts the time in which another worker takes over from one that has died.
-	answerPatience, answerPoll = 30 * time.Second, 200 * time.Millisecond
-	// controlLasts allows for clocks that differ by a minute.
-	controlLasts = answerPatience + time.Minute
+	// answerTimeout is longer than another worker needs to take over from one that has died.
+	answerTimeout, answerInterval = 30 * time.Second, 200 * time.Millisecond
+	// controlLifetime allows for clocks that differ by a minute.
+	controlLifetime = answerTimeout + time.Minute
 )
 
 // Control has the rollout's own worker approve, promote, pause or resume. An approval is for the gate that Find saw.
 func (r *Rollout) Control(ctx context.Context, name, by string) error {
 	refuse := func(cause spec.Cause, why string) error {
-		return verdict.Refusal(cause, fmt.Sprintf("cannot %s %s: %s", name, r.Deployment, why))
+		return verdict.New(spec.Refused, cause, "cannot %s %s: %s", name, r.Deployment, why)
 	}
-	seen := lock.ProgressOf(r.lease)
 	switch {
 	case lock.Abandoned(r.lease, time.Now()):
 		return refuse(spec.CauseInvalid, "its rollout has lost its worker: start that again, or clear it with "+r.cleanupCommand())
 	case !r.Inventory.SharesProgress:
 		return refuse(spec.CauseInvalid, "an earlier Serin began its rollout, which takes only `serin abort` from another machine")
 	}
-	control := lock.Control{ID: rand.Text(), Name: name, By: by, Gate: seen.Gate, Expires: time.Now().Add(controlLasts)}
+	control := lock.Control{ID: rand.Text(), Name: name, By: by, Gate: lock.ProgressOf(r.lease).Gate, Expires: time.Now().Add(controlLifetime)}
 	data, err := json.Marshal(control)
 	if err != nil {
 		return err
@@ -44,11 +42,13 @@ func (r *Rollout) Control(ctx context.Context, name, by string) error {
 	defer r.withdraw(context.WithoutCancel(ctx), string(data))
 	var answer lock.Answer
 	var gone bool
-	err = wait.PollUntilContextTimeout(ctx, answerPoll, answerPatience, true, func(ctx context.Context) (_ bool, err error) {
-		if gone, err = r.refresh(ctx); gone || err != nil {
+	err = wait.PollUntilContextTimeout(ctx, answerInterval, answerTimeout, true, func(ctx context.Context) (_ bool, err error) {
+		gone, err = r.refresh(ctx)
+		if gone || err != nil {
 			return gone, onlyPermanent(err)
 		}
-		if answer = lock.ProgressOf(r.lease).Answer; answer.ID == control.ID {
+		answer = lock.ProgressOf(r.lease).Answer
+		if answer.ID == control.ID {
 			return true, nil
 		}
 		if lock.WaitingControl(r.lease, time.Now()).ID == "" { // else it is this one, or a colleague's that goes first
@@ -61,11 +61,11 @@ func (r *Rollout) Control(ctx context.Context, name, by string) error {
 		return refuse(spec.CauseNotFound, "its rollout has just ended")
 	case wait.Interrupted(err):
 		return verdict.New("", spec.CauseUnreachable,
-			"the worker of rollout %s did not answer within %s: see `serin status`, and whether its machine runs", r.ID, answerPatience)
+			"the worker of rollout %s did not answer within %s: see `serin status`, and whether its machine runs", r.ID, answerTimeout)
 	case err != nil:
 		return r.client.Refusal("", err)
 	case answer.Objection != "":
-		return refuse(spec.CauseInvalid, words.Line(answer.Objection, longestText))
+		return refuse(spec.CauseInvalid, words.Line(answer.Objection, maxText))
 	default:
 		return nil
 	}
@@ -75,7 +75,8 @@ func (r *Rollout) Control(ctx context.Context, name, by string) error {
 func (r *Rollout) withdraw(ctx context.Context, control string) {
 	ctx, cancel := context.WithTimeout(ctx, findTimeout)
 	defer cancel()
-	_ = r.patch(ctx, kube.Require(control, "metadata", "annotations", lock.ControlKey), kube.Set("", "metadata", "annotations", lock.ControlKey))
+	path := []string{"metadata", "annotations", lock.ControlKey}
+	_ = r.patch(ctx, kube.Require(control, path...), kube.Set("", path...))
 }
 
 func (r *Rollout) patch(ctx context.Context, changes ...kube.Operation) error {
@@ -83,7 +84,7 @@ func (r *Rollout) patch(ctx context.Context, changes ...kube.Operation) error {
 	return err
 }
 
-// onlyPermanent lets a poll sit out an outage. A Lease that is gone shows at its next look.
+// onlyPermanent lets a poll go on through an outage. If the Lease is gone, the next refresh says so.
 func onlyPermanent(err error) error {
 	if kube.Permanent(err) && !apierrors.IsNotFound(err) {
 		return err

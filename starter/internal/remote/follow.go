@@ -11,14 +11,15 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// verdictPatience covers the tries that a rollout gives its last Event, which comes after its Lease has gone.
-const followEvery, verdictPatience = time.Second, 15 * time.Second
+// verdictTimeout covers the retries of a rollout's last Event, which is written after its Lease has gone.
+const followInterval, verdictTimeout = time.Second, 15 * time.Second
 
 // Follow shows the rollout until it ends or is abandoned, or ctx ends. It returns the last status in each case.
 func (r *Rollout) Follow(ctx context.Context, show func(spec.Status)) (spec.Status, error) {
-	last, gone := r.outline(), false
-	err := wait.PollUntilContextCancel(ctx, followEvery, true, func(ctx context.Context) (_ bool, err error) {
-		if gone, err = r.refresh(ctx); err != nil && lock.Abandoned(r.lease, time.Now()) {
+	last, gone := r.leaseStatus(), false
+	err := wait.PollUntilContextCancel(ctx, followInterval, true, func(ctx context.Context) (_ bool, err error) {
+		gone, err = r.refresh(ctx)
+		if err != nil && lock.Abandoned(r.lease, time.Now()) {
 			return false, verdict.New("", spec.CauseUnreachable, "lost touch with the rollout, which may still run: %v", err)
 		}
 		if gone || err != nil {
@@ -44,7 +45,7 @@ func (r *Rollout) Follow(ctx context.Context, show func(spec.Status)) (spec.Stat
 
 func (r *Rollout) awaitVerdict(ctx context.Context, last spec.Status, gone bool) (spec.Status, error) {
 	var ended []spec.Status
-	err := wait.PollUntilContextTimeout(ctx, pollEvery, verdictPatience, true, func(ctx context.Context) (_ bool, err error) {
+	err := wait.PollUntilContextTimeout(ctx, pollInterval, verdictTimeout, true, func(ctx context.Context) (_ bool, err error) {
 		ended, err = Ended(ctx, r.client, Filter{Namespace: r.Namespace, Deployment: r.Deployment, ID: r.ID})
 		return len(ended) > 0, onlyPermanent(err)
 	})

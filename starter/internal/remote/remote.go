@@ -24,9 +24,9 @@ import (
 
 const (
 	// findTimeout is short, since the local history may have the answer.
-	findTimeout = 3 * time.Second
-	pollEvery   = 500 * time.Millisecond
-	longestText = 1000
+	findTimeout  = 3 * time.Second
+	pollInterval = 500 * time.Millisecond
+	maxText      = 1000
 )
 
 // Rollout is one that the cluster has a record of.
@@ -65,7 +65,7 @@ func Running(ctx context.Context, client *kube.Client, filter Filter) (running [
 	for _, lease := range leases.Items {
 		record, _ := lock.Read(&lease) // one that is damaged or of a newer Serin still names its rollout
 		if lock.IsSerins(&lease) && cmp.Or(filter.Deployment, record.Deployment) == record.Deployment {
-			running = append(running, (&Rollout{record, client, &lease}).outline())
+			running = append(running, (&Rollout{record, client, &lease}).leaseStatus())
 		}
 	}
 	return running, nil
@@ -93,9 +93,9 @@ func (r *Rollout) cleanupCommand() string {
 	return fmt.Sprintf("serin cleanup %s -n %s", r.Deployment, r.Namespace)
 }
 
-// outline is what the Lease says. Anyone may have written that, so its text is made safe to print.
-func (r *Rollout) outline() spec.Status {
-	line := func(text string) string { return words.Line(text, longestText) }
+// leaseStatus is what the Lease says. Anyone may have written that, so its text is made safe to print.
+func (r *Rollout) leaseStatus() spec.Status {
+	line := func(text string) string { return words.Line(text, maxText) }
 	progress, silence := lock.ProgressOf(r.lease), lock.Silence(r.lease, time.Now())
 	status := spec.Status{
 		ID: r.ID, Namespace: r.Namespace, Deployment: line(r.Deployment), Cluster: kube.Address(r.client.Config),
@@ -125,11 +125,12 @@ func (r *Rollout) outline() spec.Status {
 
 // Status has what the cluster shows. The checks' numbers are known only where the rollout runs.
 func (r *Rollout) Status(ctx context.Context) (spec.Status, error) {
-	status := r.outline()
+	status := r.leaseStatus()
 	for name, count := range map[string]*spec.PodCount{r.Deployment: &status.Pods.Stable, r.CanaryName(): &status.Pods.Canary} {
 		deployment, err := r.client.AppsV1().Deployments(r.Namespace).Get(ctx, name, metav1.GetOptions{})
 		if err == nil {
-			*count = spec.PodCount{Ready: deployment.Status.ReadyReplicas, Desired: health.Desired(deployment), Updated: deployment.Status.UpdatedReplicas}
+			count.Ready, count.Updated = deployment.Status.ReadyReplicas, deployment.Status.UpdatedReplicas
+			count.Desired = health.Desired(deployment)
 		} else if !apierrors.IsNotFound(err) {
 			return status, r.client.Refusal("", err)
 		}
@@ -143,7 +144,7 @@ func (r *Rollout) Status(ctx context.Context) (spec.Status, error) {
 	return status, nil
 }
 
-// Abort marks the Lease, and waits until it is gone or nobody looks after it.
+// Abort marks the Lease, and waits until it is gone or its worker is.
 func (r *Rollout) Abort(ctx context.Context, by string) (gone bool, _ error) {
 	err := r.patch(ctx, kube.Require(string(r.UID), "metadata", "uid"), kube.Set(by, "metadata", "annotations", lock.AbortKey))
 	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsInvalid(err) {
@@ -151,7 +152,7 @@ func (r *Rollout) Abort(ctx context.Context, by string) (gone bool, _ error) {
 	}
 	const timeToAnswer = 10 * time.Second
 	askedAt := time.Now()
-	err = wait.PollUntilContextCancel(ctx, pollEvery, true, func(ctx context.Context) (done bool, err error) {
+	err = wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (done bool, err error) {
 		gone, err = r.refresh(ctx)
 		// A live worker would have renewed the Lease by now. Waiting until it counts as abandoned would leave the canary serving.
 		silent := time.Since(askedAt) > timeToAnswer && time.Duration(lock.Silence(r.lease, time.Now())) > lock.RenewEvery+timeToAnswer

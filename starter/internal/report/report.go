@@ -36,7 +36,7 @@ func summarize(status spec.Status, now time.Time) summary {
 
 func (s summary) Verdict() string { return s.Outcome.Word(s.Cause) }
 
-// Tone is good, bad, or neither.
+// Tone is the CSS class of the verdict.
 func (s summary) Tone() string {
 	switch {
 	case s.Outcome.ExitCode() == 0:
@@ -53,15 +53,15 @@ func (s summary) Offset(moment time.Time) spec.Duration {
 	return spec.Duration(max(moment.Sub(s.StartedAt), 0).Round(time.Second))
 }
 
-// Facts are the rollout's particulars, as names and values.
+// Facts are the rows of the report's first table, as names and values.
 func (s summary) Facts() (facts [][2]string) {
 	var started, took string
 	if !s.StartedAt.IsZero() { // a refused file never became a workflow
 		started, took = s.StartedAt.UTC().Format("2006-01-02 15:04:05 UTC"), s.Offset(s.End).String()
 	}
 	for _, fact := range [][2]string{
-		{"Rollout", s.ID}, {"Cluster", s.Cluster}, {"Namespace", s.Namespace}, {"Run as", s.User}, {"Traffic", string(s.Traffic)}, {"Cause", string(s.Cause)},
-		{"Started", started}, {"Took", took},
+		{"Rollout", s.ID}, {"Cluster", s.Cluster}, {"Namespace", s.Namespace}, {"Run as", s.User},
+		{"Traffic", string(s.Traffic)}, {"Cause", string(s.Cause)}, {"Started", started}, {"Took", took},
 	} {
 		if fact[1] != "" {
 			facts = append(facts, fact)

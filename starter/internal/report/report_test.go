@@ -18,7 +18,8 @@ const hostile = "<script>x</script> ` [a](b) | ]]> \x1b[2J\n# heading"
 func failed() spec.Status {
 	start := time.Unix(0, 0)
 	return spec.Status{
-		Deployment: "shop", Outcome: spec.Failed, Reason: hostile, User: hostile, Warnings: []string{hostile}, StartedAt: start, EndedAt: start.Add(time.Minute),
+		Deployment: "shop", Outcome: spec.Failed, Reason: hostile, User: hostile, Warnings: []string{hostile},
+		StartedAt: start, EndedAt: start.Add(time.Minute),
 		Events: []spec.Event{{Time: start, Text: hostile}},
 	}
 }
@@ -32,7 +33,8 @@ func TestTextStaysTextInEveryFormat(t *testing.T) {
 	assert.Contains(t, page.String(), "&lt;script&gt;x")
 	assert.NotRegexp(t, `<script|<link|src=|NaN`, page.String())
 	assert.Contains(t, markdown.String(), "heading")
-	assert.NotRegexp(t, `script|\[a\]|heading|\x1b`, regexp.MustCompile("`` .*? ``|` [^`\n]* `").ReplaceAllString(markdown.String(), ""), "outside code spans")
+	codeSpans := regexp.MustCompile("`` .*? ``|` [^`\n]* `")
+	assert.NotRegexp(t, `script|\[a\]|heading|\x1b`, codeSpans.ReplaceAllString(markdown.String(), ""), "outside code spans")
 	var read struct {
 		Failures []struct {
 			Message string `xml:"message,attr"`

@@ -12,11 +12,11 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-const longestCell = 2000
+const maxCellLength = 2000
 
 // literal is a code span: escaping alone would leave addresses and @names to become links.
 func literal(text string) string {
-	if text = words.Line(text, longestCell); text == "" {
+	if text = words.Line(text, maxCellLength); text == "" {
 		return ""
 	}
 	fence := "`"
@@ -30,12 +30,12 @@ func literal(text string) string {
 func Markdown(out io.Writer, status spec.Status, now time.Time) error {
 	s := summarize(status, now)
 	var page strings.Builder
-	table := func(title string, heads string, rows [][]string) {
+	table := func(title string, heads string, rows []row) {
 		if len(rows) > 0 {
 			fmt.Fprintf(&page, "\n### %s\n\n| %s |\n%s|\n", title, heads, strings.Repeat("|---", len(rows[0])))
 		}
-		for _, row := range rows {
-			for _, cell := range row {
+		for _, cells := range rows {
+			for _, cell := range cells {
 				page.WriteString("| " + literal(strings.ReplaceAll(cell, "|", "¦")) + " ") // no escape keeps a bar in its cell for every renderer
 			}
 			page.WriteString("|\n")
@@ -50,34 +50,36 @@ func Markdown(out io.Writer, status spec.Status, now time.Time) error {
 			fmt.Fprintf(&page, "- %s%s\n", list.label, literal(line))
 		}
 	}
-	table("Rollout", " | ", rowsOf(s.Facts(), func(_ int, fact [2]string) []string { return fact[:] }))
-	table("Targets", "Wave | Deployment | Change | Rollout | Outcome | Why", rowsOf(s.Targets, func(_ int, t spec.TargetStatus) []string {
-		return []string{fmt.Sprint(t.Wave), t.String(), t.Change, t.ID, string(t.Outcome), t.Reason}
+	table("Rollout", " | ", rowsOf(s.Facts(), func(fact [2]string) row { return fact[:] }))
+	table("Targets", "Wave | Deployment | Change | Rollout | Outcome | Why", rowsOf(s.Targets, func(t spec.TargetStatus) row {
+		return row{fmt.Sprint(t.Wave), t.String(), t.Change, t.ID, string(t.Outcome), t.Reason}
 	}))
-	table("What was released", "Field | Before | After", rowsOf(s.Changes, func(_ int, c spec.Change) []string { return []string{c.Field, c.From, c.To} }))
-	table("Checks", "Check | State | Seen", rowsOf(s.Checks, func(_ int, c spec.CheckStatus) []string { return []string{c.Name, string(c.State), c.Summary} }))
+	table("What was released", "Field | Before | After", rowsOf(s.Changes, func(c spec.Change) row { return row{c.Field, c.From, c.To} }))
+	table("Checks", "Check | State | Seen", rowsOf(s.Checks, func(c spec.CheckStatus) row { return row{c.Name, string(c.State), c.Summary} }))
 	table("Evidence", "Witness | Source | Seen", evidenceRows(s.Evidence))
-	table("Steps", "Step | Share | Hold | State", rowsOf(s.Steps, func(i int, step spec.StepStatus) []string {
-		return []string{fmt.Sprint(i + 1), fmt.Sprintf("%g %%", step.Share), step.Hold.String(), string(step.State)}
-	}))
-	table("Timeline", "UTC | Event", rowsOf(s.Events, func(_ int, event spec.Event) []string { return []string{clock(event.Time), event.Text} }))
+	var steps []row
+	for i, step := range s.Steps {
+		steps = append(steps, row{fmt.Sprint(i + 1), fmt.Sprintf("%g %%", step.Share), step.Hold.String(), string(step.State)})
+	}
+	table("Steps", "Step | Share | Hold | State", steps)
+	table("Timeline", "UTC | Event", rowsOf(s.Events, func(event spec.Event) row { return row{clock(event.Time), event.Text} }))
 	_, err := io.WriteString(out, page.String())
 	return err
 }
 
-func evidenceRows(all []spec.Evidence) (rows [][]string) {
+type row = []string
+
+func evidenceRows(all []spec.Evidence) (rows []row) {
 	for _, evidence := range all {
-		rows = append(rows, []string{string(evidence.Witness), evidence.Source, evidence.Summary})
-		for _, finding := range evidence.Findings() {
-			rows = append(rows, []string{"", "", finding})
-		}
+		rows = append(rows, row{string(evidence.Witness), evidence.Source, evidence.Summary})
+		rows = append(rows, rowsOf(evidence.Findings(), func(finding string) row { return row{"", "", finding} })...)
 	}
 	return rows
 }
 
-func rowsOf[T any](items []T, row func(int, T) []string) (rows [][]string) {
-	for i, item := range items {
-		rows = append(rows, row(i, item))
+func rowsOf[T any](items []T, rowOf func(T) row) (rows []row) {
+	for _, item := range items {
+		rows = append(rows, rowOf(item))
 	}
 	return rows
 }
@@ -124,10 +126,12 @@ func JUnit(out io.Writer, status spec.Status, now time.Time) error {
 	add("rollout", s.Outcome.ExitCode() == 0, s.Outcome != spec.Running, remark{s.Verdict() + ": " + s.Reason, strings.Join(s.Details, "\n")})
 	for _, target := range s.Targets {
 		undecided := target.Outcome == spec.Running || target.Outcome == spec.Planned
-		add(target.String(), target.Outcome.ExitCode() == 0 && !undecided, !undecided, remark{Message: string(target.Outcome) + ": " + target.Reason})
+		passed := target.Outcome.ExitCode() == 0 && !undecided
+		add(target.String(), passed, !undecided, remark{Message: string(target.Outcome) + ": " + target.Reason})
 	}
 	for _, check := range s.Checks {
-		add("check "+check.Name, check.State == spec.CheckPassing, check.State == spec.CheckFailed && !check.Advisory, remark{check.Summary, check.Query})
+		failed := check.State == spec.CheckFailed && !check.Advisory
+		add("check "+check.Name, check.State == spec.CheckPassing, failed, remark{check.Summary, check.Query})
 	}
 	data, err := xml.MarshalIndent(all, "", "  ")
 	if err == nil {

@@ -27,8 +27,8 @@ import (
 )
 
 const (
-	schemaLine     = "# yaml-language-server: $schema=https://raw.githubusercontent.com/serin-rollouts/serin/main/docs/rollout.schema.json\n"
-	longestComment = 200
+	schemaLine       = "# yaml-language-server: $schema=https://raw.githubusercontent.com/serin-rollouts/serin/main/docs/rollout.schema.json\n"
+	maxCommentLength = 200
 )
 
 // Converted is the file for a request that was read from another format.
@@ -37,10 +37,11 @@ func Converted(request spec.Request) ([]byte, error) {
 		TypeMeta: metav1.TypeMeta{APIVersion: input.APIVersion, Kind: "Rollout"},
 		Metadata: metav1.ObjectMeta{Name: request.Deployment, Namespace: request.Namespace}, Spec: request.Rollout,
 	})
-	return append([]byte(schemaLine+"# `canary` keeps Kanary's names and labels. Unlike Kanary, a Rollout does not create a missing Deployment.\n"), body...), err
+	const note = "# `canary` keeps Kanary's names and labels. Unlike Kanary, a Rollout does not create a missing Deployment.\n"
+	return append([]byte(schemaLine+note), body...), err
 }
 
-// draft is a file that is being written. What cannot be looked at becomes a comment.
+// draft is a file that is being written. What cannot be read from the cluster becomes a comment.
 type draft struct {
 	bytes.Buffer
 	client *kube.Client
@@ -50,13 +51,14 @@ type draft struct {
 func (d *draft) line(format string, args ...any) { d.WriteString(fmt.Sprintf(format, args...) + "\n") }
 
 func (d *draft) comment(format string, args ...any) {
-	d.line("  # %s", words.Line(fmt.Sprintf(format, args...), longestComment))
+	d.line("  # %s", words.Line(fmt.Sprintf(format, args...), maxCommentLength))
 }
 
 // For looks at a Deployment, its routes, its HPA and its metrics.
 func For(ctx context.Context, client *kube.Client, stable *appsv1.Deployment) []byte {
 	d := &draft{client: client, around: canary.ClusterState{Stable: stable}}
-	d.line("%sapiVersion: %s\nkind: Rollout\nmetadata: {name: %q, namespace: %q}\nspec:", schemaLine, input.APIVersion, stable.Name, stable.Namespace)
+	d.line("%sapiVersion: %s\nkind: Rollout", schemaLine, input.APIVersion)
+	d.line("metadata: {name: %q, namespace: %q}\nspec:", stable.Name, stable.Namespace)
 	d.comment("The new version comes from --image or from your manifests. An image in this file would override the manifests.")
 	for _, container := range stable.Spec.Template.Spec.Containers {
 		d.comment("What runs now: --image %s=%s", container.Name, container.Image)
@@ -74,7 +76,8 @@ func For(ctx context.Context, client *kube.Client, stable *appsv1.Deployment) []
 func (d *draft) traffic(ctx context.Context) {
 	namespace := d.around.Stable.Namespace
 	services, err := d.client.CoreV1().Services(namespace).List(ctx, metav1.ListOptions{})
-	if d.around.Services = services.Items; err != nil {
+	d.around.Services = services.Items
+	if err != nil {
 		d.comment("Services could not be read: %v", err)
 	}
 	var routes []string
@@ -111,7 +114,8 @@ func (d *draft) autoscaling(ctx context.Context) {
 	}
 	for i := range hpas.Items {
 		if hpa := &hpas.Items[i]; autoscale.Scales(hpa, workload.Deployment, d.around.Stable.Name) {
-			d.comment("HPA %s scales it from %d to %d, and keeps working. The canary's size follows, so nothing need be set.", hpa.Name, autoscale.Min(hpa), hpa.Spec.MaxReplicas)
+			d.comment("HPA %s scales it from %d to %d, and keeps working. The canary's size follows, so nothing need be set.",
+				hpa.Name, autoscale.Min(hpa), hpa.Spec.MaxReplicas)
 		}
 	}
 }
@@ -120,7 +124,8 @@ func (d *draft) checks(ctx context.Context) {
 	stable := d.around.Stable
 	var found *metrics.Found
 	pods, err := d.client.CoreV1().Pods(stable.Namespace).List(ctx, metav1.ListOptions{
-		LabelSelector: metav1.FormatLabelSelector(stable.Spec.Selector) + ",!" + canary.RolloutLabel, FieldSelector: "status.phase=Running", Limit: 10,
+		LabelSelector: metav1.FormatLabelSelector(stable.Spec.Selector) + ",!" + canary.RolloutLabel,
+		FieldSelector: "status.phase=Running", Limit: 10,
 	})
 	if i := slices.IndexFunc(pods.Items, func(pod corev1.Pod) bool { return health.Serving(&pod) }); i >= 0 {
 		search := &metrics.Search{Client: d.client, Pod: &pods.Items[i], Services: d.around.ServicesOf(stable.Spec.Template.Labels)}

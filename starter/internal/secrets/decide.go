@@ -9,11 +9,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/serin-rollouts/serin/internal/protocol"
+	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/internal/words"
 	"github.com/serin-rollouts/serin/spec"
 )
 
-const longestList = 300
+const maxText = 300
 
 // state is spelt as in the list of what a rollout does not apply.
 type state string
@@ -33,7 +34,7 @@ type comparison struct {
 }
 
 func (c comparison) String() string {
-	switch name := words.Line(c.name, longestList); c.state {
+	switch name := words.Line(c.name, maxText); c.state {
 	case missing:
 		return "the pods use Secret " + name + ", which is in the input and not in the cluster"
 	case unknown:
@@ -49,14 +50,14 @@ type findings struct {
 	secrets []comparison
 	// live and next are the annotations of stable's template and of the new one.
 	live, next map[string]string
-	// unseen says why live is not known.
-	unseen string
+	// whyUnread says why live is not known.
+	whyUnread string
 }
 
-// settle changes the request only if it finds no problem.
-func (f findings) settle(request *protocol.Request, mode Mode) (problems []string) {
-	doubtful := slices.DeleteFunc(slices.Clone(f.secrets), func(c comparison) bool { return c.state == same })
-	if len(doubtful) == 0 {
+// decide changes the request only if it finds no problem.
+func (f findings) decide(request *protocol.Request, mode Mode) (problems []string) {
+	notSame := slices.DeleteFunc(slices.Clone(f.secrets), func(c comparison) bool { return c.state == same })
+	if len(notSame) == 0 {
 		request.Origin.SameSecrets = len(f.secrets) > 0
 		return nil
 	}
@@ -64,12 +65,12 @@ func (f findings) settle(request *protocol.Request, mode Mode) (problems []strin
 	if mode == Keep {
 		held, problems = f.checksumsToHold(request.ConfigMaps)
 	} else {
-		problems = f.refusals(doubtful)
+		problems = f.refusals(notSame)
 	}
 	if len(problems) > 0 {
 		return problems
 	}
-	for _, secret := range doubtful {
+	for _, secret := range notSame {
 		report(request, secret)
 	}
 	f.holdBack(request, held)
@@ -83,17 +84,17 @@ func (f findings) changedAnnotations() []string {
 	return slices.DeleteFunc(slices.Compact(keys), func(key string) bool { return f.live[key] == f.next[key] })
 }
 
-func (f findings) refusals(doubtful []comparison) (problems []string) {
+func (f findings) refusals(notSame []comparison) (problems []string) {
 	const orKeep = "or give --secrets keep to release without that change"
 	annotations := f.changedAnnotations()
-	for _, secret := range doubtful {
+	for _, secret := range notSame {
 		switch {
 		case secret.state == missing:
 			problems = append(problems, fmt.Sprintf("%s, and Serin writes no Secret: create it first, %s", secret, orKeep))
 		case secret.state == changed:
 			problems = append(problems, fmt.Sprintf("%s, and the canary would run with the old content: "+
 				"to test the new content, create it under a new name and use that in the template, %s", secret, orKeep))
-		case f.unseen != "":
+		case f.whyUnread != "":
 			problems = append(problems, fmt.Sprintf("%s, nor can the template's annotations, which may hold its checksum: "+
 				"give --context with credentials that may read both, leave the Secret out of the input if it is unchanged, "+
 				"or give --secrets keep if the template has no checksum", secret))
@@ -107,12 +108,12 @@ func (f findings) refusals(doubtful []comparison) (problems []string) {
 
 func (f findings) checksumsToHold(configMaps []spec.ConfigMap) (held, problems []string) {
 	for _, key := range f.changedAnnotations() {
-		switch meaning, name := f.meaningOf(key, configMaps), words.Line(key, longestList); {
+		switch meaning, name := f.meaningOf(key, configMaps), words.Line(key, maxText); {
 		case meaning == unrelated:
-		case f.unseen != "":
+		case f.whyUnread != "":
 			problems = append(problems, fmt.Sprintf("--secrets keep needs the live value of annotation %s, which may be a checksum, "+
 				"and cannot read it (%s): give --context with credentials that may read the Deployment, "+
-				"or leave the Secrets out of the input if they are unchanged", name, f.unseen))
+				"or leave the Secrets out of the input if they are unchanged", name, f.whyUnread))
 		case meaning == unclear:
 			problems = append(problems, fmt.Sprintf("annotation %s changes, and its key does not tell whether it is a Secret's checksum, "+
 				"which --secrets keep must hold back: put \"secret\" or \"configmap\" into the key, or give it its live value", name))
@@ -128,7 +129,7 @@ func report(request *protocol.Request, secret comparison) {
 	if secret.why != "" {
 		state += ": " + secret.why
 	}
-	object := spec.Object{APIVersion: "v1", Kind: "Secret", Namespace: request.Namespace, Name: words.Line(secret.name, longestList)}
+	object := spec.Object{APIVersion: "v1", Kind: "Secret", Namespace: request.Namespace, Name: words.Line(secret.name, maxText)}
 	origin.NotApplied = append(origin.NotApplied, spec.Unapplied{Object: object, State: state})
 	origin.Warnings = append(origin.Warnings, secret.String()+": the canary runs with what the cluster has, so a change there is not tested")
 }
@@ -154,4 +155,4 @@ func (f findings) holdBack(request *protocol.Request, keys []string) {
 		"the template keeps its live "+listed(keys)+", so applying the manifests restarts the pods, with Secrets that were not tested")
 }
 
-func listed(keys []string) string { return words.Line(words.List(keys), longestList) }
+func listed(keys []string) string { return words.Line(words.List(keys), maxText) }

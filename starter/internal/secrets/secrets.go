@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	patience     = 20 * time.Second
+	timeout      = 20 * time.Second
 	forbidden    = "no right to read it"
 	noKubeconfig = "no kubeconfig is named with --context"
 )
@@ -42,24 +42,24 @@ func Guard(ctx context.Context, client *kube.Client, request *protocol.Request, 
 	if len(given) == 0 {
 		return nil, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	found, err := look(ctx, client, *request, given)
+	found, err := inspect(ctx, client, *request, given)
 	if err != nil {
 		return nil, cmp.Or(client.Denial(err), verdict.New("", spec.CauseUnreachable, "cannot compare the input's Secrets: %v", err))
 	}
-	return found.settle(request, mode), nil
+	return found.decide(request, mode), nil
 }
 
-func look(ctx context.Context, client *kube.Client, request protocol.Request, given []input.Secret) (found findings, _ error) {
+func inspect(ctx context.Context, client *kube.Client, request protocol.Request, given []input.Secret) (found findings, _ error) {
 	next := request.Template
 	if client == nil {
-		found.unseen = noKubeconfig
+		found.whyUnread = noKubeconfig
 	} else {
 		stable, err := client.AppsV1().Deployments(request.Namespace).Get(ctx, request.Deployment, metav1.GetOptions{})
 		switch {
 		case apierrors.IsForbidden(err):
-			found.unseen = "no right to read Deployment " + request.Deployment
+			found.whyUnread = "no right to read Deployment " + request.Deployment
 		case apierrors.IsNotFound(err) && request.Origin.Create == nil: // the plan refuses that
 			return found, nil
 		case apierrors.IsNotFound(err):
@@ -76,7 +76,7 @@ func look(ctx context.Context, client *kube.Client, request protocol.Request, gi
 		}
 	}
 	if next == nil { // the template stays, so its annotations do
-		found.unseen = ""
+		found.whyUnread = ""
 	} else {
 		found.next = next.Annotations
 	}

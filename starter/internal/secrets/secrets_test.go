@@ -58,7 +58,7 @@ func TestWithNoChoiceADoubtIsRefused(t *testing.T) {
 	} {
 		request := requestWith(c.next)
 
-		problems := findings{secrets: []comparison{{name: "till", state: c.state}}, live: first, next: c.next}.settle(request, "")
+		problems := findings{secrets: []comparison{{name: "till", state: c.state}}, live: first, next: c.next}.decide(request, "")
 
 		assert.Equal(t, c.refusal == "", len(problems) == 0, c)
 		assert.Contains(t, strings.Join(problems, "\n"), c.refusal)
@@ -95,12 +95,12 @@ func TestKeepHoldsBackOnlyTheChecksumsOfSecrets(t *testing.T) {
 	}
 	request := requestWith(found.next)
 
-	require.Empty(t, found.settle(request, Keep))
+	require.Empty(t, found.decide(request, Keep))
 
 	want := annotations{"checksum/secret": "1", "checksum/dropped-secret": "1", "checksum/configmap": "2", "team": "2"}
 	assert.Equal(t, want, request.Template.Annotations)
 	found.next["checksum/all"] = "2"
-	assert.Contains(t, strings.Join(found.settle(requestWith(found.next), Keep), "\n"), "checksum/all changes, and its key does not tell")
+	assert.Contains(t, strings.Join(found.decide(requestWith(found.next), Keep), "\n"), "checksum/all changes, and its key does not tell")
 }
 
 func TestWithNoKubeconfigNoChecksumIsPromoted(t *testing.T) {

@@ -35,7 +35,7 @@ func main() {
 }
 
 func generate(kind string) ([]byte, error) {
-	reflector := jsonschema.Reflector{Anonymous: true, ExpandedStruct: true, Mapper: special}
+	reflector := jsonschema.Reflector{Anonymous: true, ExpandedStruct: true, Mapper: custom}
 	if err := reflector.AddGoComments("github.com/serin-rollouts/serin", "spec"); err != nil {
 		return nil, err
 	}
@@ -51,46 +51,34 @@ func generate(kind string) ([]byte, error) {
 	return append(text, '\n'), err
 }
 
-// special is for the types whose JSON is not their Go shape, and for Kubernetes's large ones, which its server checks.
-func special(kind reflect.Type) *jsonschema.Schema {
+// custom has the types whose JSON is not their Go shape, and Kubernetes's large ones, which the API server checks.
+func custom(kind reflect.Type) *jsonschema.Schema {
 	numberOr := func(number, pattern string) *jsonschema.Schema {
 		return &jsonschema.Schema{AnyOf: []*jsonschema.Schema{{Type: number}, {Type: "string", Pattern: pattern}}}
 	}
-	switch kind {
-	case reflect.TypeFor[spec.Duration]():
-		return &jsonschema.Schema{Type: "string", Pattern: `^(0|([0-9.]+(ms|s|m|h))+)$`}
-	case reflect.TypeFor[spec.Percent]():
-		return numberOr("integer", `^[0-9]+ ?%?$`)
-	case reflect.TypeFor[spec.Rate]():
-		return numberOr("number", `^[0-9.]+ ?%?$`)
-	case reflect.TypeFor[resource.Quantity]():
-		return numberOr("number", `^[0-9.]+[a-zA-Z]*$`)
-	case reflect.TypeFor[spec.TrafficMode]():
-		return oneOf(spec.TrafficPods, spec.TrafficRoute, spec.TrafficMirror, spec.TrafficNone)
-	case reflect.TypeFor[spec.PromoteMode]():
-		return oneOf(spec.PromoteAuto, spec.PromoteManual, spec.PromoteExternal, spec.PromoteNever)
-	case reflect.TypeFor[spec.CheckMode]():
-		return oneOf(spec.ChecksAuto, spec.ChecksHealth)
-	case reflect.TypeFor[spec.NoticeFormat]():
-		return oneOf(spec.NoticeJSON, spec.NoticeSlack, spec.NoticeTeams, spec.NoticeDiscord)
-	case reflect.TypeFor[spec.Occasion]():
-		return oneOf(spec.OnStart, spec.OnApproval, spec.OnVerdict)
-	case reflect.TypeFor[spec.Unit]():
-		return oneOf(spec.Seconds, spec.Milliseconds, spec.Microseconds, spec.Nanoseconds)
-	case reflect.TypeFor[spec.NoData]():
-		return oneOf(spec.NoDataInconclusive, spec.NoDataPass, spec.NoDataFail)
-	case reflect.TypeFor[metav1.ObjectMeta]():
-		names := jsonschema.NewProperties()
-		names.Set("name", &jsonschema.Schema{Type: "string"})
-		names.Set("namespace", &jsonschema.Schema{Type: "string"})
-		return &jsonschema.Schema{Type: "object", Properties: names}
-	case reflect.TypeFor[corev1.PodTemplateSpec](), reflect.TypeFor[corev1.PodSpec]():
-		return &jsonschema.Schema{Type: "object"}
+	names := jsonschema.NewProperties()
+	names.Set("name", &jsonschema.Schema{Type: "string"})
+	names.Set("namespace", &jsonschema.Schema{Type: "string"})
+	schemas := map[reflect.Type]*jsonschema.Schema{
+		reflect.TypeFor[spec.Duration]():          {Type: "string", Pattern: `^(0|([0-9.]+(ms|s|m|h))+)$`},
+		reflect.TypeFor[spec.Percent]():           numberOr("integer", `^[0-9]+ ?%?$`),
+		reflect.TypeFor[spec.Rate]():              numberOr("number", `^[0-9.]+ ?%?$`),
+		reflect.TypeFor[resource.Quantity]():      numberOr("number", `^[0-9.]+[a-zA-Z]*$`),
+		reflect.TypeFor[spec.TrafficMode]():       oneOf(spec.TrafficPods, spec.TrafficRoute, spec.TrafficMirror, spec.TrafficNone),
+		reflect.TypeFor[spec.PromoteMode]():       oneOf(spec.PromoteAuto, spec.PromoteManual, spec.PromoteExternal, spec.PromoteNever),
+		reflect.TypeFor[spec.CheckMode]():         oneOf(spec.ChecksAuto, spec.ChecksHealth),
+		reflect.TypeFor[spec.NoticeFormat]():      oneOf(spec.NoticeJSON, spec.NoticeSlack, spec.NoticeTeams, spec.NoticeDiscord),
+		reflect.TypeFor[spec.Occasion]():          oneOf(spec.OnStart, spec.OnApproval, spec.OnVerdict),
+		reflect.TypeFor[spec.Unit]():              oneOf(spec.Seconds, spec.Milliseconds, spec.Microseconds, spec.Nanoseconds),
+		reflect.TypeFor[spec.NoData]():            oneOf(spec.NoDataInconclusive, spec.NoDataPass, spec.NoDataFail),
+		reflect.TypeFor[metav1.ObjectMeta]():      {Type: "object", Properties: names},
+		reflect.TypeFor[corev1.PodTemplateSpec](): {Type: "object"},
+		reflect.TypeFor[corev1.PodSpec]():         {Type: "object"},
 	}
 	if choices := manifest.Choices[kind]; choices != nil {
 		return oneOf(choices...)
 	}
-	return nil
+	return schemas[kind]
 }
 
 func oneOf[Word ~string](choices ...Word) *jsonschema.Schema {
