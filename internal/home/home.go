@@ -2,11 +2,14 @@
 package home
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
+
+	"github.com/adrg/xdg"
+	"github.com/moby/sys/atomicwriter"
 )
 
 // folderVariable names the environment variable that chooses the folder.
@@ -17,30 +20,8 @@ type Home string
 
 // Find says where the folder is, and does not create it.
 func Find() (Home, error) {
-	dir := os.Getenv(folderVariable)
-	if dir == "" {
-		state, err := stateDir()
-		if err != nil {
-			return "", fmt.Errorf("no folder for Serin's state (%w): set %s", err, folderVariable)
-		}
-		dir = filepath.Join(state, "serin")
-	}
-	dir, err := filepath.Abs(dir)
+	dir, err := filepath.Abs(cmp.Or(os.Getenv(folderVariable), filepath.Join(xdg.StateHome, "serin")))
 	return Home(dir), err
-}
-
-func stateDir() (string, error) {
-	if dir := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(dir) {
-		return dir, nil
-	}
-	switch runtime.GOOS {
-	case "windows":
-		return os.UserCacheDir() // the local, not the roaming, application data
-	case "darwin":
-		return os.UserConfigDir()
-	}
-	dir, err := os.UserHomeDir()
-	return filepath.Join(dir, ".local", "state"), err
 }
 
 // Create makes the folder, for its owner alone.
@@ -50,34 +31,35 @@ func (h Home) Create() error {
 	}
 	for _, dir := range []string{string(h), h.connectionsDir()} {
 		if info, err := os.Stat(dir); err == nil && othersMayWrite(info) {
-			return fmt.Errorf("other users may write to %s, and could so act with your credentials: own it and run `chmod go-w` on it, or set %s to a folder of your own", dir, folderVariable)
+			return fmt.Errorf("other users may write to %s, and could so act with your credentials: "+
+				"own it and run `chmod go-w` on it, or set %s to a folder of your own", dir, folderVariable)
 		}
 	}
 	return nil
 }
 
-// leastRoom is enough for the histories of many rollouts, their rollbacks included.
-const leastRoom = 32 << 20
+// minFreeBytes is enough for the histories of many rollouts, their rollbacks included.
+const minFreeBytes = 32 << 20
 
-// CheckRoom keeps work from starting that could not be recorded to its end.
-func (h Home) CheckRoom() error {
-	if free, err := freeBytes(string(h)); err == nil && free < leastRoom {
-		return fmt.Errorf("the disk that holds %s is full, with %d MiB free: make room for %d MiB, and any rollout goes on", h, free>>20, leastRoom>>20)
+// CheckDiskSpace keeps work from starting that could not be recorded to its end.
+func (h Home) CheckDiskSpace() error {
+	if free, err := freeBytes(string(h)); err == nil && free < minFreeBytes {
+		return fmt.Errorf("the disk that holds %s is full, with %d MiB free: make room for %d MiB, and any rollout goes on",
+			h, free>>20, minFreeBytes>>20)
 	}
 	return nil
 }
 
-// Page writes a page that leads to a link, and returns its path. A browser's arguments are there for all users to see.
-func (h Home) Page(link string) (string, error) {
+// RedirectPage writes a page that leads to a secret link, and returns its path. All users can see a browser's arguments.
+func (h Home) RedirectPage(link string) (string, error) {
 	path := h.path("ui.html")
-	return path, writeWhole(path, fmt.Appendf(nil, `<!doctype html><meta http-equiv="refresh" content="0;url=%s">`, link))
+	return path, writeFile(path, fmt.Appendf(nil, `<!doctype html><meta http-equiv="refresh" content="0;url=%s">`, link))
 }
 
 // Database is the path of Temporal's SQLite file.
 func (h Home) Database() string { return h.path("temporal.db") }
 
-// Log is the path of the background server's log.
-func (h Home) Log() string { return h.path("server.log") }
+func (h Home) connectionsDir() string { return h.path("connections") }
 
 // Used reports whether a server has ever run here.
 func (h Home) Used() bool {
@@ -85,22 +67,29 @@ func (h Home) Used() bool {
 	return !errors.Is(err, os.ErrNotExist)
 }
 
+// Presence tells whether a home is still the one that a process began with. The zero value is never gone.
+type Presence struct {
+	path     string
+	database os.FileInfo
+}
+
+// Presence must be called once the home has its database.
+func (h Home) Presence() (Presence, error) {
+	database, err := os.Stat(h.Database())
+	return Presence{h.Database(), database}, err
+}
+
+// Gone reports whether the database was removed, even if another command has made a new one since.
+func (p Presence) Gone() bool {
+	now, err := os.Stat(p.path)
+	return p.database != nil && (errors.Is(err, os.ErrNotExist) || err == nil && !os.SameFile(p.database, now))
+}
+
 func (h Home) path(name string) string { return filepath.Join(string(h), name) }
 
-// writeWhole lets readers see the old content or the new, and lets no other user see either.
-func writeWhole(path string, content []byte) error {
-	file, err := os.CreateTemp(filepath.Dir(path), ".partial-")
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(content)
-	if err = errors.Join(err, file.Close()); err == nil {
-		err = os.Rename(file.Name(), path)
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(file.Name()))
-	}
-	return nil
+// writeFile lets readers see the old content or the new, and lets no other user see either.
+func writeFile(path string, content []byte) error {
+	return atomicwriter.WriteFile(path, content, 0o600)
 }
 
 func removeIfThere(path string) error {

@@ -3,6 +3,7 @@ package manifest
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -32,7 +33,7 @@ func Read(file string, input io.Reader) ([]Document, Problems) {
 	return r.documents, nil
 }
 
-// readText gives UTF-8 with plain line ends. PowerShell's > writes UTF-16.
+// readText gives UTF-8 with plain line ends. PowerShell's > writes UTF-16 with a byte order mark.
 func readText(input io.Reader) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(input, maxBytes+1))
 	if err != nil {
@@ -41,15 +42,8 @@ func readText(input io.Reader) ([]byte, error) {
 	if len(data) > maxBytes {
 		return nil, fmt.Errorf("it is larger than %d MiB: %s", maxBytes>>20, giveLess)
 	}
-	var unmarked transform.Transformer = transform.Nop
-	switch {
-	case len(data) < 2:
-	case data[0] != 0 && data[1] == 0:
-		unmarked = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
-	case data[0] == 0 && data[1] != 0:
-		unmarked = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
-	}
-	if data, _, err = transform.Bytes(unicode.BOMOverride(unmarked), data); err != nil {
+	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
 		return nil, fmt.Errorf("it is not text (%w): save it as UTF-8", err)
 	}
 	// Files that were joined with cat have a mark each.
@@ -114,7 +108,7 @@ func (r *reader) parse(p part) {
 			r.problems = append(r.problems, r.syntaxProblem(err, p))
 			return
 		}
-		if err := r.admit(&root, p.offset); err != nil {
+		if err := r.checkLimits(&root, p.offset); err != nil {
 			r.problems = append(r.problems, Problem{File: r.file, Line: root.Line, Text: err.Error()})
 			return
 		}
@@ -133,6 +127,8 @@ func (r *reader) syntaxProblem(err error, p part) Problem {
 	switch {
 	case strings.Contains(err.Error(), "max depth"):
 		problem.Text = errTooDeep.Error()
+	case bytes.Contains(p.text, []byte{0}):
+		problem.Text += "save it as UTF-8, or as UTF-16 with a byte order mark"
 	case bytes.Contains(p.text, []byte("{{ ")), bytes.Contains(p.text, []byte("{{-")):
 		problem.Text += "if it is a chart's template, give the output of `helm template`"
 	case bytes.Contains(p.text, []byte("\n\t")):
@@ -149,7 +145,7 @@ func (r *reader) collect(node *yaml.Node, apiVersion, kind string) {
 	if isNull(document.root) {
 		return
 	}
-	document.APIVersion, document.Kind = document.textOr(apiVersion, "apiVersion"), document.textOr(kind, "kind")
+	document.APIVersion, document.Kind = cmp.Or(document.Text("apiVersion"), apiVersion), cmp.Or(document.Text("kind"), kind)
 	document.Name, document.Namespace = document.Text("metadata", "name"), document.Text("metadata", "namespace")
 	switch items := document.find("items"); {
 	case document.root.Kind == yaml.SequenceNode:
@@ -161,7 +157,8 @@ func (r *reader) collect(node *yaml.Node, apiVersion, kind string) {
 			r.collect(item, document.APIVersion, strings.TrimSuffix(document.Kind, "List"))
 		}
 	case document.APIVersion == "" || document.Kind == "":
-		r.problems = append(r.problems, document.Problem("", "this has no apiVersion and kind: start each document with both, and put --- between documents"))
+		r.problems = append(r.problems,
+			document.Problem("", "this has no apiVersion and kind: start each document with both, and put --- between documents"))
 	default:
 		r.documents = append(r.documents, document)
 	}

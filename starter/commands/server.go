@@ -3,36 +3,33 @@ package commands
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 	"time"
 
+	"github.com/pkg/browser"
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
+	"golang.org/x/term"
 
 	"github.com/serin-rollouts/serin/internal/connect"
 	"github.com/serin-rollouts/serin/internal/home"
 	"github.com/serin-rollouts/serin/internal/logs"
 	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/spec"
+	"github.com/serin-rollouts/serin/starter/internal/session"
 )
 
-const (
-	idleFor     = spec.Duration(15 * time.Minute)
-	stopTimeout = 30 * time.Second
-)
+const idleTimeout, stopTimeout = spec.Duration(15 * time.Minute), 30 * time.Second
 
-func (a *app) serverCommand() *cobra.Command {
+func serverCommand(a app, embedded *Embedded) *cobra.Command {
 	var background bool
 	command := &cobra.Command{
 		Use:   "server",
 		Short: "Run the embedded Temporal server, its web UI and a worker",
 		Long: `Run the embedded Temporal server, its web UI and a worker, in the foreground and on loopback.
 
-You need not: other commands start it in the background, where it ends after ` + idleFor.String() + ` without a rollout.
+You need not: other commands start it in the background, where it ends after ` + idleTimeout.String() + ` without a rollout.
 Rollouts that are started from Temporal's UI or CLI act with this command's kubeconfig.`,
 		Example: "  serin server\n  eval \"$(serin server env)\" && temporal workflow list\n  serin server stop",
 		Args:    cobra.NoArgs,
@@ -41,52 +38,55 @@ Rollouts that are started from Temporal's UI or CLI act with this command's kube
 			if err != nil {
 				return err
 			}
-			options := home.ServeOptions{Home: h, Logger: logs.New(a.err, zap.InfoLevel)}
+			options := home.ServeOptions{Home: h, Logger: logs.New(a.out.stderr, zap.InfoLevel)}
 			if background {
-				options.IdleFor = time.Duration(idleFor)
-			} else if err := a.takeOver(h); err != nil {
+				options.IdleFor = time.Duration(idleTimeout)
+			} else if err := prepareForeground(a, h); err != nil {
 				return err
 			}
-			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+			ctx, stop := interruptible(cmd.Context())
 			defer stop()
-			return a.embedded.Serve(ctx, options)
+			return embedded.Serve(ctx, options)
 		},
 	}
 	command.Flags().BoolVar(&background, "background", false, "")
 	command.Flags().Lookup("background").Hidden = true
-	command.AddCommand(
-		&cobra.Command{Use: "stop", Short: "Stop it; running rollouts wait for the next command to start it again", Args: cobra.NoArgs, RunE: a.stopServer},
-		&cobra.Command{Use: "env", Short: "Print the settings that let the temporal CLI reach it", Args: cobra.NoArgs, RunE: a.printServerEnv},
-	)
+	command.AddCommand(&cobra.Command{
+		Use: "stop", Short: "Stop it; running rollouts wait for the next command to start it again", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return stopServer(cmd.Context(), a.out, embedded) },
+	}, &cobra.Command{
+		Use: "env", Short: "Print the settings that let the temporal CLI reach it", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return printServerEnv(cmd.Context(), a) },
+	})
 	return command
 }
 
-// takeOver readies a foreground server, which must not pass its own environment to callers' credential plugins.
-func (a *app) takeOver(h home.Home) error {
-	if running, err := h.Running(); err != nil {
-		return err
-	} else if running != nil {
+// prepareForeground clears the environment, which a server must not pass on to other callers' credential plugins.
+func prepareForeground(a app, h home.Home) error {
+	running, err := h.Running()
+	if running != nil {
 		return invalid("a server is already running for %s, as process %d: use it, or end it with `serin server stop`", h, running.PID)
 	}
-	if err := a.offerConnection(h); err != nil {
+	if err == nil {
+		err = saveDefaultConnection(a, h)
+	}
+	if err != nil {
 		return err
 	}
 	neutral := home.NeutralEnvironment()
 	os.Clearenv()
 	for _, variable := range neutral {
 		name, value, _ := strings.Cut(variable, "=")
-		if err := os.Setenv(name, value); err != nil {
-			return err
-		}
+		err = errors.Join(err, os.Setenv(name, value))
 	}
-	return nil
+	return err
 }
 
-// offerConnection saves the caller's connection for rollouts that come with none.
-func (a *app) offerConnection(h home.Home) error {
-	config, err := a.kubernetes.Config()
+// saveDefaultConnection saves the caller's connection for rollouts that come with none.
+func saveDefaultConnection(a app, h home.Home) error {
+	config, err := a.clients.kubernetes.Config()
 	if errors.Is(err, connect.ErrNoCluster) {
-		a.say("Rollouts cannot be started from Temporal's UI or CLI: %v", err)
+		a.out.say("Rollouts cannot be started from Temporal's UI or CLI: %v", err)
 		return nil
 	}
 	if err != nil {
@@ -96,32 +96,29 @@ func (a *app) offerConnection(h home.Home) error {
 	if err != nil {
 		return invalid("%v", err)
 	}
-	a.say("Rollouts that are started from Temporal's UI or CLI go to %s, on task queue %s.", config.Host, protocol.TaskQueue(""))
-	connections := h.Connections()
-	return errors.Join(connections.Save(home.DefaultKey, kubeconfig), connections.SaveVariables(home.DefaultKey, nil))
+	a.out.say("Rollouts that are started from Temporal's UI or CLI go to %s, on task queue %s.", config.Host, protocol.TaskQueue(""))
+	return h.Connections().SaveWithVariables(home.DefaultKey, kubeconfig, nil)
 }
 
-func (a *app) stopServer(cmd *cobra.Command, _ []string) error {
+func stopServer(ctx context.Context, out *printer, embedded *Embedded) error {
 	h, err := home.Find()
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(cmd.Context(), stopTimeout)
+	ctx, cancel := context.WithTimeout(ctx, stopTimeout)
 	defer cancel()
-	stopped, err := h.Stop(ctx)
+	stopped, err := home.StopServer(ctx, h)
 	if err == nil {
-		err = a.embedded.Serve(ctx, home.ServeOptions{Home: h, OnlyTidy: true})
+		err = embedded.Serve(ctx, home.ServeOptions{Home: h, OnlyTidy: true})
 	}
 	if err != nil {
 		return err
 	}
-	return a.print(struct {
-		Stopped bool `json:"stopped"`
-	}{stopped}, func() error {
+	return out.print(map[string]bool{"stopped": stopped}, func() error {
 		if stopped {
-			a.say("Stopped. Any running rollout stays as it is, unwatched, until a command starts the server again.")
+			out.say("Stopped. Any running rollout stays as it is, unwatched, until a command starts the server again.")
 		} else {
-			a.say("No server is running for %s.", h)
+			out.say("No server is running for %s.", h)
 		}
 		return nil
 	})
@@ -135,32 +132,63 @@ type serverAddresses struct {
 	TLS string `json:"tls"`
 }
 
-// openServer starts the embedded server for use from Temporal's own tools.
-func (a *app) openServer(ctx context.Context) (serverAddresses, error) {
+// withServer starts the embedded server for use from Temporal's own tools.
+func withServer(ctx context.Context, a app, use func(home.Home, serverAddresses) error) error {
 	h, err := home.Find()
 	if err != nil {
-		return serverAddresses{}, err
+		return err
 	}
-	server, err := h.Ensure(ctx)
+	server, err := home.EnsureServer(ctx, h)
 	if err != nil {
-		return serverAddresses{}, err
+		return err
 	}
-	return serverAddresses{server.Temporal, home.TemporalNamespace, server.UI, h.Key()}, a.offerConnection(h)
+	if err := saveDefaultConnection(a, h); err != nil {
+		return err
+	}
+	return use(h, serverAddresses{server.Temporal, home.TemporalNamespace, server.UI, h.Key()})
 }
 
-func (a *app) printServerEnv(cmd *cobra.Command, _ []string) error {
-	server, err := a.openServer(cmd.Context())
+func printServerEnv(ctx context.Context, a app) error {
+	return withServer(ctx, a, func(_ home.Home, server serverAddresses) error {
+		return a.out.printf(server, `export TEMPORAL_ADDRESS=%s
+export TEMPORAL_NAMESPACE=%s
+export TEMPORAL_TLS_SERVER_CA_CERT_PATH='%[3]s'
+export TEMPORAL_TLS_CLIENT_CERT_PATH='%[3]s'
+export TEMPORAL_TLS_CLIENT_KEY_PATH='%[3]s'
+`, server.Address, server.Namespace, strings.ReplaceAll(server.TLS, "'", `'\''`))
+	})
+}
+
+func uiCommand(a app) *cobra.Command {
+	return &cobra.Command{
+		Use:     "ui",
+		Short:   "Open the embedded server's web UI",
+		Long:    "Print the link to the embedded server's web UI, and on a terminal open it. Whoever has the link can act as you.",
+		Example: "  serin ui",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if s, err := session.Open(a.clients.kubernetes, a.clients.temporal, true); err == nil && !s.Temporal.Embedded() {
+				return invalid("commands here use an external Temporal, which has its own UI: " +
+					"unset TEMPORAL_ADDRESS and the profile to see the embedded one")
+			}
+			return withServer(cmd.Context(), a, func(h home.Home, server serverAddresses) error {
+				err := a.out.printf(server, "%s\n", server.UI)
+				if file, ok := a.out.stdout.(*os.File); ok && a.out.format == "" && term.IsTerminal(int(file.Fd())) {
+					if err := openInBrowser(h, server.UI); err != nil {
+						a.out.say("No browser could be opened: %v", err)
+					}
+				}
+				return err
+			})
+		},
+	}
+}
+
+func openInBrowser(h home.Home, link string) error {
+	page, err := h.RedirectPage(link)
 	if err != nil {
 		return err
 	}
-	return a.print(server, func() error {
-		key := "'" + strings.ReplaceAll(server.TLS, "'", `'\''`) + "'"
-		_, err := fmt.Fprintf(a.out, `export TEMPORAL_ADDRESS=%s
-export TEMPORAL_NAMESPACE=%s
-export TEMPORAL_TLS_SERVER_CA_CERT_PATH=%[3]s
-export TEMPORAL_TLS_CLIENT_CERT_PATH=%[3]s
-export TEMPORAL_TLS_CLIENT_KEY_PATH=%[3]s
-`, server.Address, server.Namespace, key)
-		return err
-	})
+	browser.Stdout, browser.Stderr = nil, nil // its own logging would bury the link
+	return browser.OpenFile(page)
 }

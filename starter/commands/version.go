@@ -2,7 +2,6 @@ package commands
 
 import (
 	"cmp"
-	"fmt"
 	"runtime"
 	"runtime/debug"
 
@@ -18,37 +17,28 @@ type versions struct {
 }
 
 func builtVersions() versions {
-	built := versions{Version: "(devel)", Go: runtime.Version()}
-	info, ok := debug.ReadBuildInfo()
-	if !ok {
-		return built
-	}
-	built.Version = cmp.Or(info.Main.Version, built.Version)
-	for _, module := range info.Deps {
-		switch module.Path {
-		case "go.temporal.io/server":
-			built.TemporalServer = module.Version
-		case "go.temporal.io/sdk":
-			built.TemporalSDK = module.Version
-		case "k8s.io/client-go":
-			built.ClientGo = module.Version
+	own, modules := "", map[string]string{}
+	if info, ok := debug.ReadBuildInfo(); ok {
+		own = info.Main.Version
+		for _, module := range info.Deps {
+			modules[module.Path] = module.Version
 		}
 	}
-	return built
+	return versions{
+		Version: cmp.Or(own, "(devel)"), Go: runtime.Version(), ClientGo: modules["k8s.io/client-go"],
+		TemporalServer: modules["go.temporal.io/server"], TemporalSDK: modules["go.temporal.io/sdk"],
+	}
 }
 
-func (a *app) versionCommand() *cobra.Command {
+func versionCommand(out *printer) *cobra.Command {
 	return &cobra.Command{
 		Use:   "version",
 		Short: "Print the versions of Serin and what it is built on",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			built := builtVersions()
-			return a.print(built, func() error {
-				_, err := fmt.Fprintf(a.out, "serin %s (%s, Temporal server %s, Temporal SDK %s, client-go %s)\n",
-					built.Version, built.Go, cmp.Or(built.TemporalServer, "not embedded"), built.TemporalSDK, built.ClientGo)
-				return err
-			})
+			return out.printf(built, "serin %s (%s, Temporal server %s, Temporal SDK %s, client-go %s)\n",
+				built.Version, built.Go, cmp.Or(built.TemporalServer, "not embedded"), built.TemporalSDK, built.ClientGo)
 		},
 	}
 }
