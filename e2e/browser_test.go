@@ -13,7 +13,7 @@ import (
 )
 
 // click waits for a visible element with the text. The UI keeps hidden copies of most.
-func click(s *shop, page context.Context, selector, text string) {
+func click(page context.Context, s *shop, selector, text string) {
 	s.Helper()
 	script := fmt.Sprintf(`(e => (e?.click(), !!e))([...document.querySelectorAll(%q)].find(
 		e => e.checkVisibility() && !e.disabled && e.textContent.trim().startsWith(%q)))`, selector, text)
@@ -41,12 +41,12 @@ func TestApprovalFromTemporalsWebUI(t *testing.T) {
 
 	require.NoError(t, chromedp.Do(page,
 		chromedp.Navigate(link+"/namespaces/default/workflows?query="+url.QueryEscape(fmt.Sprintf("SerinNamespace=%q", s.namespace)))))
-	click(s, page, "a", "rollout/")
-	click(s, page, "button", "More Actions")
-	click(s, page, "[role=menuitem]", "Send a Signal")
-	click(s, page, "dialog[open] button[aria-haspopup]", "")
-	click(s, page, "[role=option]", "approve")
-	click(s, page, "dialog[open] button", "Submit")
+	click(page, s, "a", "rollout/")
+	click(page, s, "button", "More Actions")
+	click(page, s, "[role=menuitem]", "Send a Signal")
+	click(page, s, "dialog[open] button[aria-haspopup]", "")
+	click(page, s, "[role=option]", "approve")
+	click(page, s, "dialog[open] button", "Submit")
 
 	rollout.isPromoted()
 	s.assertRuns("v2")

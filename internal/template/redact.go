@@ -130,6 +130,7 @@ func (l literals) addValue(value string) {
 	for line := range strings.SplitSeq(value, "\n") {
 		bare := unquoted(strings.TrimSpace(line))
 		if plainWord.MatchString(bare) {
+			//nolint:gocritic // the order is meant: a word within the marker "(hidden)" must not be hidden again
 			l.words[bare] = len(bare) >= minSecretLength && !strings.Contains(diff.Hidden, bare)
 			continue
 		}

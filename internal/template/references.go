@@ -11,7 +11,10 @@ import (
 const RestartedAt = "kubectl.kubernetes.io/restartedAt"
 
 // The kinds that a pod takes configuration from.
-const ConfigMap, Secret = "ConfigMap", "Secret"
+const (
+	ConfigMap = "ConfigMap"
+	Secret    = "Secret"
+)
 
 // A reference is one place where a pod takes files or variables from a ConfigMap or a Secret.
 type reference struct {
