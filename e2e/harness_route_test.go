@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"math"
 	"net/http"
@@ -88,7 +87,8 @@ func (r *teamRoute) liveRules() string {
 func (r *teamRoute) misbehave(annotation, value string) {
 	r.Helper()
 	onlyOnSandbox(r.TB, "its gateway can misbehave")
-	_, err := r.objects().Patch(r.Context(), r.Name, types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, annotation, value), metav1.PatchOptions{})
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, annotation, value)
+	_, err := r.objects().Patch(r.Context(), r.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 	require.NoError(r, err)
 }
 
@@ -142,7 +142,7 @@ func (r *teamRoute) assertAsItBegan() {
 	r.Helper()
 	after := r.live()
 	assert.JSONEq(r, string(r.before.Current()), string(after.Current()))
-	for _, entry := range after.ManagedFields {
+	for _, entry := range after.GetManagedFields() {
 		assert.NotEqual(r, "serin", entry.Manager)
 	}
 	r.assertNothingLeft()

@@ -20,8 +20,9 @@ import (
 
 func TestRouteGivesExactSharesAndEndsAsItBegan(t *testing.T) {
 	r := openRoutedShop(t)
-	file := r.withSpec(`traffic: {route: shop, drain: 2s}, checkMode: health, hold: 0s, steps: [{header: {name: X-Canary, value: always}, approval: {}},
-		{weight: 1, approval: {}}, {weight: 10, approval: {}}, {weight: 50, approval: {}}, {weight: 90, approval: {}}, {weight: 100, approval: {}}]`)
+	file := r.withSpec(`traffic: {route: shop, drain: 2s}, checkMode: health, hold: 0s, steps: [
+		{header: {name: X-Canary, value: always}, approval: {}}, {weight: 1, approval: {}}, {weight: 10, approval: {}},
+		{weight: 50, approval: {}}, {weight: 90, approval: {}}, {weight: 100, approval: {}}]`)
 	traffic := r.sendThroughGateway(20)
 	rollout := r.steer("rollout", file, "--image", image("v2"))
 
@@ -90,7 +91,8 @@ func TestRouteInAnotherNamespaceGetsAGrantForTheCanary(t *testing.T) {
 			To:   []gatewayv1.ReferenceGrantTo{{Kind: "Service", Name: new(gatewayv1.ObjectName("shop"))}},
 		},
 	})
-	r := s.addRoute(route.Ref{Kind: route.HTTP, Namespace: edge, Name: "shop"}, "[{backendRefs: [{name: shop, namespace: "+s.namespace+", port: 80}]}]")
+	r := s.addRoute(route.Ref{Kind: route.HTTP, Namespace: edge, Name: "shop"},
+		"[{backendRefs: [{name: shop, namespace: "+s.namespace+", port: 80}]}]")
 	traffic := r.sendThroughGateway(usualLoad)
 
 	r.routed("v2", "--steps", "50", "--hold", "2s", "--promote", "never").ends(spec.Verified, spec.CausePassed)
@@ -110,7 +112,8 @@ func TestCanaryServiceOfEveryTypeIsInternalAndKeepsItsPorts(t *testing.T) {
 			target := s.service.Spec.Ports[0].TargetPort
 			s.service.Annotations = map[string]string{"external-dns.alpha.kubernetes.io/hostname": "shop.example"}
 			s.service.Spec.Ports = append(s.service.Spec.Ports,
-				corev1.ServicePort{Name: "grpc", Port: 90, TargetPort: target, AppProtocol: new("kubernetes.io/h2c")}, corev1.ServicePort{Name: "dns", Port: 53, Protocol: "UDP"})
+				corev1.ServicePort{Name: "grpc", Port: 90, TargetPort: target, AppProtocol: new("kubernetes.io/h2c")}, corev1.ServicePort{Name: "dns",
+					Port: 53, Protocol: "UDP"})
 			s.pod().Containers[0].Ports = append(s.pod().Containers[0].Ports, corev1.ContainerPort{ContainerPort: 53, Protocol: "UDP"})
 			if s.service.Spec.Type = corev1.ServiceType(kind); kind == "headless" {
 				s.service.Spec.Type, s.service.Spec.ClusterIP = "", corev1.ClusterIPNone
@@ -217,7 +220,8 @@ func TestCanaryStaysWhileAStoppedGatewayMayStillSendToIt(t *testing.T) {
 
 func TestRouteMistakesAreRefused(t *testing.T) {
 	r := openRoutedShop(t)
-	full := r.addRoute(route.Ref{Kind: route.HTTP, Namespace: r.namespace, Name: "full"}, "["+strings.Repeat("{backendRefs: [{name: shop, port: 80}]},", 9)+"]")
+	full := r.addRoute(route.Ref{Kind: route.HTTP, Namespace: r.namespace, Name: "full"},
+		"["+strings.Repeat("{backendRefs: [{name: shop, port: 80}]},", 9)+"]")
 	header := r.withSpec(`image: "` + image("v2") + `", steps: [{header: {name: A, value: b}}, {weight: 5}]`)
 	r.grant("releaser", documentedRole(t).Rules...)
 

@@ -124,7 +124,8 @@ func fromCilium(selector metav1.LabelSelector, namespace string, local bool) lab
 	var own, ofNamespace metav1.LabelSelector
 	reaches := local
 	for _, requirement := range requirements {
-		switch requirement.Key = strings.TrimPrefix(strings.TrimPrefix(requirement.Key, "k8s:"), "any:"); {
+		requirement.Key = strings.TrimPrefix(strings.TrimPrefix(requirement.Key, "k8s:"), "any:")
+		switch {
 		case requirement.Key == ciliumNamespace:
 			ofNamespace.MatchExpressions, reaches = append(ofNamespace.MatchExpressions, requirement), true
 		case strings.HasPrefix(requirement.Key, "io.cilium.k8s.namespace.labels."):

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/serin-rollouts/serin/internal/observe"
+
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,7 +18,6 @@ import (
 	"github.com/serin-rollouts/serin/internal/health"
 	"github.com/serin-rollouts/serin/internal/kube"
 	"github.com/serin-rollouts/serin/internal/lock"
-	"github.com/serin-rollouts/serin/internal/route"
 	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/internal/words"
 	"github.com/serin-rollouts/serin/spec"
@@ -137,7 +138,7 @@ func (r *Rollout) Status(ctx context.Context) (spec.Status, error) {
 	}
 	status.Pods.Share = canary.Sizing{Traffic: status.Traffic}.Share(status.Pods.Canary.Ready, status.Pods.Stable.Ready)
 	for _, edit := range r.Routes {
-		if live, err := kube.CustomObjects[*route.Route](r.client, edit.Resource(), edit.Namespace).Get(ctx, edit.Name, metav1.GetOptions{}); err == nil {
+		if live, err := observe.Routes(r.client, edit.Ref).Get(ctx, edit.Name, metav1.GetOptions{}); err == nil {
 			status.Pods.Share = max(status.Pods.Share, float64(live.Weight(edit.Backends)))
 		}
 	}
