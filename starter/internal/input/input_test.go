@@ -17,6 +17,7 @@ import (
 	kustomize "sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/yaml"
 
+	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
 	"github.com/serin-rollouts/serin/starter/internal/input"
@@ -277,7 +278,7 @@ func FuzzReaders(f *testing.F) {
 		}
 		sent, err := json.Marshal(rollout.Request)
 		require.NoError(t, err)
-		var received spec.Request
+		var received protocol.Request
 		require.NoError(t, json.Unmarshal(sent, &received))
 		require.Empty(t, received.Problems(), "the workflow accepts what the command does")
 	})

@@ -16,7 +16,8 @@ const maxCellLength = 2000
 
 // literal is a code span: escaping alone would leave addresses and @names to become links.
 func literal(text string) string {
-	if text = words.Line(text, maxCellLength); text == "" {
+	text = words.Line(text, maxCellLength)
+	if text == "" {
 		return ""
 	}
 	fence := "`"
