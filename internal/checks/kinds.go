@@ -20,7 +20,7 @@ type kind struct {
 	open func(e *env, index int) reader
 	// judgeView is for a check that needs no I/O. It is called at every poll.
 	judgeView func(View, result)
-	// judgeRequests is for a check of the requests that the check's source has counted.
+	// judgeRequests is for a check of counted requests. It is called after each reading of the check's source.
 	judgeRequests func(requestStats, result)
 	// whyNoProof says why there is no proof yet, if it can tell, and whether none can come in the time that is left.
 	whyNoProof func(requestStats) (why string, hopeless bool)

@@ -45,7 +45,7 @@ var turnedOff = &absence{why: "its check is disabled", fix: "remove `disabled`"}
 // A builtInPlanner looks for the witnesses that a service has, and plans the checks that they allow.
 type builtInPlanner struct {
 	*Planner
-	// metrics enter the plan only if they are used. The logs and the gateway go there at once.
+	// metrics is put into the plan only if it becomes the primary source. The logs and the gateway are put there as soon as found.
 	metrics *metrics.Found
 	// These are nil for a witness that was found.
 	noMetrics, noGateway, noLogs, noUsage *absence
