@@ -131,3 +131,7 @@ func TestWhetherScrapesCountIsSeenThoughThePageComesFromACache(t *testing.T) {
 		})
 	}
 }
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (r roundTripper) RoundTrip(request *http.Request) (*http.Response, error) { return r(request) }
