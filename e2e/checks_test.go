@@ -60,7 +60,7 @@ func raiseAlert(s *shop) string {
 
 func TestLabelOnACanaryPodFailsIt(t *testing.T) {
 	s := openShop(t)
-	s.rollout("v2", s.withSpec("checks: [{labels: {pods: app=shop}}]")).isRefused(spec.CauseSourceError, "could never pass")
+	s.rollout("v2", s.withSpec("checks: [{labels: {pods: app=shop}}]")).isRefused(spec.CauseInvalid, "could never pass")
 	rollout := s.rolloutAtGate("v2", s.withSpec("checks: [{labels: {pods: alert=firing}}]"))
 
 	pod := raiseAlert(s)

@@ -151,7 +151,7 @@ func TestQueries(t *testing.T) {
 	// Mistakes are caught in the plan.
 	ask("v2", `query: "sum(", max: 1`).isRefused(spec.CauseSourceError, "parse error")
 	ask("v2", `query: "up[1m]", max: 1`).isRefused(spec.CauseSourceError, "gives a range")
-	ask("v2", `query: "up{pod=~'{{.CanaryPod}}'}", max: 1`).isRefused(spec.CauseSourceError, "CanaryPod:", "{{.CanaryPods}}")
+	ask("v2", `query: "up{pod=~'{{.CanaryPod}}'}", max: 1`).isRefused(spec.CauseInvalid, "CanaryPod:", "{{.CanaryPods}}")
 	vague := ask("v2", `query: "http_reqests_total", max: 1`, "--dry-run").ends(spec.Planned, spec.CausePassed)
 	assert.Contains(t, lines(vague.Warnings), "does not single out the canary")
 	assert.Contains(t, lines(vague.Warnings), "finds nothing")

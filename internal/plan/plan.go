@@ -246,11 +246,8 @@ func (p planning) complete(ctx context.Context, tested corev1.PodTemplateSpec) (
 		}
 	}
 	ofChecks := p.planChecks(ctx)
-	switch {
-	case len(problems) == 0 && p.checks.NoWitness != nil:
-		cause = spec.CauseNoWitness
-	case len(problems) == 0:
-		cause = spec.CauseSourceError
+	if len(problems) == 0 {
+		cause = p.checks.Cause()
 	}
 	refusal := verdict.Refusal(cause, append(problems, ofChecks...)...)
 	if refusal != nil {

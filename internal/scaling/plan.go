@@ -181,5 +181,5 @@ func (p *PlannedResize) planChecks(ctx context.Context, access checks.Access, ta
 	}
 	p.Checks = planner.PlanScaling(ctx)
 	p.Warnings = append(p.Warnings, planner.Warnings...)
-	return verdict.Refusal(spec.CauseSourceError, planner.Problems...).Err()
+	return verdict.Refusal(planner.Cause(), planner.Problems...).Err()
 }

@@ -53,7 +53,7 @@ type literals struct {
 
 func (l literals) hideIn(text string) string {
 	longestFirst := func(a, b string) int { return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b)) }
-	for _, value := range slices.SortedFunc(maps.Keys(l.anywhere), longestFirst) {
+	for _, value := range slices.SortedFunc(maps.Keys(l.anywhere), longestFirst) { //workflowcheck:ignore sorted
 		text = strings.ReplaceAll(text, value, l.anywhere[value])
 	}
 	if len(l.words) == 0 {
