@@ -124,7 +124,7 @@ func (a *Activities) RestoreRoute(ctx context.Context, held lock.Lock, edit lock
 }
 
 func (a *Activities) HandBackRoute(ctx context.Context, target canary.Target, edit lock.RouteEdit) error {
-	return a.client(target.Connection).run(func(c *kube.Client) error { return editing.HandBackRoute(ctx, c, target, edit) })
+	return a.client(target.Connection).run(func(c *kube.Client) error { return editing.HandBackRoute(ctx, c, edit) })
 }
 
 func (a *Activities) SaveConfig(ctx context.Context, saving editing.SaveRequest) error {

@@ -27,7 +27,7 @@ type attachingSpec struct {
 // targets are the objects that it names.
 func (p *Policy) targets() []policyTarget {
 	attaching := specAs[attachingSpec](p.Spec)
-	targets := append(attaching.TargetRefs, attaching.TargetRef)
+	targets := append(slices.Clone(attaching.TargetRefs), attaching.TargetRef)
 	switch p.kind() {
 	case targetGroupConfiguration:
 		reference := attaching.TargetReference

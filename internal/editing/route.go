@@ -95,7 +95,7 @@ func editRules(
 }
 
 // HandBackRoute returns the rules to whoever managed them.
-func HandBackRoute(ctx context.Context, client *kube.Client, target canary.Target, edit lock.RouteEdit) error {
+func HandBackRoute(ctx context.Context, client *kube.Client, edit lock.RouteEdit) error {
 	err := handBack(ctx, observe.Routes(client, edit.Ref), edit.Name, edit.UID, edit.Owners)
 	return kube.FailedTo("hand back the fields of "+edit.String(), err)
 }

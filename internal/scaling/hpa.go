@@ -89,7 +89,8 @@ func (e *hpaEdit) run(ctx context.Context) (written WrittenHPA, err error) {
 	if err != nil {
 		return written, err
 	}
-	written.Object, written.Created, written.Warnings = hpaObject(stored), existing == nil, append(e.warnings, e.obstacles(ctx, stored)...)
+	written.Object, written.Created = hpaObject(stored), existing == nil
+	written.Warnings = slices.Concat(e.warnings, e.obstacles(ctx, stored))
 	written.Diff, err = diff.Between(settingsOf(existing), settingsOf(stored))
 	if err != nil {
 		return written, err
