@@ -42,7 +42,7 @@ func TestProblems(t *testing.T) {
 		"image: a, steps: [{weight: 0}]":  "from 1 to 100",
 		"image: a, steps: [{weight: 60}]": "pods traffic gives at most 50 %",
 		"image: a, traffic: {mode: pods, route: shop}":                             "leave out one of the two",
-		"image: a, traffic: {route: a/b/c}":                                        "is not a route's name",
+		"image: a, traffic: {route: a/b/c/d}":                                      "is not a route's name",
 		"image: a, traffic: {route: shop}, steps: [{header: {name: A, value: b}}]": "add a step with a weight",
 		"image: a, steps: [{header: {name: A, value: b}}, {weight: 5}]":            "give --route",
 		"image: a, checks: [{}]":                                                   "exactly one of errors, latency",

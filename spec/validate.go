@@ -173,10 +173,10 @@ func (r Request) checkRoutes(found *problems) {
 	found.unless(*r.Traffic.Drain >= 0, "--drain must be 0s or more")
 	found.unless(len(names) <= maxRoutes, fmt.Sprintf("there are %d routes: use at most %d", len(names), maxRoutes))
 	for _, name := range names {
-		// The plan checks what comes before the name, since it knows the kinds of route.
+		// What comes before the name is checked where the kinds of route are known.
 		parts := strings.Split(name, "/")
 		if len(parts) > 3 || slices.Contains(parts, "") || len(validation.IsDNS1123Subdomain(parts[len(parts)-1])) > 0 {
-			found.add("%q is not a route's name: write --route NAME, NAMESPACE/NAME or grpcroute/NAME", name)
+			found.add(NotARouteName, name)
 		}
 	}
 }
@@ -252,3 +252,6 @@ func (r Request) checkSize(found *problems) {
 func sortedKeys[Value any](values map[string]Value) []string {
 	return slices.Sorted(maps.Keys(values)) //workflowcheck:ignore the keys are sorted
 }
+
+// NotARouteName is the problem with a route's name, as a format for that name.
+const NotARouteName = "%q is not a route's name: write --route NAME, NAMESPACE/NAME or grpcroute/NAME"

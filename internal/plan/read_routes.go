@@ -98,11 +98,7 @@ func (p reader) findRoutes(ctx context.Context) error {
 
 // readRoute tries each kind of route, unless the name has one.
 func (p reader) readRoute(ctx context.Context, name string) (*route.Route, error) {
-	named, ok := route.ParseRef(name, p.target.Namespace)
-	if !ok {
-		return nil, verdict.New(spec.Refused, spec.CauseInvalid,
-			"%q is not a route's name: write --route NAME, NAMESPACE/NAME or grpcroute/NAME", name)
-	}
+	named, _ := route.ParseRef(name, p.target.Namespace) // the request has been validated
 	var tried []string
 	for _, kind := range route.Kinds {
 		if named.Kind != "" && named.Kind != kind.Name {

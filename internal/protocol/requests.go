@@ -4,6 +4,9 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"slices"
+
+	"github.com/serin-rollouts/serin/internal/route"
 
 	appsv1 "k8s.io/api/apps/v1"
 
@@ -24,6 +27,18 @@ type Request struct {
 func (r Request) WithDefaults() Request {
 	r.Request = r.Request.WithDefaults()
 	return r
+}
+
+// Problems adds those that only the table of routers can tell.
+func (r Request) Problems() []string {
+	problems := r.Request.Problems()
+	for _, name := range r.Traffic.RouteNames() {
+		problem := fmt.Sprintf(spec.NotARouteName, name)
+		if _, ok := route.ParseRef(name, "default"); !ok && !slices.Contains(problems, problem) {
+			problems = append(problems, problem)
+		}
+	}
+	return problems
 }
 
 // Origin is what the serin command has learnt from the request's files, beyond the rollout itself.
