@@ -92,7 +92,7 @@ func TestFailureInTheLastWaveUndoesAllButOthersChanges(t *testing.T) {
 
 func TestReleaseChangesNothingUnlessEveryTargetCanBePlanned(t *testing.T) {
 	f := newFleet(t).open("shop", "cart")
-	f.start(fmt.Sprintf(twoWaves, "stepz: []")).isRefused(spec.CauseInvalid, "release.yaml:2", "did you mean steps?")
+	f.start(fmt.Sprintf(twoWaves, "stepz: []")).isRefused(spec.CauseInvalid, "release.yaml:3", "did you mean steps?")
 	f.start(`waves: [{targets: [{namespace: prod, deployment: shop}]}]`).isRefused(spec.CauseInvalid, "--namespace says")
 	f.start(`waves: [{targets: [{deployment: shop, promote: external}]}]`).isRefused(spec.CauseInvalid, "another tool")
 	f.start(`waves: [{targets: [{context: asia, deployment: shop}]}]`).isRefused(spec.CauseInvalid, `context "asia" does not exist`)
