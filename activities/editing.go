@@ -138,3 +138,7 @@ func (a *Activities) UndoConfig(ctx context.Context, held lock.Lock, planned can
 func (a *Activities) SaveChecksums(ctx context.Context, target canary.Target, same []canary.SameChecksum) error {
 	return a.client(target.Connection).run(func(c *kube.Client) error { return editing.SaveChecksums(ctx, c, target, same) })
 }
+
+func (a *Activities) PromoteSecret(ctx context.Context, held lock.Lock, planned canary.Config) error {
+	return a.lockedClient(ctx, held).run(func(c *kube.Client) error { return editing.PromoteSecret(ctx, c, held, planned) })
+}

@@ -117,3 +117,9 @@ func (a *Activities) Watch(
 		return observe.Watch(ctx, c, rollout, last, settle)
 	})
 }
+
+func (a *Activities) AwaitHook(ctx context.Context, hook observe.HookWait) (observe.HookResult, error) {
+	return fetch(a.client(hook.Rollout.Connection), func(c *kube.Client) (observe.HookResult, error) {
+		return observe.AwaitHook(ctx, c, hook)
+	})
+}

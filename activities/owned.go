@@ -3,6 +3,10 @@ package activities
 import (
 	"context"
 
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/serin-rollouts/serin/internal/protocol"
+
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	batchv1 "k8s.io/api/batch/v1"
@@ -95,4 +99,30 @@ func (a *Activities) CreateGrant(ctx context.Context, held lock.Lock, grant *gat
 
 func (a *Activities) DeleteGrant(ctx context.Context, target canary.Target, name string) error {
 	return a.DeleteObject(ctx, target, canary.ObjectRef{Kind: canary.ReferenceGrantKind.Name, Name: name})
+}
+
+func (a *Activities) DeleteSecretCopy(ctx context.Context, target canary.Target, name string) error {
+	return a.client(target.Connection).run(func(c *kube.Client) error { return owned.DeleteSecret(ctx, c, target, name) })
+}
+
+func (a *Activities) CreateHolder(ctx context.Context, held lock.Lock, stableLabels map[string]string) (metav1.OwnerReference, error) {
+	return fetch(a.lockedClient(ctx, held), func(c *kube.Client) (metav1.OwnerReference, error) {
+		return owned.CreateHolder(ctx, c, held, stableLabels)
+	})
+}
+
+func (a *Activities) SettleNewObjects(ctx context.Context, created owned.NewObjects) (bool, error) {
+	return fetch(a.client(created.Target.Connection), func(c *kube.Client) (bool, error) { return owned.SettleNewObjects(ctx, c, created) })
+}
+
+func (a *Activities) DeleteEarlierHooks(ctx context.Context, held lock.Lock, hooks []protocol.Hook) error {
+	return a.lockedClient(ctx, held).run(func(c *kube.Client) error { return owned.DeleteEarlierHooks(ctx, c, hooks) })
+}
+
+func (a *Activities) StartHook(ctx context.Context, held lock.Lock, job *batchv1.Job) (owned.StartedHook, error) {
+	return fetch(a.lockedClient(ctx, held), func(c *kube.Client) (owned.StartedHook, error) { return owned.StartHook(ctx, c, job) })
+}
+
+func (a *Activities) DeleteHook(ctx context.Context, target canary.Target, name string, uid types.UID) error {
+	return a.client(target.Connection).run(func(c *kube.Client) error { return owned.DeleteHook(ctx, c, target.Namespace, name, uid) })
 }

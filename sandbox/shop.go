@@ -36,7 +36,7 @@ import (
 //	throttled    cannot be pulled: the registry answers 429
 //	any other    cannot be pulled: not found
 //
-// The container's environment, with its envFrom ConfigMaps, overrides the tag: ERROR_RATE, PANIC_RATE and HANG_RATE (0 to 1),
+// The container's environment, with its envFrom sources, overrides the tag: ERROR_RATE, PANIC_RATE and HANG_RATE (0 to 1),
 // ERROR_CODE (500), DELAY_MS, BURN_MS, WARMUP_MS (until ready), MAX_RPS (503 above it), LINGER_MS (serves on after deletion; 3000),
 // CRASH=1, CRASH_AFTER_MS, OOM_AFTER_MS, ACCESS_LOG=1 and NO_METRICS=1. BUILD changes its image ID, as if the tag had moved.
 // EXTRA_CPU (millicores) and EXTRA_MEMORY (MiB) add to its reported usage, and UNMEASURED=1 hides that.

@@ -106,6 +106,10 @@ const (
 	CauseExpired Cause = "expired"
 	// CauseCredentialsExpiring is a rollback that was made while the credentials still allowed it.
 	CauseCredentialsExpiring Cause = "credentials-expiring"
+	// CauseHook is a pre-upgrade hook that did not succeed.
+	CauseHook Cause = "hook"
+	// CauseNotDelivered is a command that did not create the release's Secrets or new objects.
+	CauseNotDelivered Cause = "not-delivered"
 	// CauseImageChanged is a tag that moved between the canary and the promotion.
 	CauseImageChanged  Cause = "image-changed"
 	CauseSourceError   Cause = "source-error"

@@ -42,6 +42,8 @@ type Status struct {
 	Promotion Promotion `json:"promotion,omitzero"`
 	// NotApplied is what else in the input differs from the cluster.
 	NotApplied []Unapplied `json:"notApplied,omitempty"`
+	// Objects says what would become of each object of the input. Only a dry run has it.
+	Objects []SortedObject `json:"objects,omitempty"`
 	// Notes say how the canary gets traffic, is sized and is judged.
 	Notes []string `json:"notes,omitempty"`
 
@@ -74,6 +76,7 @@ const (
 	PhasePlanning         Phase = "planning"
 	PhaseScheduled        Phase = "scheduled"
 	PhaseStarting         Phase = "starting"
+	PhaseRunningHooks     Phase = "running-hooks"
 	PhaseAwaitingReady    Phase = "awaiting-ready"
 	PhaseShifting         Phase = "shifting-traffic"
 	PhaseHolding          Phase = "holding"
@@ -185,6 +188,23 @@ type Unapplied struct {
 	// ReplacesPods is set for another workload whose pod template differs.
 	ReplacesPods bool `json:"replacesPods,omitempty"`
 }
+
+// SortedObject is an object of the input, and what the rollout does with it.
+type SortedObject struct {
+	Object
+	Fate Fate `json:"fate"`
+}
+
+// Fate is what a rollout does with an object of its input.
+type Fate string
+
+// The fates.
+const (
+	FateTested    Fate = "tested"
+	FateCreated   Fate = "created"
+	FateLeft      Fate = "left"
+	FateUnchanged Fate = "unchanged"
+)
 
 // Event is one line of a rollout's log. Numbers count up from 1.
 type Event struct {

@@ -23,6 +23,11 @@ func advice(ending *verdict.Verdict, request protocol.Request, configsUnsaved bo
 		return "The release was not judged: run the rollout again on a machine that stays up, or on shared workers"
 	case spec.CauseCredentialsExpiring:
 		return "Log in for longer, and run the rollout again. While it runs, any command such as `serin status` passes on a new login"
+	case spec.CauseHook:
+		return "No pod has got the release. Put right what holds the hook up, and run the rollout again: " +
+			"a hook that has succeeded is not repeated"
+	case spec.CauseNotDelivered:
+		return "The release was not judged: run the rollout again, and let the command run until the canary is created"
 	case spec.CauseImageChanged:
 		return "Release the image by digest, as IMAGE@sha256:…"
 	case spec.CauseOutOfDisk:

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/serin-rollouts/serin/internal/template"
+
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/serin-rollouts/serin/internal/canary"
@@ -154,6 +156,9 @@ func (c *capacity) setPods(pods spec.Pods) {
 
 func (c *capacity) copyConfigs(ctx workflow.Context) error {
 	for _, config := range c.plan.Configs {
+		if config.Kind == template.Secret { // the command has made that copy
+			continue
+		}
 		create, wanted := writing(ctx, "Create ConfigMap "+config.Copy), wantedConfig(c.request, config.Name)
 		if err := call(create, acts.CreateConfigCopy, c.ref.Lock, c.plan.Labels, config, wanted); err != nil {
 			return err

@@ -51,13 +51,16 @@ func (r *rollout) conclude(err error) *verdict.Verdict {
 
 func withConfigs(configs []canary.Config) string {
 	var names []string
-	for _, config := range configs {
+	for i, config := range configs {
+		if i == 0 || config.Kind != configs[i-1].Kind {
+			config.Name = config.String()
+		}
 		names = append(names, config.Name)
 	}
 	if len(names) == 0 {
 		return ""
 	}
-	return ", with its content of ConfigMap " + words.List(names)
+	return ", with its content of " + words.List(names)
 }
 
 // vouches reports whether the check has shown that the canary works. The other kinds can only find faults.
@@ -132,6 +135,9 @@ func (s *shared) result(ctx workflow.Context, ending *verdict.Verdict) spec.Stat
 	configsUnsaved := len(s.inventory.Configs) > 0 && !status.Promotion.SavedConfigs
 	if next := cmp.Or(ending.Advice, advice(ending, s.request, configsUnsaved)); next != "" {
 		status.Next = append(status.Next, next)
+	}
+	if len(s.plan.Hooks) > 0 && s.lockTried && ending.Outcome.ExitCode() == 0 {
+		status.Next = append(status.Next, canary.HooksRunAgain)
 	}
 	s.showDetails(ctx)
 	return *status

@@ -4,6 +4,9 @@ import (
 	enumspb "go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/serin-rollouts/serin/internal/canary"
+	"github.com/serin-rollouts/serin/internal/template"
+
 	"github.com/serin-rollouts/serin/internal/lock"
 	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/spec"
@@ -27,6 +30,10 @@ func (l *lease) take(ctx workflow.Context, notifier *notifier) error {
 	l.lockTried, l.inventory = true, lock.InventoryOf(l.plan.Plan, l.request.Request, l.memo.Change)
 	l.inventory.Creates, l.inventory.StableRevision, l.inventory.Expiry = l.plan.Create != nil, l.plan.Revision, l.plan.Expiry
 	l.inventory.SharesProgress = l.plan.SharesProgress
+	for _, object := range l.request.Origin.Delivery.New {
+		l.inventory.New = append(l.inventory.New, canary.ObjectRef{Kind: object.Kind, Name: object.Name})
+		l.inventory.StableTemplate = template.Digest(l.plan.Stable.Templates.Old) //workflowcheck:ignore it only hashes
+	}
 	held, err := get[lock.Lock](writing(ctx, "Lock "+l.request.Deployment), acts.Lock, l.ref.Target, l.plan.Labels, l.inventory)
 	if err != nil {
 		return err

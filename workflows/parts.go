@@ -11,14 +11,15 @@ import (
 // rollout is the parts of one workflow run. None of them refers back to it.
 type rollout struct {
 	*shared
-	controls  *controls
-	lease     *lease
-	notifier  *notifier
-	capacity  *capacity
-	judging   *judging
-	traffic   *traffic
-	steps     *steps
-	promotion *promotion
+	controls    *controls
+	lease       *lease
+	notifier    *notifier
+	preparation *preparation
+	capacity    *capacity
+	judging     *judging
+	traffic     *traffic
+	steps       *steps
+	promotion   *promotion
 	// cancelled is the context that Temporal cancels.
 	cancelled workflow.Context
 }
@@ -26,7 +27,7 @@ type rollout struct {
 func newRollout(ctx workflow.Context, request protocol.Request) *rollout {
 	s := newShared(ctx, request)
 	r := &rollout{shared: s, controls: &controls{shared: s}, notifier: newNotifier(ctx, s), cancelled: ctx}
-	r.lease = &lease{shared: s, controls: r.controls}
+	r.lease, r.preparation = &lease{shared: s, controls: r.controls}, &preparation{shared: s}
 	r.capacity = &capacity{shared: s, resizing: workflow.NewMutex(ctx)}
 	r.judging = &judging{shared: s, controls: r.controls, running: workflow.NewWaitGroup(ctx)}
 	r.traffic = &traffic{

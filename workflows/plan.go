@@ -115,6 +115,7 @@ func (s *shared) makePlan(ctx workflow.Context) (err error) {
 		}
 	}
 	s.ref.Stable, s.ref.Sizing, s.ref.ReadyTimeout = plan.Stable, plan.Sizing, *s.request.ReadyTimeout
+	s.ref.Secrets = broughtSecrets(s.ref.Target, s.request.Origin.Delivery)
 	s.status.Pods.Stable = spec.PodCount{Ready: plan.Stable.Ready, Desired: plan.Stable.Replicas}
 	s.stable.Replicas = plan.Stable.Replicas
 	return plan.Verdict.Err()

@@ -3,6 +3,8 @@ package workflows
 import (
 	"slices"
 
+	"github.com/serin-rollouts/serin/internal/template"
+
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/serin-rollouts/serin/internal/canary"
@@ -15,7 +17,7 @@ import (
 func (p *promotion) promoteConfigs(ctx workflow.Context) error {
 	var edits []lock.ConfigEdit
 	for _, config := range p.plan.Configs {
-		edit, err := get[*lock.ConfigEdit](writing(ctx, "Back up ConfigMap "+config.Name), acts.BackUpConfig, p.ref.Lock, p.plan.Labels, config)
+		edit, err := get[*lock.ConfigEdit](writing(ctx, "Back up "+config.String()), acts.BackUpConfig, p.ref.Lock, p.plan.Labels, config)
 		if err != nil {
 			return err
 		}
@@ -39,14 +41,17 @@ func (p *promotion) promoteConfigs(ctx workflow.Context) error {
 }
 
 func (p *promotion) writeConfig(ctx workflow.Context, config canary.Config) (err error) {
-	content, write := "the tested content", writing(ctx, "Write ConfigMap "+config.Name)
-	if p.request.Undo {
+	content, write := "the tested content", writing(ctx, "Write "+config.String())
+	switch {
+	case p.request.Undo:
 		content, err = "its earlier content", call(write, acts.UndoConfig, p.ref.Lock, config)
-	} else {
+	case config.Kind == template.Secret:
+		err = call(write, acts.PromoteSecret, p.ref.Lock, config)
+	default:
 		err = call(write, acts.PromoteConfig, p.ref.Lock, config, wantedConfig(p.request, config.Name))
 	}
 	if err == nil {
-		p.logEvent(ctx, "Gave ConfigMap %s %s", config.Name, content)
+		p.logEvent(ctx, "Gave %s %s", config, content)
 	}
 	return err
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/serin-rollouts/serin/internal/canary"
+
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/serin-rollouts/serin/activities"
@@ -67,6 +69,9 @@ func newRelease(ctx workflow.Context, request protocol.ReleaseRequest) (_ *relea
 		ID: "r" + runID[max(0, len(runID)-7):], Release: request.Name, Deployment: protocol.ReleaseID(request.Name),
 		Outcome: spec.Running, Phase: spec.PhasePlanning, StartedAt: workflow.Now(ctx), Warnings: []string{}, Steps: []spec.StepStatus{},
 	}}
+	if len(request.Origins) > 0 { // all have the same
+		l.status.NotApplied = request.Origins[0].NotApplied
+	}
 	for i, wave := range request.Waves {
 		for _, written := range wave.Targets {
 			// Encoding all targets may take over a second, which Temporal takes for a deadlock in any one goroutine.
@@ -210,6 +215,9 @@ func (l *release) end(ctx workflow.Context) (spec.Status, error) {
 		}
 	}
 	status.Outcome, status.Cause, status.Reason, status.Details = ending.Outcome, ending.Cause, ending.Reason, ending.Details
+	if origins := l.request.Origins; len(origins) > 0 && len(origins[0].Hooks.Jobs) > 0 && ending.Outcome == spec.Promoted {
+		status.Next = append(status.Next, canary.HooksRunAgain)
+	}
 	status.Phase, status.EndedAt = spec.PhaseEnded, workflow.Now(ctx)
 	if err := l.publish(ctx); err != nil {
 		return l.current(), err

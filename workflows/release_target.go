@@ -47,6 +47,9 @@ func newTarget(release protocol.ReleaseRequest, written spec.WaveTarget, wave, p
 	request := protocol.Request{
 		Request: own, Connection: release.Connections[written.Context], Member: protocol.Membership{Release: release.Name, Target: place},
 	}
+	if place < len(release.Origins) {
+		request.Origin = release.Origins[place]
+	}
 	request.Connection.Lent, request.Namespace = true, request.WithDefaults().Namespace
 	if written.Cluster != "" {
 		request.Member.Where = "--cluster " + written.Cluster

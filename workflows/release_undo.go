@@ -47,8 +47,8 @@ func (l *release) undoGroup(ctx workflow.Context, group []*target) {
 }
 
 func (l *release) undo(ctx workflow.Context, t *target) {
-	result := spec.Status{Reason: "an undo would not restore its ConfigMaps"}
-	if released := t.request; len(released.ConfigMaps) == 0 || t.promotion.SavedConfigs {
+	result := spec.Status{Reason: "an undo would not restore its ConfigMaps or Secrets"}
+	if released := t.request; len(released.ConfigMaps)+len(released.Origin.Delivery.Secrets) == 0 || t.promotion.SavedConfigs {
 		released.Member.Undoes = t.promotion
 		child := t.start(ctx, protocol.RolloutWorkflow,
 			protocol.Request{Connection: released.Connection, Member: released.Member, Request: spec.Request{

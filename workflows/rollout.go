@@ -34,6 +34,9 @@ func Rollout(ctx workflow.Context, request protocol.Request) (spec.Status, error
 
 // run takes the rollout as far forward as it goes. Whatever stops it, windDown then removes the canary.
 func (r *rollout) run(ctx workflow.Context) error {
+	if err := r.preparation.answerOrders(ctx); err != nil {
+		return err
+	}
 	if r.isContinued(ctx) {
 		return r.carryOn(ctx)
 	}
@@ -53,6 +56,9 @@ func (r *rollout) run(ctx workflow.Context) error {
 		r.passed = true
 		r.capacity.watch(ctx)
 		return r.promotion.promote(ctx)
+	}
+	if err := r.preparation.run(ctx); err != nil {
+		return err
 	}
 	if err := r.capacity.startCanary(ctx); err != nil {
 		return err

@@ -95,6 +95,7 @@ func (w *windDown) cleanUp(ctx workflow.Context, ending *verdict.Verdict) *verdi
 	if isUndo := w.record.Inventory.Canary == ""; isUndo {
 		w.removeConfigCopies(ctx)
 	}
+	w.settleNewObjects(ctx, ending)
 	w.checkStable(ctx, ending)
 	w.lease.release(ctx)
 	if len(w.status.Leftovers) > 0 && ending.Outcome != spec.NeedsAttention {

@@ -1,7 +1,12 @@
 package workflows
 
 import (
+	"fmt"
+
 	"go.temporal.io/sdk/workflow"
+
+	"github.com/serin-rollouts/serin/internal/canary"
+	"github.com/serin-rollouts/serin/internal/owned"
 
 	"github.com/serin-rollouts/serin/activities"
 	"github.com/serin-rollouts/serin/internal/editing"
@@ -20,8 +25,8 @@ func (w *windDown) saveConfigs(ctx workflow.Context, ending *verdict.Verdict) {
 		saving := editing.SaveRequest{
 			Lock: w.ref.Lock, Config: edit.Config, Revision: w.record.Inventory.StableRevision, Templates: w.record.Template.Templates,
 		}
-		if err := call(cleaning(ctx, "Save the old content of ConfigMap "+edit.Name), acts.SaveConfig, saving); err != nil {
-			w.addLeftover("the backup of ConfigMap "+edit.Name, err, "")
+		if err := call(cleaning(ctx, "Save the old content of "+edit.String()), acts.SaveConfig, saving); err != nil {
+			w.addLeftover("the backup of "+edit.String(), err, "")
 			w.keepBackups = true
 		}
 	}
@@ -39,7 +44,7 @@ func (w *windDown) handBackConfigs(ctx workflow.Context) {
 		templateOwners = w.record.Template.Owners
 	}
 	for _, edit := range w.record.Configs {
-		object := "ConfigMap " + edit.Name
+		object := edit.String()
 		err := call(cleaning(ctx, "Hand back the fields of "+object), acts.HandBackConfig, w.ref.Target, edit, templateOwners)
 		if err != nil {
 			w.addOwnershipLeftover(object, err)
@@ -53,15 +58,15 @@ func (w *windDown) restoreConfigs(ctx workflow.Context, templates template.Pair,
 		if (edit.UID == "") != added {
 			continue
 		}
-		restored, err := get[bool](cleaning(ctx, "Restore ConfigMap "+edit.Name), acts.RestoreConfig, w.ref.Lock, edit, templates)
+		restored, err := get[bool](cleaning(ctx, "Restore "+edit.String()), acts.RestoreConfig, w.ref.Lock, edit, templates)
 		switch {
 		case err != nil:
-			w.addLeftover("the new content of ConfigMap "+edit.Name, err, "")
+			w.addLeftover("the new content of "+edit.String(), err, "")
 			w.keepBackups = true
 		case restored:
-			w.logEvent(ctx, "ConfigMap %s is as it was", edit.Name)
+			w.logEvent(ctx, "%s is as it was", edit)
 		default:
-			w.warn("ConfigMap " + edit.Name + " was not restored, as someone else has changed it or the template since the promotion")
+			w.warn(edit.String() + " was not restored, as someone else has changed it or the template since the promotion")
 		}
 	}
 }
@@ -69,22 +74,48 @@ func (w *windDown) restoreConfigs(ctx workflow.Context, templates template.Pair,
 // keepConfigs is for a Lease whose template edit is gone. Nothing then tells which content stable's template needs.
 func (w *windDown) keepConfigs() {
 	for _, edit := range w.record.Configs {
-		w.warn("ConfigMap " + edit.Name + " was not restored, as the Lease no longer records the promotion: apply the content you want")
+		w.warn(edit.String() + " was not restored, as the Lease no longer records the promotion: apply the content you want")
 	}
 }
 
 func (w *windDown) removeConfigCopies(ctx workflow.Context) {
-	var names []string
 	backedUp := w.record.Template != nil || len(w.record.Configs) > 0
 	for _, config := range w.record.Inventory.Configs {
-		if config.Copy != "" {
-			names = append(names, config.Copy)
+		kind, remove := config.KindName(), acts.DeleteConfigCopy
+		if kind == template.Secret {
+			remove = acts.DeleteSecretCopy
 		}
-		if config.Backup != "" && backedUp && !w.keepBackups {
-			names = append(names, config.Backup)
+		for _, name := range []string{config.Copy, config.Backup} {
+			if name != "" && (name == config.Copy || backedUp && !w.keepBackups) {
+				w.noteDeletion(ctx, kind, name, call(cleaning(ctx, "Delete "+kind+" "+name), remove, w.ref.Target, name))
+			}
 		}
 	}
-	for _, name := range names {
-		w.noteDeletion(ctx, "ConfigMap", name, call(cleaning(ctx, "Delete ConfigMap "+name), acts.DeleteConfigCopy, w.ref.Target, name))
+}
+
+// settleNewObjects comes once the canary's pods are gone, and stable has the template that it keeps.
+func (w *windDown) settleNewObjects(ctx workflow.Context, ending *verdict.Verdict) {
+	made := w.record.Inventory
+	if len(made.New) == 0 {
+		return
+	}
+	// If stable could not be restored, some of its pods may still run the new template.
+	stands := ending.Outcome == spec.Promoted || ending.Outcome == spec.NeedsAttention && w.record.Template != nil
+	created := owned.NewObjects{Target: w.ref.Target, Objects: made.New, StableTemplate: made.StableTemplate, Promoted: stands}
+	kept, err := get[bool](cleaning(ctx, "Keep or remove the new objects"), acts.SettleNewObjects, created)
+	if err != nil {
+		w.addLeftover("ConfigMap "+w.ref.HolderName()+", which owns the release's new objects", err, "")
+		return
+	}
+	for _, object := range made.New {
+		switch {
+		case kept && ending.Outcome.ExitCode() == 0:
+		case kept:
+			w.warn(object.String() + " is kept, as a Deployment may use it by now")
+		case object.Kind == canary.Claim:
+			w.warn(fmt.Sprintf("%s is kept, as it may have data: kubectl -n %s delete pvc %s removes it", object, w.ref.Namespace, object.Name))
+		default:
+			w.logEvent(ctx, "Removed %s", object)
+		}
 	}
 }

@@ -12,7 +12,7 @@ import (
 const longestChange = 150
 
 // Change describes a release that gives a whole template. Only a comparison with stable shows what is new in it.
-func (s Stable) Change(configs []LiveConfig) string {
+func (s Stable) Change(configs []Config) string {
 	var parts []string
 	old := template.Containers(&s.Templates.Old.Spec)
 	for _, container := range template.Containers(&s.Templates.New.Spec) {
@@ -24,7 +24,7 @@ func (s Stable) Change(configs []LiveConfig) string {
 		}
 	}
 	for _, config := range configs {
-		parts = append(parts, "new content of ConfigMap "+config.Wanted.Name)
+		parts = append(parts, "new content of "+config.String())
 	}
 	if len(parts) == 0 {
 		return "a changed template with the same images"

@@ -1,6 +1,7 @@
 package canary
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -18,13 +19,15 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// Config is a ConfigMap that the release adds or changes. Its content stays out of the plan, and of the Lease.
+// Config is a ConfigMap that the release adds or changes, or a Secret that it changes. Its content stays out of the plan and the Lease.
 type Config struct {
+	// Kind is empty for a ConfigMap.
+	Kind string `json:"kind,omitempty"`
 	Name string `json:"name"`
 	// Copy is the canary's, with the new content. Backup gets the old content at the promotion.
 	Copy   string `json:"copy"`
 	Backup string `json:"backup,omitempty"`
-	// UID and Old are empty for one that is added. Old and New are digests.
+	// UID and Old are empty for one that is added. UID is from Identity, and Old and New are from DigestFor.
 	UID types.UID `json:"uid,omitempty"`
 	Old string    `json:"old,omitempty"`
 	New string    `json:"new"`
@@ -33,6 +36,11 @@ type Config struct {
 	// Kept are keys that others have added, and that stay.
 	Kept []string `json:"kept,omitempty"`
 }
+
+// KindName is ConfigMap or Secret.
+func (c Config) KindName() string { return cmp.Or(c.Kind, template.ConfigMap) }
+
+func (c Config) String() string { return c.KindName() + " " + c.Name }
 
 // LiveConfig is a ConfigMap of the release, with what the cluster has under its name.
 type LiveConfig struct {
@@ -71,9 +79,9 @@ func (c Config) Which(live *corev1.ConfigMap) template.Version {
 	switch {
 	case live == nil && c.UID == "":
 		return template.Old
-	case live != nil && Digest(live) == c.New:
+	case live != nil && DigestFor(live, live) == c.New:
 		return template.New
-	case live != nil && live.UID == c.UID && Digest(live) == c.Old:
+	case live != nil && Identity(live) == c.UID && DigestFor(live, live) == c.Old:
 		return template.Old
 	default:
 		return template.Other
@@ -111,10 +119,14 @@ func (c LiveConfig) Changes() (changes []spec.Change) {
 		return all
 	}
 	before, after := values(ptr.To(ptr.Deref(c.Live, corev1.ConfigMap{}))), values(ConfigMapOf(c.Wanted))
+	section := "configMaps"
+	if kindOf(c.Live) == template.Secret {
+		section = "secrets"
+	}
 	keys := maps.Clone(before)
 	maps.Copy(keys, after)
 	for _, key := range slices.Sorted(maps.Keys(keys)) {
-		change := spec.Change{Field: fmt.Sprintf("configMaps[%s][%s]", c.Wanted.Name, key)}
+		change := spec.Change{Field: fmt.Sprintf("%s[%s][%s]", section, c.Wanted.Name, key)}
 		old, had := before[key]
 		next, has := after[key]
 		if had {
@@ -141,39 +153,41 @@ func deriveConfigs(p *planner) {
 	var names []string
 	for _, config := range p.Configs {
 		name := config.Wanted.Name
-		planned := Config{Name: name, Kept: config.Kept, Copy: derive(name, p.target.ID), New: Digest(ConfigMapOf(config.Wanted))}
-		if live := config.Live; live != nil {
-			planned.Backup, planned.UID, planned.Old = derive(name, p.target.ID+"-old"), live.UID, Digest(live)
-			checkLiveConfig(p, live)
-			checkReloader(p, live)
-		}
-		checkConfigUsers(p, name)
-		for _, reference := range template.ConfigMaps(&p.plan.Canary.Spec.Template.Spec) {
-			if *reference == name {
-				*reference = planned.Copy
-			}
-		}
-		p.plan.Configs, names = append(p.plan.Configs, planned), append(names, name)
+		planned := Config{Name: name, Kept: config.Kept, Copy: p.target.CopyName(name), New: Digest(ConfigMapOf(config.Wanted))}
+		addConfig(p, planned, config.Live)
+		names = append(names, name)
 	}
 	if len(names) > 0 {
 		p.note("The canary gets its own copy of ConfigMap %s, with the new content", words.List(names))
 	}
 }
 
+// addConfig takes nil for one that is not in the cluster yet.
+func addConfig(p *planner, planned Config, live *corev1.ConfigMap) {
+	if live != nil {
+		planned.Backup, planned.UID, planned.Old = derive(planned.Name, p.target.ID+"-old"), Identity(live), DigestFor(live, live)
+		checkLiveConfig(p, live)
+		checkReloader(p, live)
+	}
+	checkConfigUsers(p, planned.KindName(), planned.Name)
+	template.Rename(&p.plan.Canary.Spec.Template.Spec, planned.KindName(), planned.Name, planned.Copy)
+	p.plan.Configs = append(p.plan.Configs, planned)
+}
+
 func checkLiveConfig(p *planner, live *corev1.ConfigMap) {
 	if ptr.Deref(live.Immutable, false) {
-		p.refuse("ConfigMap %s is immutable: give the new content a new name", live.Name)
+		p.refuse("%s %s is immutable: give the new content a new name", kindOf(live), live.Name)
 	}
 	if writer := ownership.OtherWriter(live); writer != "" && ownership.OtherWriter(p.Stable) == "" && p.request.Promote == spec.PromoteAuto {
-		p.refuseUnlessForced(fmt.Sprintf("%s manages ConfigMap %s, and would revert the promotion", writer, live.Name),
+		p.refuseUnlessForced(fmt.Sprintf("%s manages %s %s, and would revert the promotion", writer, kindOf(live), live.Name),
 			"give the new content a new name")
 	}
 }
 
-func checkConfigUsers(p *planner, name string) {
+func checkConfigUsers(p *planner, kind, name string) {
 	var users []string
 	for _, user := range p.Users {
-		if template.Uses(user.Pod, name) {
+		if template.Uses(user.Pod, kind, name) {
 			users = append(users, user.Name)
 		}
 	}
@@ -181,11 +195,11 @@ func checkConfigUsers(p *planner, name string) {
 	switch {
 	case p.request.Promote == spec.PromoteNever:
 	case len(users) > 0:
-		p.refuseUnlessForced(fmt.Sprintf("ConfigMap %s is also used by %s, which would get the new content untested",
-			name, words.List(users[:min(len(users), 5)])),
-			"give this Deployment a ConfigMap of its own")
+		p.refuseUnlessForced(fmt.Sprintf("%s is also used by %s, which would get the new content untested",
+			kind+" "+name, words.List(users[:min(len(users), 5)])),
+			"give this Deployment a "+kind+" of its own")
 	case len(p.UsersHidden) > 0:
-		p.refuseUnlessForced(fmt.Sprintf("without the right to list %s, Serin cannot tell who else uses ConfigMap %s",
-			words.List(p.UsersHidden), name), "grant that")
+		p.refuseUnlessForced(fmt.Sprintf("without the right to list %s, Serin cannot tell who else uses %s",
+			words.List(p.UsersHidden), kind+" "+name), "grant that")
 	}
 }

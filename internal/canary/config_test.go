@@ -43,3 +43,15 @@ func TestPodCostIsWhatAQuotaCounts(t *testing.T) {
 	}
 	assert.Empty(t, pod.Containers[1].Resources.Requests, "the template is not changed")
 }
+
+func TestSecretsDigestCannotBeComputedFromItsContent(t *testing.T) {
+	secret := func(uid string) *corev1.ConfigMap {
+		return fixture.Parse[*corev1.ConfigMap](t, `{kind: Secret, metadata: {uid: `+uid+`}, binaryData: {password: aHVudGVyMg==}}`)
+	}
+	live := secret("u1")
+
+	assert.NotEqual(t, Digest(live), DigestFor(live, live))
+	assert.NotEqual(t, DigestFor(secret("u2"), live), DigestFor(live, live))
+	assert.Equal(t, DigestFor(live, secret("u2")), DigestFor(live, live), "a copy has the same")
+	assert.NotEqual(t, live.UID, Identity(live), "the key is not stored")
+}

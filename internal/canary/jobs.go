@@ -66,6 +66,9 @@ func deriveJobs(p *planner) {
 			pod = defaultJobPod(p, *check.Job)
 		}
 		pod.RestartPolicy = corev1.RestartPolicyNever
+		for _, config := range p.plan.Configs { // a test may need the password that the canary expects
+			template.Rename(pod, config.KindName(), config.Name, config.Copy)
+		}
 		for _, container := range template.Containers(pod) {
 			container.Env = slices.Concat(address, container.Env)
 		}

@@ -76,7 +76,13 @@ func (t Target) ExpiryName() string { return derive(t.Deployment+"-expiry", t.ID
 // SavedChecksumsName names the ConfigMap that keeps them for an undo.
 func (t Target) SavedChecksumsName() string { return derive(t.Deployment, "serin-checksums") }
 
-// SavedName names the copy that keeps a ConfigMap's last content for an undo.
+// CopyName names the canary's copy of a ConfigMap or a Secret.
+func (t Target) CopyName(name string) string { return derive(name, t.ID) }
+
+// SavedSecretsName names the ConfigMap that lists the Secrets which an undo can restore.
+func (t Target) SavedSecretsName() string { return derive(t.Deployment, "serin-secrets") }
+
+// SavedName names the copy that keeps the last content of a ConfigMap or a Secret for an undo.
 func (t Target) SavedName(configMap string) string {
 	return derive(t.Deployment+"-"+configMap, "serin-undo")
 }

@@ -53,7 +53,9 @@ type ClusterState struct {
 	Configs     []LiveConfig
 	Users       []User
 	UsersHidden []string
-	// Restored are the ConfigMaps that an undo gives their earlier content.
+	// Secrets has the live one for each that the request changes, in the same order.
+	Secrets []*corev1.ConfigMap
+	// Restored are the Secrets and ConfigMaps that an undo gives their earlier content.
 	Restored []*corev1.ConfigMap
 	// ServiceNames has those of the canary's Services that the request names.
 	ServiceNames map[string]string
@@ -84,6 +86,8 @@ type Plan struct {
 	Grants   []*gatewayv1.ReferenceGrant  `json:"grants,omitempty"`
 	// Unscraped is set if the monitors by which Prometheus finds stable do not select the canary.
 	Unscraped bool `json:"unscraped,omitempty"`
+	// Hooks run before the canary is created.
+	Hooks []protocol.Hook `json:"hooks,omitempty"`
 	// Jobs are those of the job checks, in order.
 	Jobs []batchv1.Job `json:"jobs,omitempty"`
 	// SameChecksums are saved for an undo, if the release is promoted.
@@ -163,7 +167,7 @@ func NewPlan(target Target, request protocol.Request, around ClusterState, teste
 	if request.Undo {
 		for _, live := range p.Restored {
 			checkReloader(p, live)
-			checkConfigUsers(p, live.Name)
+			checkConfigUsers(p, kindOf(live), live.Name)
 		}
 		return p.plan
 	}
@@ -178,6 +182,9 @@ func NewPlan(target Target, request protocol.Request, around ClusterState, teste
 	sizeSteps(p)
 	deriveDeployment(p)
 	deriveConfigs(p)
+	deriveSecrets(p)
+	checkNewObjects(p)
+	deriveHooks(p)
 	findSameChecksums(p)
 	deriveServices(p)
 	derivePolicies(p)

@@ -37,7 +37,7 @@ func findSameChecksums(p *planner) {
 	old, next := template.Checksums(templates.Old), template.Checksums(templates.New)
 	changesSecret := slices.ContainsFunc(p.request.Origin.NotApplied, func(other spec.Unapplied) bool { return other.Kind == "Secret" })
 	sameSecrets := p.request.Origin.SameSecrets
-	sameConfigs := (len(p.request.ConfigMaps) > 0 || sameSecrets) && len(p.Configs) == 0 && !changesSecret
+	sameConfigs := (len(p.request.ConfigMaps) > 0 || sameSecrets) && len(p.Configs)+len(p.Secrets) == 0 && !changesSecret
 	for _, key := range slices.Sorted(maps.Keys(next)) {
 		if old[key] != "" && old[key] != next[key] && (isOfSecret(key) && sameSecrets || !isOfSecret(key) && sameConfigs) {
 			p.plan.SameChecksums = append(p.plan.SameChecksums, SameChecksum{key, old[key], next[key]})

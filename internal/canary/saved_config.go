@@ -1,10 +1,12 @@
 package canary
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -89,7 +91,7 @@ func historyOf(saved *corev1.ConfigMap, stable *appsv1.Deployment) (history conf
 		return history, nil
 	}
 	if json.Unmarshal([]byte(saved.Annotations[HistoryKey]), &history) != nil || len(history.Earlier) == 0 {
-		return configHistory{}, fmt.Errorf("the annotation %s of ConfigMap %s is damaged", HistoryKey, saved.Name)
+		return configHistory{}, fmt.Errorf("the annotation %s of %s %s is damaged", HistoryKey, kindOf(saved), saved.Name)
 	}
 	return history, nil
 }
@@ -106,7 +108,8 @@ type Replaced struct {
 func (t Target) SavedCopy(stable *appsv1.Deployment, replaced Replaced, earlier *corev1.ConfigMap) *corev1.ConfigMap {
 	history, _ := historyOf(earlier, stable) // a damaged one is begun anew
 	history.Earlier = slices.DeleteFunc(history.Earlier, func(c content) bool { return c.Until >= replaced.Revision })
-	history.Earlier = append(history.Earlier, content{replaced.Revision, Digest(replaced.Content), template.Checksums(replaced.Template)})
+	digest := cmp.Or(replaced.Old, Digest(replaced.Content)) // one that was added had no content
+	history.Earlier = append(history.Earlier, content{replaced.Revision, digest, template.Checksums(replaced.Template)})
 	history.Earlier, history.Promoted = history.Earlier[max(len(history.Earlier)-mostContents, 0):], replaced.New
 	encoded, _ := json.Marshal(history) // it has only plain values
 	saved := &corev1.ConfigMap{
@@ -116,9 +119,9 @@ func (t Target) SavedCopy(stable *appsv1.Deployment, replaced Replaced, earlier 
 	return saved
 }
 
-// UsedConfig is a ConfigMap that the template of an undo uses, with its saved copy. Either may be nil.
+// UsedConfig is a ConfigMap or a Secret that the template of an undo uses, with its saved copy. Either may be nil.
 type UsedConfig struct {
-	Name        string
+	Kind, Name  string
 	Live, Saved *corev1.ConfigMap
 }
 
@@ -134,36 +137,38 @@ type ConfigUndo struct {
 // UndoConfigs plans to give each ConfigMap the content that it had with the revision.
 func (t Target) UndoConfigs(stable *appsv1.Deployment, to template.Revision, used []UsedConfig, same []SameChecksum) (undo ConfigUndo) {
 	const byHand = "release that revision's manifests, or go back to its template alone with `kubectl rollout undo`"
-	wanted, vouchedFor := template.Checksums(to.Set.Spec.Template), false
+	wanted := template.Checksums(to.Set.Spec.Template)
+	var vouching []string
 	for _, config := range used {
+		name := config.Kind + " " + config.Name
 		history, err := historyOf(config.Saved, stable)
 		i := history.contentOf(to)
 		if i >= 0 && len(differing(history.Earlier[i].Checksums, wanted, same)) == 0 {
-			vouchedFor = true
+			vouching = append(vouching, config.Kind)
 		}
 		switch {
 		case err != nil:
 			undo.Problems = append(undo.Problems, fmt.Sprintf("%v: %s", err, byHand))
-		case i < 0, config.Live != nil && Digest(config.Live) == history.Earlier[i].Digest:
-		case config.Live == nil || Digest(config.Live) != history.Promoted:
-			undo.Problems = append(undo.Problems, fmt.Sprintf("someone has changed ConfigMap %s since it was promoted: %s", config.Name, byHand))
-		case Digest(config.Saved) != history.Earlier[i].Digest:
+		case i < 0, config.Live != nil && DigestFor(config.Live, config.Live) == history.Earlier[i].Digest:
+		case config.Live == nil || DigestFor(config.Live, config.Live) != history.Promoted:
+			undo.Problems = append(undo.Problems, fmt.Sprintf("someone has changed %s since it was promoted: %s", name, byHand))
+		case DigestFor(config.Live, config.Saved) != history.Earlier[i].Digest:
 			undo.Problems = append(undo.Problems,
-				fmt.Sprintf("revision %d had other content in ConfigMap %s, of which there is no copy: %s", to.Number, config.Name, byHand))
+				fmt.Sprintf("revision %d had other content in %s, of which there is no copy: %s", to.Number, name, byHand))
 		default:
 			undo.restore(t, config, to.Number)
 		}
 	}
-	undo.checkChecksums(differing(template.Checksums(stable.Spec.Template), wanted, same), to.Number, vouchedFor)
+	undo.checkChecksums(differing(template.Checksums(stable.Spec.Template), wanted, same), to.Number, vouching)
 	return undo
 }
 
 func (u *ConfigUndo) restore(target Target, config UsedConfig, revision int64) {
 	u.Live = append(u.Live, config.Live)
 	u.Configs = append(u.Configs, Config{
-		Name: config.Name, Backup: derive(config.Name, target.ID+"-old"), UID: config.Live.UID,
-		Old: Digest(config.Live), New: Digest(config.Saved),
-		Revision: revision,
+		Name: config.Name, Backup: derive(config.Name, target.ID+"-old"), UID: Identity(config.Live),
+		Old: DigestFor(config.Live, config.Live), New: DigestFor(config.Live, config.Saved),
+		Revision: revision, Kind: strings.TrimPrefix(config.Kind, template.ConfigMap),
 	})
 	content := spec.ConfigMap{Name: config.Name, Data: config.Saved.Data, BinaryData: config.Saved.BinaryData}
 	u.Changes = append(u.Changes, LiveConfig{Wanted: content, Live: config.Live}.Changes()...)
@@ -171,8 +176,10 @@ func (u *ConfigUndo) restore(target Target, config UsedConfig, revision int64) {
 
 // checkChecksums looks for configuration that another tool has changed. With its old checksum and its new content,
 // the next apply of the old manifests would restart no pod.
-func (u *ConfigUndo) checkChecksums(keys []string, revision int64, vouchedFor bool) {
-	keys = slices.DeleteFunc(keys, func(key string) bool { return vouchedFor && !isOfSecret(key) })
+func (u *ConfigUndo) checkChecksums(keys []string, revision int64, vouching []string) {
+	keys = slices.DeleteFunc(keys, func(key string) bool {
+		return slices.Contains(vouching, template.Secret) || len(vouching) > 0 && !isOfSecret(key)
+	})
 	if len(keys) > 0 && len(u.Problems) == 0 {
 		u.Risks = append(u.Risks, fmt.Sprintf("by its annotation %s, revision %d may have had other configuration, which Serin did not replace",
 			words.List(keys), revision))

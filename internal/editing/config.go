@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/serin-rollouts/serin/internal/canary"
 	"github.com/serin-rollouts/serin/internal/kube"
@@ -18,9 +17,6 @@ import (
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
 )
-
-// Helm adopts an object only if it has this label and these annotations.
-const helmLabel, helmRelease, helmNamespace = "app.kubernetes.io/managed-by", "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
 
 // CreateConfigCopy creates the canary's ConfigMap.
 func CreateConfigCopy(
@@ -39,7 +35,7 @@ func CreateConfigCopy(
 func BackUpConfig(
 	ctx context.Context, client *kube.Client, held lock.Lock, stableLabels map[string]string, planned canary.Config,
 ) (*lock.ConfigEdit, error) {
-	configs, edit := client.CoreV1().ConfigMaps(held.Namespace), &lock.ConfigEdit{Config: planned}
+	configs, edit := kube.Configs(client, planned.Kind, held.Namespace), &lock.ConfigEdit{Config: planned}
 	live, done, err := readConfig(ctx, configs, planned)
 	switch {
 	case err != nil || done:
@@ -55,7 +51,7 @@ func BackUpConfig(
 		ObjectMeta: held.Metadata(planned.Backup, stableLabels), Data: live.Data, BinaryData: live.BinaryData, Immutable: new(true),
 	}
 	_, err = owned.Create(ctx, configs, held, backup)
-	return edit, kube.FailedTo("back up ConfigMap "+planned.Name, err)
+	return edit, kube.FailedTo("back up "+planned.String(), err)
 }
 
 // readConfig is done if the ConfigMap has the new content, and fails if it has someone else's. It is nil if it is yet to be added.
@@ -64,12 +60,12 @@ func readConfig(
 ) (_ *corev1.ConfigMap, done bool, _ error) {
 	live, err := kube.GetIfThere(ctx, configs, planned.Name)
 	if err != nil {
-		return nil, false, kube.FailedTo("read ConfigMap "+planned.Name, err)
+		return nil, false, kube.FailedTo("read "+planned.String(), err)
 	}
 	version := planned.Which(live)
 	if version == template.Other {
 		return nil, false, verdict.New(spec.Aborted, spec.CauseStableChanged,
-			"someone changed ConfigMap %s during the rollout, and that change stands", planned.Name)
+			"someone changed %s during the rollout, and that change stands", planned)
 	}
 	return live, version == template.New, nil
 }
@@ -102,19 +98,27 @@ func addConfig(ctx context.Context, client *kube.Client, held lock.Lock, wanted 
 	}
 	added := canary.ConfigMapOf(wanted)
 	added.Name, added.Labels, added.Annotations, added.Immutable = wanted.Name, wanted.Labels, wanted.Annotations, wanted.Immutable
-	if release := stable.Annotations[helmRelease]; release != "" {
-		added.Labels = labels.Merge(added.Labels, labels.Set{helmLabel: stable.Labels[helmLabel]})
-		ofRelease := labels.Set{helmRelease: release, helmNamespace: stable.Annotations[helmNamespace]}
-		added.Annotations = labels.Merge(added.Annotations, ofRelease)
-	}
+	ownership.MarkForHelm(added, stable)
 	_, err = client.CoreV1().ConfigMaps(held.Namespace).Create(ctx, added, metav1.CreateOptions{FieldManager: ownership.Manager})
 	return err
 }
 
 func setContent(ctx context.Context, configs kube.Objects[*corev1.ConfigMap], live, content *corev1.ConfigMap) error {
-	_, err := kube.Patch(ctx, configs, live.Name, kube.Unchanged(live),
-		kube.Set(content.Data, "data"), kube.Set(content.BinaryData, "binaryData"))
+	_, err := kube.Patch(ctx, configs, live.Name, kube.SetContent(live, content)...)
 	return err
+}
+
+// checkBackup keeps whoever may write a Lease from having one Secret copied into another that they may read.
+func checkBackup(config canary.Config, live, backup *corev1.ConfigMap) error {
+	if config.Kind != template.Secret || live != nil && canary.DigestFor(live, backup) == config.Old {
+		return nil
+	}
+	return verdict.New(spec.NeedsAttention, spec.CauseCleanupFailed, "Secret %s does not have the old content of %s", backup.Name, config)
+}
+
+// PromoteSecret gives the user's Secret the content of the canary's copy. Read here, the content enters no workflow history.
+func PromoteSecret(ctx context.Context, client *kube.Client, held lock.Lock, planned canary.Config) error {
+	return writeFromCopy(ctx, client, held, planned, planned.Copy, func(*corev1.ConfigMap) error { return nil })
 }
 
 // RestoreConfig puts the old content back, or removes a ConfigMap that was added. Someone else's content stands,
@@ -128,10 +132,10 @@ func RestoreConfig(
 	} else if err != nil {
 		return false, kube.FailedTo("read "+held.Deployment, err)
 	}
-	configs := client.CoreV1().ConfigMaps(held.Namespace)
+	configs := kube.Configs(client, edit.Kind, held.Namespace)
 	err = kube.OnFreshRead(func() error {
 		live, tested, err := readConfig(ctx, configs, edit.Config)
-		restored = verdict.In(err) == nil && (live == nil || edit.UID == "" || live.UID == edit.UID)
+		restored = verdict.In(err) == nil && (live == nil || edit.UID == "" || canary.Identity(live) == edit.UID)
 		if !restored || err == nil && !tested {
 			return nil
 		}
@@ -148,9 +152,12 @@ func RestoreConfig(
 		if err != nil {
 			return err
 		}
+		if err := checkBackup(edit.Config, live, backup); err != nil {
+			return err
+		}
 		return setContent(ctx, configs, live, backup)
 	})
-	return restored, kube.FailedTo("restore ConfigMap "+edit.Name, err)
+	return restored, kube.FailedTo("restore "+edit.String(), err)
 }
 
 // HandBackConfig returns the content to whoever managed it. One that was added goes to the team's tool.
@@ -161,19 +168,22 @@ func HandBackConfig(
 		tool.APIVersion, tool.FieldsV1 = "v1", nil
 		edit.Owners = ownership.Owners{*tool}
 	}
-	err := handBack(ctx, client.CoreV1().ConfigMaps(target.Namespace), edit.Name, edit.UID, edit.Owners)
-	return kube.FailedTo("hand back the fields of ConfigMap "+edit.Name, err)
+	if edit.Kind == template.Secret {
+		edit.UID = "" // it only stands in for the real one
+	}
+	err := handBack(ctx, kube.Configs(client, edit.Kind, target.Namespace), edit.Name, edit.UID, edit.Owners)
+	return kube.FailedTo("hand back the fields of "+edit.String(), err)
 }
 
 // ConfirmConfigs returns a warning for each ConfigMap that another tool has not given the tested content.
 func ConfirmConfigs(ctx context.Context, client *kube.Client, target canary.Target, planned []canary.Config) (warnings []string, _ error) {
 	for _, config := range planned {
-		_, done, err := readConfig(ctx, client.CoreV1().ConfigMaps(target.Namespace), config)
+		_, done, err := readConfig(ctx, kube.Configs(client, config.Kind, target.Namespace), config)
 		if err != nil && verdict.In(err) == nil {
 			return nil, err
 		}
 		if !done {
-			warnings = append(warnings, fmt.Sprintf("ConfigMap %s does not have the content that was tested: apply it too", config.Name))
+			warnings = append(warnings, fmt.Sprintf("%s does not have the content that was tested: apply it too", config))
 		}
 	}
 	return warnings, nil

@@ -96,6 +96,7 @@ func TestLeaseThatReachesTooFarIsRefused(t *testing.T) {
 		"names a Secret":    {inventoryKey: `{"objects":[{"kind":"Secret","name":"tls"}]}`},
 		"names a Mapping":   {RoutesKey: `[{"kind":"Mapping","backends":{"namespace":"prod"}}]`},
 		"another namespace": {RoutesKey: `[{"kind":"HTTPRoute","backends":{"namespace":"other"}}]`},
+		"names a Node":      {ConfigsKey: `[{"kind":"Node","name":"a","uid":"1"}]`},
 		"is damaged":        {inventoryKey: ""},
 		"has format 3":      {FormatKey: "3"},
 	} {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/serin-rollouts/serin/internal/template"
+
 	"github.com/serin-rollouts/serin/internal/route"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -33,6 +35,9 @@ type Inventory struct {
 
 	Jobs    []string        `json:"jobs,omitempty"`
 	Configs []canary.Config `json:"configs,omitempty"`
+	// New are the objects that the command creates for the template. They stay if stable's template no longer has the digest StableTemplate.
+	New            []canary.ObjectRef `json:"new,omitempty"`
+	StableTemplate string             `json:"stableTemplate,omitempty"`
 	// Expiry names the Job that owns the canary, if there is one.
 	Expiry string `json:"expiry,omitempty"`
 	// SharesProgress is set if the rollout writes its Progress, and answers a Control.
@@ -172,6 +177,15 @@ func (r Record) checkReach() error {
 			return refusal(unknownKind, r.LockName(), object.Kind)
 		}
 	}
+	configs := slices.Clone(r.Inventory.Configs)
+	for _, edit := range r.Configs {
+		configs = append(configs, edit.Config)
+	}
+	for _, config := range configs {
+		if changesSecret := config.Kind == template.Secret && config.UID != ""; config.Kind != "" && !changesSecret {
+			return refusal(unknownKind, r.LockName(), config.Kind)
+		}
+	}
 	for _, edit := range r.Routes {
 		if edit.Backends.Namespace != r.Namespace {
 			return refusal("Lease %s names the Services of another namespace, which no rollout does: see who wrote it, then delete it", r.LockName())
@@ -225,7 +239,10 @@ func (r Record) Remains() (changes []spec.Change) {
 		add("Job", made.Expiry)
 	}
 	for _, config := range made.Configs {
-		add("ConfigMap", cmp.Or(config.Copy, config.Backup)) // an undo has no canary to copy it for
+		add(config.KindName(), cmp.Or(config.Copy, config.Backup)) // an undo has no canary to copy it for
+	}
+	if len(made.New) > 0 {
+		add("ConfigMap", r.HolderName())
 	}
 	add("Lease", r.LockName())
 	return changes

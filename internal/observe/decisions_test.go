@@ -1,8 +1,12 @@
 package observe
 
 import (
+	"cmp"
 	"testing"
 	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -79,4 +83,33 @@ func TestPodWithTwoAddressFamiliesIsListedOnce(t *testing.T) {
 		{endpoints: [{targetRef: {name: a}}, {targetRef: {name: c}, conditions: {ready: true}}, {}]}]`)
 
 	assert.Equal(t, 2, countListed(listed))
+}
+
+func TestHookResult(t *testing.T) {
+	const ran = `[{status: {containerStatuses: [{name: sql, state: {running: {}}}]}}]`
+	for name, test := range map[string]struct {
+		job, pods      string
+		late           bool
+		done, neverRan bool
+		outcome        spec.Outcome
+	}{
+		"running":                  {pods: ran},
+		"between its own retries":  {job: "failed: 1", pods: "[]"},
+		"complete":                 {job: `conditions: [{type: Complete, status: "True"}]`, pods: "[]", done: true},
+		"failed":                   {job: `conditions: [{type: Failed, status: "True"}]`, pods: ran, done: true, outcome: spec.Failed},
+		"still running, and kept":  {pods: ran, late: true, done: true, outcome: spec.Inconclusive},
+		"never started, and going": {pods: "[]", late: true, done: true, neverRan: true, outcome: spec.Inconclusive},
+	} {
+		hook, now := HookWait{UID: "u1", Deadline: time.Unix(10, 0)}, time.Unix(5, 0)
+		if test.late {
+			now = time.Unix(11, 0)
+		}
+		job := fixture.Parse[*batchv1.Job](t, `{metadata: {uid: u1}, status: {`+test.job+`}}`)
+
+		done, result, _ := hookResult(hook, job, fixture.Parse[[]*corev1.Pod](t, test.pods), now)
+
+		assert.Equal(t, test.done, done, name)
+		assert.Equal(t, test.neverRan, result.NeverRan, name)
+		assert.Equal(t, test.outcome, cmp.Or(result.Failure, &verdict.Verdict{}).Outcome, name)
+	}
 }

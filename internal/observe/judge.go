@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/temporal"
 	corev1 "k8s.io/api/core/v1"
@@ -30,6 +32,14 @@ func Judge(
 	if activity.HasHeartbeatDetails(ctx) {
 		state = checks.State{} // await fills it in from the heartbeat, and must not mix two states
 	}
+	hide, err := secretHider(ctx, access.Client, rollout.Namespace, rollout.Secrets)
+	if apierrors.IsForbidden(err) {
+		hide = hideWhole
+	} else if err != nil {
+		return state, err
+	}
+	hideEnv := access.Redact
+	access.Redact = func(text string) string { return hideEnv(hide(text)) }
 	runner, err := checks.Open(plan, goal, &state, access, s.set.Wake)
 	if err != nil {
 		return state, err

@@ -2,9 +2,14 @@ package observe
 
 import (
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"io"
 	"strings"
 	"time"
+
+	"github.com/serin-rollouts/serin/internal/diff"
+	"github.com/serin-rollouts/serin/internal/mask"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -30,6 +35,8 @@ type Logs struct {
 	Client    *kube.Client
 	Namespace string
 	Templates template.Pair
+	// Secrets is as in RolloutRef.
+	Secrets []string
 }
 
 // Explain adds the container's last log lines to the fault.
@@ -50,7 +57,12 @@ func (l Logs) Explain(ctx context.Context, fault *health.Fault) *verdict.Verdict
 	if err != nil {
 		fault.Details = []string{"(its log could not be read: " + words.Line(err.Error(), longestLogLine) + ")"}
 	}
-	for line := range strings.Lines(l.Templates.Redact(log)) {
+	hide, err := secretHider(ctx, l.Client, l.Namespace, l.Secrets)
+	if err != nil {
+		fault.Details = []string{withheld}
+		return fault.Verdict
+	}
+	for line := range strings.Lines(l.Templates.Redact(hide(log))) {
 		fault.Details = append(fault.Details, words.Line(podlogs.Quote(line), longestLogLine))
 	}
 	return fault.Verdict
@@ -66,4 +78,27 @@ func (l Logs) read(ctx context.Context, fault *health.Fault, previous bool) (str
 	defer func() { _ = stream.Close() }() // it was only read
 	log, err := io.ReadAll(io.LimitReader(stream, logBytes))
 	return strings.TrimSpace(string(log)), err
+}
+
+const withheld = "(the log is not quoted, as it may show a new Secret whose values Serin could not read and so cannot hide)"
+
+// secretHider returns a function that hides the values of the Secrets in a pod's text.
+func secretHider(ctx context.Context, client *kube.Client, namespace string, names []string) (func(string) string, error) {
+	var contents []map[string][]byte
+	for _, name := range names {
+		secret, err := kube.GetIfThere(ctx, client.CoreV1().Secrets(namespace), name)
+		if err != nil {
+			return nil, kube.FailedTo("read Secret "+name, err)
+		}
+		if secret != nil {
+			contents = append(contents, secret.Data)
+		}
+	}
+	return func(text string) string { return template.RedactSecrets(text, contents...) }, nil
+}
+
+// hideWhole gives lines of one kind the same three letters. That keeps the kinds apart, and is too little to test a guess against.
+func hideWhole(text string) string {
+	sum := sha256.Sum256([]byte(mask.Kind(text)))
+	return fmt.Sprintf("%s %c%c%c", diff.Hidden, 'g'+sum[0]%20, 'g'+sum[1]%20, 'g'+sum[2]%20)
 }

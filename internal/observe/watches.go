@@ -24,6 +24,8 @@ type RolloutRef struct {
 	// CanaryDigest is that of the canary's pod spec. It is empty for an undo, which has no canary.
 	CanaryDigest string        `json:"canaryDigest,omitempty"`
 	ReadyTimeout spec.Duration `json:"readyTimeout"`
+	// Secrets names those that the release brings, whose values must not show in what is quoted from a pod.
+	Secrets []string `json:"secrets,omitempty"`
 }
 
 // watches has the caches of stable and the canary.
@@ -99,5 +101,5 @@ func (s *watches) confirmHealthy(ctx context.Context) ([]*corev1.Pod, error) {
 }
 
 func (s *watches) explain(ctx context.Context, fault *health.Fault) *verdict.Verdict {
-	return Logs{s.client, s.Namespace, s.Stable.Templates}.Explain(ctx, fault)
+	return Logs{s.client, s.Namespace, s.Stable.Templates, s.Secrets}.Explain(ctx, fault)
 }

@@ -65,6 +65,11 @@ func ClearHPA(ctx context.Context, client *kube.Client, target canary.Target) er
 	return kube.FailedTo("clear the canary's HPA", err)
 }
 
+// DeleteSecret deletes the canary's copy of a Secret, or a backup.
+func DeleteSecret(ctx context.Context, client *kube.Client, target canary.Target, name string) error {
+	return kube.FailedTo("delete Secret "+name, remove(ctx, client.CoreV1().Secrets(target.Namespace), target, name))
+}
+
 // CreateObject creates an object of any kind that a Lease can own.
 func CreateObject(ctx context.Context, client *kube.Client, held lock.Lock, object canary.Object) error {
 	objects, manifest, err := decode(client, held.Namespace, object)

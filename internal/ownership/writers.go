@@ -38,3 +38,12 @@ func gitOpsTool(object metav1.Object) string {
 func Wrote(manager string, object metav1.Object) bool {
 	return slices.ContainsFunc(object.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == manager })
 }
+
+// MarkForHelm gives a new object the label and the annotations by which Helm adopts it, if Helm manages the Deployment.
+func MarkForHelm(object, deployment metav1.Object) {
+	const label, release, namespace = "app.kubernetes.io/managed-by", "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
+	if of := deployment.GetAnnotations(); of[release] != "" {
+		object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{label: "Helm"}))
+		object.SetAnnotations(labels.Merge(object.GetAnnotations(), labels.Set{release: of[release], namespace: of[namespace]}))
+	}
+}

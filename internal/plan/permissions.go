@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/serin-rollouts/serin/internal/template"
+
 	"github.com/serin-rollouts/serin/internal/canary"
 	"github.com/serin-rollouts/serin/internal/kube"
 	"github.com/serin-rollouts/serin/internal/verdict"
@@ -34,10 +36,17 @@ func (d *draft) needs(plan canary.Plan) []kube.Need {
 		needs = append(needs, need("apps", "deployments", d.target.Deployment, "patch"))
 	}
 	for _, config := range plan.Configs {
-		needs = append(needs, need("", "configmaps", "", "get create delete"))
+		resource := strings.ToLower(config.KindName()) + "s"
+		needs = append(needs, need("", resource, "", "get create delete"))
 		if d.writesStable() {
-			needs = append(needs, need("", "configmaps", config.Name, "patch"), need("", "configmaps", d.target.SavedName(config.Name), "patch"))
+			needs = append(needs, need("", resource, config.Name, "patch"), need("", resource, d.target.SavedName(config.Name), "patch"))
 		}
+		if d.writesStable() && config.Kind == template.Secret {
+			needs = append(needs, need("", "configmaps", d.target.SavedSecretsName(), "get create patch"))
+		}
+	}
+	if len(d.request.Origin.Delivery.New) > 0 {
+		needs = append(needs, need("", "configmaps", d.target.HolderName(), "get create delete"))
 	}
 	if d.request.Undo {
 		return needs
@@ -54,7 +63,7 @@ func (d *draft) needs(plan canary.Plan) []kube.Need {
 		kind, _ := object.FindKind() // the planner has made it from a known one
 		needs = append(needs, need(kind.Resource.Group, kind.Resource.Resource, object.Name, "get create delete"))
 	}
-	if len(plan.Jobs) > 0 {
+	if len(plan.Jobs)+len(plan.Hooks) > 0 {
 		needs = append(needs, need("batch", "jobs", "", "get list watch create delete"))
 	}
 	return needs

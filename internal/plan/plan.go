@@ -150,7 +150,7 @@ func (p planning) run(ctx context.Context) error {
 		return err
 	}
 	if p.alreadyRuns(edited.Template, tested) {
-		if len(p.cluster.Configs)+len(p.undo.Configs) == 0 {
+		if len(p.cluster.Configs)+len(p.cluster.Secrets)+len(p.undo.Configs) == 0 {
 			return p.unchanged()
 		}
 		tested, err = p.restarted(ctx)
@@ -220,8 +220,11 @@ func (p planning) complete(ctx context.Context, tested corev1.PodTemplateSpec) (
 	for _, config := range p.cluster.Configs {
 		p.result.Changes = append(p.result.Changes, config.Changes()...)
 	}
+	for _, secret := range p.request.Origin.Delivery.Secrets {
+		p.result.Changes = append(p.result.Changes, secret.Changes...)
+	}
 	if p.request.Template != nil {
-		p.result.Change = p.result.Stable.Change(p.cluster.Configs)
+		p.result.Change = p.result.Stable.Change(p.result.Configs)
 	}
 	lease := lock.NewLease(p.target, p.result.Labels, lock.Inventory{}, activity.GetInfo(ctx).WorkflowExecution.ID, time.Now())
 	rejections, err := p.try.tryCreates(ctx, lease)
@@ -284,7 +287,8 @@ func (p planning) restarted(ctx context.Context) (corev1.PodTemplateSpec, error)
 	next := *p.cluster.Stable.Spec.Template.DeepCopy()
 	if p.request.Promote == spec.PromoteExternal {
 		return next, verdict.Refusal(spec.CauseUnsafe,
-			"only a ConfigMap changes, so another tool's apply would restart no pod: put a checksum of it into the template's annotations")
+			"only a ConfigMap or a Secret changes, so another tool's apply would restart no pod: "+
+				"put a checksum of it into the template's annotations")
 	}
 	p.restarts = true
 	metav1.SetMetaDataAnnotation(&next.ObjectMeta, template.RestartedAt, time.Now().UTC().Format(time.RFC3339Nano))

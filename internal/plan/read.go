@@ -274,6 +274,12 @@ func (p reader) readClaims(ctx context.Context, next corev1.PodTemplateSpec) err
 			continue
 		}
 		name := volume.PersistentVolumeClaim.ClaimName
+		if created := p.request.Origin.Delivery.FindNew(canary.Claim, name); created != nil {
+			p.cluster.Claims = append(p.cluster.Claims, corev1.PersistentVolumeClaim{
+				ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.PersistentVolumeClaimSpec{AccessModes: created.AccessModes},
+			})
+			continue
+		}
 		claim, err := p.client.CoreV1().PersistentVolumeClaims(p.target.Namespace).Get(ctx, name, metav1.GetOptions{})
 		switch {
 		case apierrors.IsNotFound(err):

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"context"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,10 +17,10 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// readConfigs keeps those of the request's ConfigMaps that differ from the cluster's.
+// readConfigs keeps those of the request's ConfigMaps that differ from the cluster's, and reads the Secrets that it changes.
 func (p reader) readConfigs(ctx context.Context, next corev1.PodTemplateSpec) error {
 	for _, wanted := range p.request.ConfigMaps {
-		if !template.Uses(next.Spec, wanted.Name) {
+		if !template.Uses(next.Spec, template.ConfigMap, wanted.Name) {
 			return verdict.New(spec.Refused, spec.CauseInvalid,
 				"the pods do not use ConfigMap %s, so a canary would not test it: leave it out", wanted.Name)
 		}
@@ -39,7 +40,14 @@ func (p reader) readConfigs(ctx context.Context, next corev1.PodTemplateSpec) er
 			p.cluster.Configs = append(p.cluster.Configs, config)
 		}
 	}
-	if len(p.cluster.Configs) == 0 {
+	for _, secret := range p.request.Origin.Delivery.Secrets {
+		live, err := kube.Configs(p.client, template.Secret, p.target.Namespace).Get(ctx, secret.Name, metav1.GetOptions{})
+		if err != nil {
+			return kube.FailedTo("read Secret "+secret.Name, err)
+		}
+		p.cluster.Secrets = append(p.cluster.Secrets, live)
+	}
+	if len(p.cluster.Configs)+len(p.cluster.Secrets) == 0 {
 		return nil
 	}
 	return p.readUsers(ctx)
@@ -47,9 +55,9 @@ func (p reader) readConfigs(ctx context.Context, next corev1.PodTemplateSpec) er
 
 // readUsers lists who else may use a ConfigMap: the common workloads, which may have no pod just now, and the pods of other kinds.
 func (p reader) readUsers(ctx context.Context) (failure error) {
-	namespace, others := p.target.Namespace, metav1.ListOptions{LabelSelector: canary.WithoutCanaries("")}
+	namespace, others := p.target.Namespace, metav1.ListOptions{LabelSelector: canary.WithoutCanaries("!" + canary.HooksLabel)}
 	add := func(kind, name string, pod corev1.PodSpec) {
-		if kind != "Deployment" || name != p.target.Deployment {
+		if kind != "Deployment" || name != p.target.Deployment && !slices.Contains(p.request.Origin.Siblings, name) {
 			p.cluster.Users = append(p.cluster.Users, canary.User{Name: kind + " " + name, Pod: pod})
 		}
 	}

@@ -131,12 +131,17 @@ func (p dryRuns) tryCreates(ctx context.Context, lease *coordinationv1.Lease) (r
 	for _, object := range plan.Objects {
 		note(object.Kind, object.Name, owned.TryObject(ctx, p.client, namespace, object))
 	}
-	for i, config := range plan.Configs {
+	for i, config := range plan.Configs[:len(p.cluster.Configs)] { // the command tries those of Secrets
 		copied := config.CopyFor(p.target, p.result.Labels, p.cluster.Configs[i].Wanted)
 		note("ConfigMap", config.Copy, tryCreate(ctx, p.client.CoreV1().ConfigMaps(namespace), copied))
 	}
 	for _, job := range plan.Jobs {
 		note("Job", job.Name, tryCreate(ctx, p.client.BatchV1().Jobs(namespace), &job))
+	}
+	for _, hook := range plan.Hooks {
+		if err := tryCreate(ctx, p.client.BatchV1().Jobs(namespace), &hook.Job); !apierrors.IsAlreadyExists(err) {
+			note("hook", hook.Name, err)
+		}
 	}
 	return rejections, failure
 }

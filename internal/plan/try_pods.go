@@ -55,6 +55,10 @@ func (p dryRuns) tryPods(ctx context.Context) (problems []string, _ error) {
 func (p dryRuns) tryPod(ctx context.Context, whose string, from corev1.PodTemplateSpec) (rejection string, _ error) {
 	pod := &corev1.Pod{ObjectMeta: *from.ObjectMeta.DeepCopy(), Spec: from.Spec}
 	pod.Name, pod.Namespace = p.target.CanaryName()+"-"+p.target.ID, p.target.Namespace
+	if p.request.Origin.Delivery.FindNew(canary.ServiceAccount, pod.Spec.ServiceAccountName) != nil { // admission would look for it
+		stables := p.result.Stable.Templates.Old.Spec.ServiceAccountName
+		pod.Spec.ServiceAccountName, pod.Spec.DeprecatedServiceAccount = stables, stables //nolint:staticcheck // the two must agree
+	}
 	err := tryCreate(ctx, p.client.CoreV1().Pods(p.target.Namespace), pod)
 	switch {
 	case !kube.Permanent(err):
@@ -74,7 +78,13 @@ func (p dryRuns) findUnmetNeeds(ctx context.Context) (problems []string, _ error
 		known[template.Need{Kind: template.ConfigMap, Name: config.Wanted.Name}] = keysOf(canary.ConfigMapOf(config.Wanted))
 	}
 	for _, config := range p.undo.Configs { // it gets the content that the revision ran with
-		known[template.Need{Kind: template.ConfigMap, Name: config.Name}] = &heldKeys{unknown: true}
+		known[template.Need{Kind: config.KindName(), Name: config.Name}] = &heldKeys{unknown: true}
+	}
+	for _, secret := range p.request.Origin.Delivery.Secrets {
+		known[template.Need{Kind: template.Secret, Name: secret.Name}] = &heldKeys{keys: secret.Keys}
+	}
+	for _, object := range p.request.Origin.Delivery.New {
+		known[template.Need{Kind: object.Kind, Name: object.Name}] = &heldKeys{keys: object.Keys}
 	}
 	met := template.Needs(templates.Old.Spec)
 	for _, need := range template.Needs(templates.New.Spec) {

@@ -26,6 +26,12 @@ func (p planning) unchanged() error {
 		p.result.RollingOut = true
 		p.result.Stable = canary.StableOf(stable, template.Pair{Old: stable.Spec.Template, New: stable.Spec.Template})
 	}
+	for _, object := range p.request.Origin.Delivery.New {
+		p.warn("%s is not created, as no pod changes: apply it with your own tool", object)
+	}
+	if len(p.request.Origin.Hooks.Jobs) > 0 {
+		p.warn("no hook is run for %s, as no pod changes", stable.Name)
+	}
 	p.warnings = append(p.warnings, canary.UnchangedWarnings(stable)...)
 	return verdict.New(spec.Unchanged, spec.CauseNoChange, "%s already has this template, so no pod was restarted", stable.Name)
 }

@@ -41,7 +41,7 @@ func (p reader) planUndo(ctx context.Context) (template.Edited, error) {
 	p.undo = p.target.UndoConfigs(p.cluster.Stable, to, used, canary.SameChecksumsIn(checksums, p.cluster.Stable))
 	if err != nil {
 		p.undo.Risks = append(p.undo.Risks,
-			"without the right to get ConfigMaps, Serin cannot tell whether that revision had other content in them")
+			"without the right to get its ConfigMaps or Secrets, Serin cannot tell whether that revision had other content in them")
 	}
 	for _, risk := range p.undo.Risks {
 		if p.request.Force {
@@ -101,21 +101,33 @@ func chooseRevision(stable *appsv1.Deployment, sets []appsv1.ReplicaSet, request
 	return chosen, nil
 }
 
+// readSavedConfigs reads only those Secrets that a promotion has listed as saved.
 func (p reader) readSavedConfigs(ctx context.Context, pod corev1.PodSpec) (used []canary.UsedConfig, err error) {
-	configs := p.client.CoreV1().ConfigMaps(p.target.Namespace)
-	for _, name := range template.ConfigMaps(&pod) {
-		if slices.ContainsFunc(used, func(config canary.UsedConfig) bool { return config.Name == *name }) {
-			continue
+	for _, name := range template.Names(&pod, template.ConfigMap) {
+		if config := (canary.UsedConfig{Kind: template.ConfigMap, Name: *name}); !slices.Contains(used, config) {
+			used = append(used, config)
 		}
-		config := canary.UsedConfig{Name: *name}
-		config.Saved, err = kube.GetIfThere(ctx, configs, p.target.SavedName(*name))
-		if err == nil && config.Saved != nil {
-			config.Live, err = kube.GetIfThere(ctx, configs, *name)
-		}
+	}
+	if len(template.Names(&pod, template.Secret)) > 0 {
+		list, err := kube.GetIfThere(ctx, p.client.CoreV1().ConfigMaps(p.target.Namespace), p.target.SavedSecretsName())
 		if err != nil {
 			return nil, err
 		}
-		used = append(used, config)
+		for _, name := range canary.SavedSecretsIn(list, p.cluster.Stable) {
+			if template.Uses(pod, template.Secret, name) {
+				used = append(used, canary.UsedConfig{Kind: template.Secret, Name: name})
+			}
+		}
+	}
+	for i := range used {
+		config, configs := &used[i], kube.Configs(p.client, used[i].Kind, p.target.Namespace)
+		config.Saved, err = kube.GetIfThere(ctx, configs, p.target.SavedName(config.Name))
+		if err == nil && config.Saved != nil {
+			config.Live, err = kube.GetIfThere(ctx, configs, config.Name)
+		}
+		if err != nil {
+			return used[:i], err
+		}
 	}
 	return used, nil
 }

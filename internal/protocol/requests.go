@@ -53,7 +53,22 @@ type Origin struct {
 	Warnings   []string         `json:"warnings,omitempty"`
 	NotApplied []spec.Unapplied `json:"notApplied,omitempty"`
 	// SameSecrets is set if the input has Secrets that the pods use, and the cluster has the same content in all of them.
-	SameSecrets bool `json:"sameSecrets,omitempty"`
+	SameSecrets bool     `json:"sameSecrets,omitempty"`
+	Delivery    Delivery `json:"delivery,omitzero"`
+	Hooks       Hooks    `json:"hooks,omitzero"`
+	// Siblings are the other Deployments that are released from the same input, and so test the same configuration.
+	Siblings []string `json:"siblings,omitempty"`
+}
+
+// asked leaves out what depends on the cluster or on the moment, so that a repeated command has the same digest.
+func (o Origin) asked() Origin {
+	o.Warnings, o.NotApplied, o.SameSecrets, o.Delivery = nil, nil, false, Delivery{}
+	var jobs []Hook
+	for _, hook := range o.Hooks.Jobs {
+		jobs = append(jobs, Hook{Name: hook.Job.Name})
+	}
+	o.Hooks = Hooks{Jobs: jobs}
+	return o
 }
 
 // Connection ties a request to a cluster without putting credentials in a history.
@@ -89,6 +104,8 @@ type ReleaseRequest struct {
 	spec.ReleaseRequest
 	// Connections has one for each kubeconfig context that a target names.
 	Connections map[string]Connection `json:"connections,omitempty"`
+	// Origins has one for each target, in their order, if they come from manifests.
+	Origins []Origin `json:"origins,omitempty"`
 }
 
 // ScaleRequest is the input of Scale.

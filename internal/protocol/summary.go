@@ -30,7 +30,7 @@ func NewMemo(request Request) (Memo, error) {
 func digestOf(request Request) (string, error) {
 	request = request.WithDefaults()
 	request.Connection, request.Hold, request.At = Connection{}, nil, request.At.UTC()
-	request.Origin.Warnings, request.Origin.NotApplied, request.Origin.SameSecrets = nil, nil, false
+	request.Origin = request.Origin.asked()
 	return hashJSON(request)
 }
 
@@ -46,7 +46,10 @@ func NewReleaseMemo(request ReleaseRequest) (Memo, error) {
 	for name, connection := range request.Connections {
 		servers[name] = Connection{Server: connection.Server}
 	}
-	request.Connections = servers
+	request.Connections, request.Origins = servers, slices.Clone(request.Origins)
+	for i, origin := range request.Origins {
+		request.Origins[i] = origin.asked()
+	}
 	digest, err := hashJSON(request)
 	return Memo{Deployment: ReleaseID(request.Name), Release: request.Name, Outcome: spec.Running, Digest: digest}, err
 }

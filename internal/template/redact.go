@@ -2,6 +2,7 @@ package template
 
 import (
 	"cmp"
+	"encoding/base64"
 	"maps"
 	"regexp"
 	"slices"
@@ -162,4 +163,15 @@ func (l literals) add(value, shown string) {
 	}
 	quoted := strconv.Quote(value) // as the API server and structured logs print it
 	l.anywhere[value], l.anywhere[quoted[1:len(quoted)-1]] = shown, shown
+}
+
+// RedactSecrets hides the values of Secrets, as they are and in base64.
+func RedactSecrets(text string, contents ...map[string][]byte) string {
+	var values []string
+	for _, content := range contents {
+		for _, value := range content {
+			values = append(values, string(value), base64.StdEncoding.EncodeToString(value))
+		}
+	}
+	return RedactValues(text, values)
 }

@@ -83,45 +83,46 @@ func Needs(pod corev1.PodSpec) (needs []Need) {
 	return needs
 }
 
-// ConfigMaps points at each place where a pod names a ConfigMap, so that the caller can change the name.
-func ConfigMaps(pod *corev1.PodSpec) (names []*string) {
+// Names points at each place where a pod names a ConfigMap, or a Secret, so that the caller can change the name.
+func Names(pod *corev1.PodSpec, kind string) (names []*string) {
 	for _, ref := range references(pod) {
-		if ref.kind == ConfigMap {
+		if ref.kind == kind {
 			names = append(names, ref.name)
+		}
+	}
+	if kind != Secret {
+		return names
+	}
+	for i := range pod.ImagePullSecrets {
+		names = append(names, &pod.ImagePullSecrets[i].Name)
+	}
+	for _, volume := range pod.Volumes {
+		if volume.AzureFile != nil {
+			names = append(names, &volume.AzureFile.SecretName)
+		} else if secret := driverSecret(volume.VolumeSource); secret != nil {
+			names = append(names, &secret.Name)
 		}
 	}
 	return names
 }
 
-// Uses reports whether a pod names the ConfigMap.
-func Uses(pod corev1.PodSpec, configMap string) bool {
-	return slices.ContainsFunc(ConfigMaps(&pod), func(name *string) bool { return *name == configMap })
+// Uses reports whether a pod names the ConfigMap or the Secret.
+func Uses(pod corev1.PodSpec, kind, name string) bool {
+	return slices.ContainsFunc(Names(&pod, kind), func(named *string) bool { return *named == name })
 }
 
-// Secrets lists the Secrets that a pod names, sorted and each once.
-func Secrets(pod corev1.PodSpec) (names []string) {
-	for _, pull := range pod.ImagePullSecrets {
-		names = append(names, pull.Name)
-	}
-	for _, volume := range pod.Volumes {
-		if secret := driverSecret(volume.VolumeSource); secret != nil {
-			names = append(names, secret.Name)
+// Rename makes a pod use another ConfigMap or Secret in place of one.
+func Rename(pod *corev1.PodSpec, kind, from, to string) {
+	for _, name := range Names(pod, kind) {
+		if *name == from {
+			*name = to
 		}
 	}
-	for _, ref := range references(&pod) {
-		if ref.kind == Secret {
-			names = append(names, *ref.name)
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
 }
 
 // driverSecret is the Secret with which a volume's driver logs in to its storage, or nil.
 func driverSecret(volume corev1.VolumeSource) *corev1.LocalObjectReference {
 	switch {
-	case volume.AzureFile != nil:
-		return &corev1.LocalObjectReference{Name: volume.AzureFile.SecretName}
 	case volume.CSI != nil:
 		return volume.CSI.NodePublishSecretRef
 	case volume.CephFS != nil:

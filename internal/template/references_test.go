@@ -1,6 +1,7 @@
 package template_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -27,5 +28,9 @@ volumes:
 - iscsi: {secretRef: {name: h}}
 `), &pod))
 
-	assert.Equal(t, strings.Fields("a b c d e f g h"), template.Secrets(pod))
+	var names []string
+	for _, name := range template.Names(&pod, template.Secret) {
+		names = append(names, *name)
+	}
+	assert.Equal(t, strings.Fields("a b c d e f g h"), slices.Compact(slices.Sorted(slices.Values(names))))
 }

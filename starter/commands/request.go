@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/serin-rollouts/serin/starter/internal/delivery"
+
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
@@ -51,10 +53,9 @@ func (o *overrides) apply(flags *pflag.FlagSet, r *spec.Rollout) (problems []str
 
 // requestFlags are the flags that say what to release, and how.
 type requestFlags struct {
-	flags   *pflag.FlagSet
-	files   []string
-	secrets secrets.Mode
-	hooks   input.HookMode
+	flags *pflag.FlagSet
+	files []string
+	modes delivery.Modes
 	// change has the flags that make the new version, and settings has all others.
 	change, settings overrides
 }
@@ -81,13 +82,15 @@ func (f *requestFlags) define(command *cobra.Command) {
 	o.set("notify", func(r *spec.Rollout) { addNotifications(r, *notify) })
 	at := flags.String("at", "", "Start at this `TIME`: 2026-03-01T22:00:00Z, or a local \"2026-03-01 22:00\"")
 	o.parse("at", func(r *spec.Rollout) error { return setStartTime(r, *at) })
-	flags.StringVar((*string)(&f.secrets), "secrets", "", "`MODE` keep releases with the cluster's Secrets, though the files change them")
-	o.parse("secrets", func(*spec.Rollout) error { return normalizeMode(&f.secrets, secrets.Keep) })
-	flags.StringVar((*string)(&f.hooks), "hooks", "", "`MODE` skip releases without the Helm pre-upgrade hooks that the files have")
-	o.parse("hooks", func(*spec.Rollout) error { return normalizeMode(&f.hooks, input.SkipHooks) })
+	flags.StringVar((*string)(&f.modes.Secrets), "secrets", "",
+		"`MODE` release tests and promotes the Secrets that the files change; keep leaves the cluster's as they are")
+	o.parse("secrets", func(*spec.Rollout) error { return normalizeMode(&f.modes.Secrets, secrets.Release, secrets.Keep) })
+	flags.StringVar((*string)(&f.modes.Hooks), "hooks", "",
+		"`MODE` run runs Helm's pre-upgrade hooks before the canary; skip releases without them")
+	o.parse("hooks", func(*spec.Rollout) error { return normalizeMode(&f.modes.Hooks, input.RunHooks, input.SkipHooks) })
 	f.defineForUndo(command)
-	completeWith(command, "secrets", string(secrets.Keep))
-	completeWith(command, "hooks", string(input.SkipHooks))
+	completeWith(command, "secrets", string(secrets.Release), string(secrets.Keep))
+	completeWith(command, "hooks", string(input.RunHooks), string(input.SkipHooks))
 	completeWith(command, "traffic", "pods", "route", "mirror", "none")
 	completeWith(command, "promote", "auto", "manual", "external", "never")
 }

@@ -64,10 +64,10 @@ func TestBadFlagsAreReportedTogether(t *testing.T) {
 func TestUnknownModesAreRefused(t *testing.T) {
 	_, err := requestOf(t, "-f - --secrets Keep --hooks skip")
 	require.NoError(t, err)
-	_, err = requestOf(t, "-f - --secrets release")
-	require.EqualError(t, err, `--secrets: "release" is not a mode: write keep, or leave the flag out`)
-	_, err = requestOf(t, "-f - --hooks run")
-	require.EqualError(t, err, `--hooks: "run" is not a mode: write skip, or leave the flag out`)
+	_, err = requestOf(t, "-f - --secrets all")
+	require.EqualError(t, err, `--secrets: "all" is not known: use release or keep`)
+	_, err = requestOf(t, "-f - --hooks yes")
+	require.EqualError(t, err, `--hooks: "yes" is not known: use run or skip`)
 }
 
 func TestMistypedEnvIsNotEchoed(t *testing.T) {

@@ -117,15 +117,6 @@ func setCPU(r *spec.Rollout, text string) error {
 	return nil
 }
 
-// normalizeMode accepts the one known mode, in any case.
-func normalizeMode[Mode ~string](given *Mode, known Mode) error {
-	if !strings.EqualFold(string(*given), string(known)) {
-		return fmt.Errorf("%q is not a mode: write %s, or leave the flag out", *given, known)
-	}
-	*given = known
-	return nil
-}
-
 // setStartTime takes no relative time: "in two hours" would be another request each time that CI retried it.
 func setStartTime(r *spec.Rollout, text string) (err error) {
 	layouts := []string{time.RFC3339, "2006-01-02T15:04Z07:00", time.DateTime, "2006-01-02 15:04", "2006-01-02T15:04:05", "2006-01-02T15:04"}
@@ -136,4 +127,13 @@ func setStartTime(r *spec.Rollout, text string) (err error) {
 		}
 	}
 	return fmt.Errorf("%q is not a date and time: write 2026-03-01T22:00:00Z, or a local \"2026-03-01 22:00\"", text)
+}
+
+func normalizeMode[Mode ~string](mode *Mode, first, second Mode) error {
+	given := *mode
+	*mode = Mode(strings.ToLower(string(given)))
+	if *mode != first && *mode != second {
+		return fmt.Errorf("%q is not known: use %s or %s", given, first, second)
+	}
+	return nil
 }

@@ -6,14 +6,14 @@ import (
 	"errors"
 	"time"
 
+	"github.com/serin-rollouts/serin/starter/internal/delivery"
+
 	"github.com/spf13/cobra"
 
 	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
-	"github.com/serin-rollouts/serin/starter/internal/drift"
 	"github.com/serin-rollouts/serin/starter/internal/input"
-	"github.com/serin-rollouts/serin/starter/internal/secrets"
 	"github.com/serin-rollouts/serin/starter/internal/session"
 )
 
@@ -32,6 +32,7 @@ func (f *runFlags) define(command *cobra.Command) {
 func rolloutCommand(a app) *cobra.Command {
 	var what requestFlags
 	var how runFlags
+	var all bool
 	command := &cobra.Command{
 		Use:   "rollout (DEPLOYMENT --image IMAGE | -f FILE)",
 		Short: "Release a new version through a canary",
@@ -45,7 +46,8 @@ Ctrl-C rolls back. The same command again attaches to the running rollout, so CI
   serin rollout shop --env CACHE=on --promote manual
   serin rollout -f rollout.yaml --dry-run
   serin rollout -f release.yaml
-  helm template shop ./chart | serin rollout -f -`,
+  helm template shop ./chart | serin rollout -f -
+  helm template shop ./chart --is-upgrade | serin rollout -f - --all --secrets release --hooks run`,
 		Args:              oneDeployment(true),
 		ValidArgsFunction: a.clients.completeDeployment,
 		PreRun:            a.out.reportToJob,
@@ -54,6 +56,12 @@ Ctrl-C rolls back. The same command again attaches to the running rollout, so CI
 			switch {
 			case err != nil:
 				return err
+			case all && (len(args) > 0 || len(documents.Deployments()) == 0):
+				return invalid("--all releases every Deployment of the manifests: give those with -f, and name no Deployment")
+			case all && (cmd.Flags().Changed("image") || cmd.Flags().Changed("env")):
+				return invalid("--image and --env are for one Deployment: leave out --all, or put the change into the manifests")
+			case all && len(documents.Deployments()) > 1:
+				return a.clients.withSession(func(s *session.Session) error { return runAll(cmd.Context(), a, s, documents, &what, how) })
 			case documents.HasRelease() && len(args) > 0:
 				return invalid("a Release names its own Deployments: leave out %s", args[0])
 			case documents.HasRelease():
@@ -67,6 +75,7 @@ Ctrl-C rolls back. The same command again attaches to the running rollout, so CI
 		},
 	}
 	what.define(command)
+	command.Flags().BoolVar(&all, "all", false, "Release every changed Deployment of the manifests together, as one Release")
 	how.define(command)
 	return command
 }
@@ -79,7 +88,7 @@ func undoCommand(a app) *cobra.Command {
 		Use:   "undo DEPLOYMENT",
 		Short: "Go straight back to the last version that was not withdrawn",
 		Long: `Go straight back to the last version that was not withdrawn, with no canary: to its pod template, and to the content
-of the ConfigMaps that Serin has promoted since. A second undo goes further back.`,
+of the ConfigMaps and Secrets that Serin has promoted since. A second undo goes further back.`,
 		Example:           "  serin undo shop --dry-run\n  serin undo shop\n  serin undo shop --to-revision 7",
 		Args:              oneDeployment(false),
 		ValidArgsFunction: a.clients.completeDeployment,
@@ -115,17 +124,14 @@ func runRollout(ctx context.Context, a app, given *input.Rollout, what *requestF
 		if mayBeStranded(embedded, request.Request, how) {
 			request.Origin.Warnings = append(request.Origin.Warnings, strandedWarning)
 		}
-		if len(given.Others) > 0 {
-			request.Origin.NotApplied = drift.Find(ctx, s.Reader(), request.Request, given.Others)
-		}
-		unsafe, err := secrets.Guard(ctx, s.Reader(), request, given.Secrets, what.secrets)
-		if err := cmp.Or(err, verdict.Refusal(spec.CauseUnsafe, append(unsafe, given.HookProblems(what.hooks)...)...).Err()); err != nil {
+		parcels, err := prepare(ctx, s, []*input.Rollout{given}, what.modes)
+		if err != nil {
 			return err
 		}
 		if how.dryRun {
-			return printPlan(ctx, a.out, how.timeout, s.Plan, *request)
+			return printPlan(ctx, a.out, how.timeout, s.Plan, *request, parcels)
 		}
-		return startAndFollow(ctx, a.out, how, s.Start, *request)
+		return startAndFollow(ctx, a.out, how, s.Start, *request, parcels)
 	})
 }
 
@@ -145,6 +151,12 @@ func runRelease(ctx context.Context, a app, s *session.Session, documents input.
 	if err != nil {
 		return err
 	}
+	return startRelease(ctx, a, s, request, how, nil)
+}
+
+func startRelease(
+	ctx context.Context, a app, s *session.Session, request protocol.ReleaseRequest, how runFlags, parcels []*delivery.Parcel,
+) error {
 	if err := cmp.Or(protocol.CheckReleaseSize(request), refuseStrandedRoutes(s.Temporal.Embedded(), request.Release, how)); err != nil {
 		return err
 	}
@@ -153,9 +165,9 @@ func runRelease(ctx context.Context, a app, s *session.Session, documents input.
 	}
 	if how.dryRun {
 		request.DryRun = true
-		return printPlan(ctx, a.out, how.timeout, s.StartRelease, request)
+		return printPlan(ctx, a.out, how.timeout, s.StartRelease, request, parcels)
 	}
-	return startAndFollow(ctx, a.out, how, s.StartRelease, request)
+	return startAndFollow(ctx, a.out, how, s.StartRelease, request, parcels)
 }
 
 func problemsIn(err error) []string {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/serin-rollouts/serin/starter/internal/delivery"
+
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
 	"github.com/serin-rollouts/serin/starter/internal/session"
@@ -14,7 +16,9 @@ import (
 // A startFunc starts the workflow of a rollout or a release.
 type startFunc[Request any] = func(context.Context, Request) (*session.Handle, error)
 
-func startAndFollow[Request any](ctx context.Context, out *printer, how runFlags, start startFunc[Request], request Request) error {
+func startAndFollow[Request any](
+	ctx context.Context, out *printer, how runFlags, start startFunc[Request], request Request, parcels []*delivery.Parcel,
+) error {
 	caught := catchInterrupts()
 	defer caught.release()
 	startCtx, stop := interruptible(ctx)
@@ -26,11 +30,24 @@ func startAndFollow[Request any](ctx context.Context, out *printer, how runFlags
 	if err != nil {
 		return err
 	}
+	if err := deliver(startCtx, handle, parcels, how.timeout); err != nil {
+		return err
+	}
 	status, err := followOrAbort(ctx, out, handle, caught, how)
 	if err != nil {
 		return err
 	}
 	return out.finish(status, how.detach)
+}
+
+// deliver leaves an interrupt, and the end of the time, for followOrAbort to act on.
+func deliver(ctx context.Context, handle *session.Handle, parcels []*delivery.Parcel, timeout time.Duration) error {
+	ctx, cancel := withTimeout(ctx, timeout)
+	defer cancel()
+	if err := handle.Deliver(ctx, parcels); ctx.Err() == nil {
+		return err
+	}
+	return nil
 }
 
 // followOrAbort aborts the rollout at the first interrupt, and stops waiting at the second.
@@ -77,7 +94,9 @@ func asVerified(status spec.Status) spec.Status {
 	return status
 }
 
-func printPlan[Request any](ctx context.Context, out *printer, timeout time.Duration, start startFunc[Request], request Request) error {
+func printPlan[Request any](
+	ctx context.Context, out *printer, timeout time.Duration, start startFunc[Request], request Request, parcels []*delivery.Parcel,
+) error {
 	handle, err := start(ctx, request)
 	if err != nil {
 		return err
@@ -92,6 +111,9 @@ func printPlan[Request any](ctx context.Context, out *printer, timeout time.Dura
 		return verdict.New("", spec.CauseUnreachable, "there was no plan within --timeout %s", spec.Duration(timeout))
 	}
 	out.exitCode = status.Outcome.ExitCode()
+	if len(parcels) > 0 && out.exitCode == 0 {
+		status.Objects = delivery.Sort(ctx, parcels, unchangedIn(status))
+	}
 	if len(status.Changes) == 0 && out.exitCode != 0 {
 		return out.printResult(status)
 	}

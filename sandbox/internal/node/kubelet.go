@@ -152,18 +152,28 @@ func (k *Kubelet) withEnvFrom(ctx context.Context, object *corev1.Pod) *corev1.P
 		container := &object.Spec.Containers[i]
 		var env []corev1.EnvVar
 		for _, source := range container.EnvFrom {
-			if source.ConfigMapRef == nil {
-				continue
-			}
-			config, err := k.client.CoreV1().ConfigMaps(object.Namespace).Get(ctx, source.ConfigMapRef.Name, metav1.GetOptions{})
+			values, err := k.valuesOf(ctx, object.Namespace, source)
 			if err != nil { // a real kubelet would wait, and the pod would be just as useless
 				env = append(env, corev1.EnvVar{Name: "CRASH", Value: "1"})
 			}
-			for name, value := range config.Data {
+			for name, value := range values {
 				env = append(env, corev1.EnvVar{Name: name, Value: value})
 			}
 		}
 		container.Env = append(env, container.Env...)
 	}
 	return object
+}
+
+func (k *Kubelet) valuesOf(ctx context.Context, namespace string, source corev1.EnvFromSource) (map[string]string, error) {
+	if source.ConfigMapRef != nil {
+		config, err := k.client.CoreV1().ConfigMaps(namespace).Get(ctx, source.ConfigMapRef.Name, metav1.GetOptions{})
+		return config.Data, err
+	}
+	secret, err := k.client.CoreV1().Secrets(namespace).Get(ctx, source.SecretRef.Name, metav1.GetOptions{})
+	values := map[string]string{}
+	for name, value := range secret.Data {
+		values[name] = string(value)
+	}
+	return values, err
 }

@@ -25,12 +25,14 @@ import (
 )
 
 const (
-	timeout, maxParallel          = 20 * time.Second, 8
-	maxListed, maxFields, maxText = 200, 10, 200
+	timeout, maxParallel = 20 * time.Second, 8
+	maxFields, maxText   = 10, 200
+	// MaxListed is the most that Find returns.
+	MaxListed = 200
 )
 
-// Find leaves out the target's template, which the rollout does apply. With no client, nothing can be compared.
-func Find(ctx context.Context, client *kube.Client, target spec.Request, others []input.Other) []spec.Unapplied {
+// Find leaves out the templates of the released Deployments, which their rollouts apply. With no client, nothing can be compared.
+func Find(ctx context.Context, client *kube.Client, namespace string, released []string, others []input.Other) []spec.Unapplied {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	found := make([]spec.Unapplied, len(others))
@@ -42,7 +44,7 @@ func Find(ctx context.Context, client *kube.Client, target spec.Request, others 
 		catalog, unreachable = client.Catalog(), nil
 	}
 	for i, other := range others {
-		other.Namespace, other.Name = cmp.Or(other.Namespace, target.Namespace), words.Line(other.Name, maxText)
+		other.Namespace, other.Name = cmp.Or(other.Namespace, namespace), words.Line(other.Name, maxText)
 		var entry kube.Entry
 		err := unreachable
 		if err == nil {
@@ -56,14 +58,14 @@ func Find(ctx context.Context, client *kube.Client, target spec.Request, others 
 			continue
 		}
 		group.Go(func() error {
-			isTarget := other.Kind == "Deployment" && other.Name == target.Deployment && other.Namespace == target.Namespace
+			isTarget := other.Kind == "Deployment" && slices.Contains(released, other.Name) && other.Namespace == namespace
 			found[i] = compare(ctx, client, entry, other, isTarget)
 			return nil
 		})
 	}
 	_ = group.Wait() // each failure is in its object's state
 	found = slices.DeleteFunc(found, func(u spec.Unapplied) bool { return u.State == "" })
-	return found[:min(len(found), maxListed)]
+	return found[:min(len(found), MaxListed)]
 }
 
 func notCompared(other input.Other, err error) spec.Unapplied {
@@ -90,12 +92,12 @@ func compare(ctx context.Context, client *kube.Client, entry kube.Entry, other i
 	wanted.SetNamespace(live.GetNamespace())
 	wanted.SetGroupVersionKind(live.GroupVersionKind())
 	options := metav1.ApplyOptions{FieldManager: applier(live), Force: true, DryRun: []string{metav1.DryRunAll}}
-	applied, err := objects.Apply(ctx, other.Name, withoutServerFields(wanted), options)
+	applied, err := objects.Apply(ctx, other.Name, WithoutServerFields(wanted), options)
 	asWritten := err != nil // without that right, the fields that the file has are compared as they are spelt
 	if asWritten {
 		applied = wanted
 	}
-	changes, err := diff.Between(withoutServerFields(live), withoutServerFields(applied))
+	changes, err := diff.Between(WithoutServerFields(live), WithoutServerFields(applied))
 	if err != nil {
 		return notCompared(other, err)
 	}
@@ -126,8 +128,8 @@ func applier(live metav1.Object) string {
 	return ownership.Manager
 }
 
-// withoutServerFields drops what the API server and kubectl keep for themselves.
-func withoutServerFields(object *unstructured.Unstructured) *unstructured.Unstructured {
+// WithoutServerFields drops what the API server and kubectl keep for themselves.
+func WithoutServerFields(object *unstructured.Unstructured) *unstructured.Unstructured {
 	delete(object.Object, "status")
 	for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"} {
 		unstructured.RemoveNestedField(object.Object, "metadata", field)

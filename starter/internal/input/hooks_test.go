@@ -10,15 +10,39 @@ import (
 	"github.com/serin-rollouts/serin/starter/internal/input"
 )
 
-func TestOnlyPreUpgradeHooksNeedAChoice(t *testing.T) {
-	for events, refused := range map[string]bool{"pre-upgrade": true, "pre-install, Pre-Upgrade": true, "post-upgrade,test": false} {
-		job := "---\n{apiVersion: batch/v1, kind: Job, metadata: {name: migrate, annotations: {helm.sh/hook: '" + events + "'}}}"
-		rollout := valid(t, deployment("shop", "")+job)
+func hook(name, annotations string) string {
+	return "\n---\n{apiVersion: batch/v1, kind: Job, metadata: {name: " + name + ", annotations: {" + annotations + "}}}"
+}
 
-		assert.Equal(t, refused, len(rollout.HookProblems("")) > 0, events)
-		assert.Empty(t, rollout.HookProblems(input.SkipHooks), events)
-		assert.Len(t, rollout.Request.Origin.Warnings, 1, events)
+func TestOnlyPreUpgradeHooksNeedAChoice(t *testing.T) {
+	for events, want := range map[string]struct{ refused, warns bool }{
+		"pre-upgrade": {true, true}, "pre-install, Pre-Upgrade": {true, true}, "post-upgrade": {false, true},
+		"test": {}, "test-success": {},
+	} {
+		text := deployment("shop", "") + hook("migrate", "helm.sh/hook: '"+events+"'")
+		skipping := valid(t, text)
+
+		assert.Equal(t, want.refused, len(valid(t, text).ChooseHooks("")) > 0, events)
+		assert.Empty(t, skipping.ChooseHooks(input.SkipHooks), events)
+		assert.Equal(t, want.warns, len(skipping.Request.Origin.Warnings) == 1, events)
+		assert.Empty(t, skipping.PreUpgrade, events)
 	}
+}
+
+func TestHooksRunByWeightAndThenByName(t *testing.T) {
+	const event = "helm.sh/hook: pre-upgrade"
+	rollout := valid(t, deployment("shop", "")+hook("a", event+", helm.sh/hook-weight: '10'")+hook("c", event)+
+		hook("b", event+", helm.sh/hook-weight: heavy")+hook("d", event+", helm.sh/hook-weight: '-5'")+hook("e",
+		event+", helm.sh/hook-weight: '9'"))
+
+	require.Empty(t, rollout.ChooseHooks(input.RunHooks))
+
+	var order string
+	for _, hook := range rollout.PreUpgrade {
+		order += hook.Name
+	}
+	assert.Equal(t, "dbcea", order)
+	assert.Empty(t, rollout.Request.Origin.Warnings)
 }
 
 func TestAReleaseBringsNoHookAndNoSecret(t *testing.T) {

@@ -149,7 +149,8 @@ func TestChartIsSortedIntoWhatIsReleasedAndWhatIsNot(t *testing.T) {
 	used := spec.ConfigMap{Name: "used", Data: map[string]string{"PORT": "80"}, Labels: map[string]string{"a": "b"}}
 	assert.Equal(t, []spec.ConfigMap{used}, rollout.Request.ConfigMaps)
 	assert.Equal(t, "[ConfigMap used ConfigMap unused Deployment shop Deployment cart]", fmt.Sprint(rollout.Others))
-	assert.Regexp(t, "^Helm's hooks.*Deployment migrate$", strings.Join(rollout.Request.Origin.Warnings, " "))
+	assert.Empty(t, rollout.ChooseHooks(input.SkipHooks))
+	assert.Regexp(t, "Serin does not run: Deployment migrate$", strings.Join(rollout.Request.Origin.Warnings, " "))
 	assert.NotContains(t, fmt.Sprintf("%#v", rollout.Request), "swordfish")
 	assert.True(t, rollout.Request.Origin.Merge)
 	assert.False(t, valid(t, deployment("shop", ", uid: x")).Request.Origin.Merge, "an export has all fields")

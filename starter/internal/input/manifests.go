@@ -52,7 +52,6 @@ func (r *Rollout) takeDeployment(document manifest.Document) {
 func (r *Rollout) takeOthers(all Documents, namespace string) {
 	written := cmp.Or(r.Request.Namespace, namespace)
 	r.Request.Namespace = cmp.Or(namespace, written)
-	var hooks []string
 	for _, document := range all {
 		object := spec.Object{APIVersion: document.APIVersion, Kind: document.Kind, Namespace: document.Namespace, Name: document.Name}
 		if object.Namespace == written {
@@ -61,13 +60,13 @@ func (r *Rollout) takeOthers(all Documents, namespace string) {
 		if isUpgradedSecret(document) {
 			r.Secrets = append(r.Secrets, readSecret(document, object.Namespace))
 		}
-		if runsAt(document, "pre-upgrade") {
-			r.preUpgrade = append(r.preUpgrade, document.String())
+		if !hasSettings(document) {
+			r.All = append(r.All, object)
 		}
 		switch core := document.Group() == ""; {
 		case hasSettings(document):
 		case isHook(document):
-			hooks = append(hooks, document.String())
+			r.takeHook(document, object)
 		case core && document.Kind == "Secret":
 		case core && document.Kind == "ConfigMap" && object.Namespace != "" && written == "" && r.uses(document):
 			r.addProblem(document, "metadata.namespace",
@@ -78,10 +77,6 @@ func (r *Rollout) takeOthers(all Documents, namespace string) {
 		default:
 			r.Others = append(r.Others, Other{Object: object, JSON: document.JSON()})
 		}
-	}
-	if len(hooks) > 0 {
-		origin := &r.Request.Origin
-		origin.Warnings = append(origin.Warnings, "Helm's hooks are not run, so the canary must work without "+shortList(hooks))
 	}
 }
 
@@ -94,7 +89,7 @@ func shortList(names []string) string {
 
 // uses reports whether the pods use the ConfigMap. If the files have no template, the plan finds that out.
 func (r *Rollout) uses(document manifest.Document) bool {
-	return r.Request.Template == nil || template.Uses(r.Request.Template.Spec, document.Name)
+	return r.Request.Template == nil || template.Uses(r.Request.Template.Spec, template.ConfigMap, document.Name)
 }
 
 func (r *Rollout) takeConfigMap(document manifest.Document) {

@@ -34,8 +34,14 @@ type Rollout struct {
 	Others  []Other
 	Secrets []Secret
 
-	// preUpgrade names Helm's hooks of that event.
-	preUpgrade []string
+	// PreUpgrade and Tests are Helm's hooks of those events.
+	PreUpgrade, Tests []Hook
+	// All names every object of the input.
+	All []spec.Object
+
+	otherHooks []string
+	// hookConfigs are the pre-upgrade hooks that are ConfigMaps of the pods too.
+	hookConfigs []manifest.Document
 	// source is the document that says how to release, or else the Deployment.
 	source   manifest.Document
 	problems manifest.Problems
@@ -159,4 +165,21 @@ func (r *Rollout) Problems() []string {
 		}
 	}
 	return append(located.Lines(), plain...)
+}
+
+// Deployments names those of the manifests.
+func (d Documents) Deployments() (names []string) {
+	for _, document := range d {
+		if isDeployment(document) {
+			names = append(names, document.Name)
+		}
+	}
+	return names
+}
+
+// SettingsFor leaves out the Rollouts that name another Deployment. A lone one would otherwise fit any.
+func (d Documents) SettingsFor(name string) Documents {
+	return slices.DeleteFunc(slices.Clone(d), func(document manifest.Document) bool {
+		return hasSettings(document) && targetOf(document) != name
+	})
 }

@@ -18,9 +18,13 @@ func TestSecretsAreReadAsAnUpgradeWouldStoreThem(t *testing.T) {
 {apiVersion: v1, kind: Secret, metadata: {name: always, namespace: staging, annotations: {helm.sh/hook: pre-upgrade}}}
 `+deployment("shop", ""))
 
+	for i, secret := range rollout.Secrets {
+		assert.Contains(t, string(secret.JSON), secret.Name)
+		rollout.Secrets[i].JSON = nil
+	}
 	assert.Equal(t, []input.Secret{
-		{Name: "both", Data: map[string][]byte{"a": []byte("1"), "b": []byte("2")}},
-		{Name: "sealed", Data: map[string][]byte{"a": nil}, Malformed: "stdin:3"},
-		{Name: "always", Namespace: "staging", Data: map[string][]byte{}},
+		{Name: "both", Type: "Opaque", Data: map[string][]byte{"a": []byte("1"), "b": []byte("2")}},
+		{Name: "sealed", Type: "Opaque", Data: map[string][]byte{"a": nil}, Malformed: "stdin:3"},
+		{Name: "always", Type: "Opaque", Namespace: "staging", Data: map[string][]byte{}},
 	}, rollout.Secrets)
 }

@@ -30,6 +30,9 @@ type comparison struct {
 	state state
 	// why is set if the state is unknown.
 	why string
+	// change is set if it has changed, and obstacle if that cannot be released.
+	change   protocol.ChangedSecret
+	obstacle string
 }
 
 func (c comparison) String() string {
@@ -60,6 +63,9 @@ func (f findings) decide(request *protocol.Request, mode Mode) (problems []strin
 		request.Origin.SameSecrets = len(f.secrets) > 0
 		return nil
 	}
+	if mode == Release {
+		return release(request, notSame)
+	}
 	var held []string
 	if mode == Keep {
 		held, problems = f.checksumsToHold(request.ConfigMaps)
@@ -76,6 +82,25 @@ func (f findings) decide(request *protocol.Request, mode Mode) (problems []strin
 	return nil
 }
 
+func release(request *protocol.Request, notSame []comparison) (problems []string) {
+	var changes []protocol.ChangedSecret
+	for _, secret := range notSame {
+		switch {
+		case secret.state != changed:
+			problems = append(problems,
+				fmt.Sprintf("%s: --secrets release needs its plain content, and --context with credentials that may read and "+
+					"create Secrets", secret))
+		case secret.obstacle != "":
+			problems = append(problems, fmt.Sprintf("%s, and %s: give the new content a new name", secret, secret.obstacle))
+		}
+		changes = append(changes, secret.change)
+	}
+	if len(problems) == 0 {
+		request.Origin.Delivery.Secrets = changes
+	}
+	return problems
+}
+
 // changedAnnotations has all of the new ones if stable's are not known.
 func (f findings) changedAnnotations() []string {
 	keys := slices.AppendSeq(slices.Collect(maps.Keys(f.live)), maps.Keys(f.next))
@@ -89,10 +114,9 @@ func (f findings) refusals(notSame []comparison) (problems []string) {
 	for _, secret := range notSame {
 		switch {
 		case secret.state == missing:
-			problems = append(problems, fmt.Sprintf("%s, and Serin writes no Secret: create it first, %s", secret, orKeep))
+			problems = append(problems, fmt.Sprintf("%s, and its content is not valid, or is encrypted: create it first, %s", secret, orKeep))
 		case secret.state == changed:
-			problems = append(problems, fmt.Sprintf("%s, and the canary would run with the old content: "+
-				"to test the new content, create it under a new name and use that in the template, %s", secret, orKeep))
+			problems = append(problems, fmt.Sprintf("%s: give --secrets release to test and promote the new content, %s", secret, orKeep))
 		case f.whyUnread != "":
 			problems = append(problems, fmt.Sprintf("%s, nor can the template's annotations, which may hold its checksum: "+
 				"give --context with credentials that may read both, leave the Secret out of the input if it is unchanged, "+

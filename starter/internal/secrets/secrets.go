@@ -30,10 +30,11 @@ const (
 // Mode says what becomes of a Secret that the input changes. It is empty if no choice was made.
 type Mode string
 
-// Keep releases with the cluster's Secrets.
-const Keep Mode = "keep"
+// Release tests and promotes the new content, and Keep releases with the cluster's.
+const Release, Keep Mode = "release", "keep"
 
-// Guard returns why the request is unsafe. Otherwise it adds its warnings to the request, and holds checksums back in it.
+// Guard returns why the request is unsafe. Otherwise it adds its warnings to the request, and holds checksums back in it
+// or lists the Secrets to deliver.
 // The client is nil if the caller has none.
 func Guard(ctx context.Context, client *kube.Client, request *protocol.Request, given []input.Secret, mode Mode) ([]string, error) {
 	given = slices.DeleteFunc(slices.Clone(given), func(secret input.Secret) bool {
@@ -81,7 +82,7 @@ func inspect(ctx context.Context, client *kube.Client, request protocol.Request,
 		found.next = next.Annotations
 	}
 	for _, secret := range given {
-		if next != nil && !slices.Contains(template.Secrets(next.Spec), secret.Name) {
+		if next != nil && !template.Uses(next.Spec, template.Secret, secret.Name) {
 			continue
 		}
 		compared, err := compare(ctx, client, request.Namespace, secret)
@@ -109,8 +110,8 @@ func compare(ctx context.Context, client *kube.Client, namespace string, secret 
 		return result, fmt.Errorf("read Secret %s: %w", secret.Name, err)
 	case secret.Malformed != "":
 		result.why = "its data at " + secret.Malformed + " is not valid"
-	case differs(secret.Data, live):
-		result.state = changed
+	case Differs(secret.Data, live):
+		result.state, result.change, result.obstacle = changed, Describe(secret, live), obstacle(secret, live)
 	default:
 		result.state = same
 	}

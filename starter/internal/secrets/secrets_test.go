@@ -35,11 +35,11 @@ func TestOnlyTheTeamsKeysAreCompared(t *testing.T) {
 		{Manager: "none"},
 	}
 
-	assert.False(t, differs(map[string][]byte{"a": []byte("1"), "b": {}}, live))
-	assert.False(t, differs(nil, live), "a controller fills it")
-	assert.True(t, differs(map[string][]byte{"a": []byte("2"), "b": {}}, live), "changed")
-	assert.True(t, differs(map[string][]byte{"a": []byte("1"), "b": {}, "c": {}}, live), "added")
-	assert.True(t, differs(map[string][]byte{"a": []byte("1")}, live), "dropped")
+	assert.False(t, Differs(map[string][]byte{"a": []byte("1"), "b": {}}, live))
+	assert.False(t, Differs(nil, live), "a controller fills it")
+	assert.True(t, Differs(map[string][]byte{"a": []byte("2"), "b": {}}, live), "changed")
+	assert.True(t, Differs(map[string][]byte{"a": []byte("1"), "b": {}, "c": {}}, live), "added")
+	assert.True(t, Differs(map[string][]byte{"a": []byte("1")}, live), "dropped")
 }
 
 func TestWithNoChoiceADoubtIsRefused(t *testing.T) {

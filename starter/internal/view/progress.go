@@ -60,6 +60,10 @@ func (p *Progress) Show(status spec.Status) {
 		p.page.heading(status)
 		p.page.notes(status)
 	}
+	if !p.hasHeading && status.Release != "" {
+		p.hasHeading = true
+		p.page.notes(status)
+	}
 	for _, warning := range status.Warnings {
 		if !slices.Contains(p.warned, warning) {
 			p.warned = append(p.warned, warning)

@@ -16,8 +16,8 @@ func Report(out io.Writer, status spec.Status, now time.Time) error {
 	p := newPage(out)
 	if status.Cluster != "" {
 		p.heading(status)
-		p.notes(status)
 	}
+	p.notes(status)
 	p.gap()
 	p.steps(status, now)
 	if status.Phase != spec.PhaseEnded && status.Release == "" {

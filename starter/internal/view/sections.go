@@ -65,9 +65,24 @@ func (p *page) changes(changes []spec.Change) {
 	}
 }
 
+var fateHeadings = map[spec.Fate]string{
+	spec.FateTested: "Tested", spec.FateCreated: "Created", spec.FateLeft: "Left to your tool", spec.FateUnchanged: "Unchanged",
+}
+
 func (p *page) notes(status spec.Status) {
 	for _, note := range status.Notes {
 		p.add("  %s", p.dim.Render(note+"."))
+	}
+	for _, fate := range []spec.Fate{spec.FateTested, spec.FateCreated, spec.FateLeft, spec.FateUnchanged} {
+		var names []string
+		for _, object := range status.Objects {
+			if object.Fate == fate {
+				names = append(names, object.Kind+" "+object.Name)
+			}
+		}
+		if len(names) > 0 {
+			p.add("%s: %s", fateHeadings[fate], strings.Join(names, ", "))
+		}
 	}
 	if len(status.NotApplied) > 0 {
 		p.add("Not applied, and left to your own tool:")
