@@ -119,6 +119,10 @@ func (a *Activities) ShiftRoute(ctx context.Context, held lock.Lock, edit lock.R
 	return fetch(a.lockedClient(ctx, held), func(c *kube.Client) (int64, error) { return editing.ShiftRoute(ctx, c, held, edit, split) })
 }
 
+func (a *Activities) TakeWeightOff(ctx context.Context, target canary.Target, edit lock.RouteEdit) error {
+	return a.client(target.Connection).run(func(c *kube.Client) error { return editing.TakeWeightOff(ctx, c, edit) })
+}
+
 func (a *Activities) RestoreRoute(ctx context.Context, held lock.Lock, edit lock.RouteEdit) (int64, error) {
 	return fetch(a.client(held.Connection), func(c *kube.Client) (int64, error) { return editing.RestoreRoute(ctx, c, held, edit) })
 }

@@ -18,6 +18,10 @@ func (a *Activities) AwaitEndpoints(ctx context.Context, target canary.Target, s
 	})
 }
 
+func (a *Activities) AwaitTargetGroups(ctx context.Context, target canary.Target, services []string, deadline time.Time) error {
+	return a.client(target.Connection).run(func(c *kube.Client) error { return observe.AwaitTargetGroups(ctx, c, target, services, deadline) })
+}
+
 func (a *Activities) AwaitRoutes(
 	ctx context.Context, rollout observe.RolloutRef, shifted observe.ShiftedRoutes, deadline time.Time,
 ) (observe.RouteRejection, error) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -30,6 +31,9 @@ type release struct {
 }
 
 var releases = []release{{"pods", "v2", 15}, {"pods", "bad", 9}, {"route", "v2", 27}, {"route", "bad", 21}}
+
+// routerReleases differ from those through an HTTPRoute only in a few writes, so they meet fewer faults.
+var routerReleases = []release{{istio.name, "bad", 20}, {nginx.name, "bad", 16}, {alb.name, "bad", 19}, {traefik.name, "bad", 17}}
 
 // A fault strikes at a release's n-th write, or when it prints that it has reached a phase.
 type fault struct {
@@ -64,6 +68,16 @@ func allFaults() (faults []fault) {
 	return faults
 }
 
+func routerFaults() (faults []fault) {
+	for _, r := range routerReleases {
+		for write := 1; write <= r.writes; write++ {
+			faults = append(faults, fault{release: r, kind: []string{"SIGKILL", "lost reply"}[write%2], write: write})
+		}
+		faults = append(faults, fault{release: r, kind: "API outage", phase: "Rolling back"}, fault{release: r, kind: "nothing", write: r.writes})
+	}
+	return faults
+}
+
 // isOwnWrite leaves out renewals of the Lease and of the canary's expiry, which come with time.
 // It leaves out Events and the progress on the Lease too, on which nothing depends.
 func isOwnWrite(r *http.Request) bool {
@@ -80,6 +94,8 @@ func TestChaos(t *testing.T) {
 	if *chaosRuns > 0 {
 		rand.New(rand.NewPCG(7, 7)).Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
 		faults = faults[:*chaosRuns]
+	} else {
+		faults = append(faults, routerFaults()...)
 	}
 	for _, r := range releases { // so that a new write cannot go untested
 		faults = append(faults, fault{release: r, kind: "nothing", write: r.writes})
@@ -101,6 +117,9 @@ func (f fault) run(t *testing.T) {
 		r = s.openRouted()
 		s.autoscale(2, 8)
 		traffic, flags = r.sendThroughGateway(usualLoad/2), append(flags, "--route", "shop", "--drain", "2s")
+	} else if i := slices.IndexFunc(routers, func(kind router) bool { return kind.name == f.traffic }); i >= 0 {
+		r = s.open().addRouter(routers[i], "shop")
+		traffic, flags = r.sendThroughGateway(usualLoad/2), slices.Concat(flags, []string{"--route", "shop", "--drain", "2s"}, r.router.flags)
 	} else {
 		traffic = s.open().sendTraffic(usualLoad / 2)
 	}
@@ -122,7 +141,9 @@ func (f fault) run(t *testing.T) {
 	}
 	assert.GreaterOrEqual(t, int(writes.Load()), f.write, "the fault has struck")
 	if r != nil {
-		r.assertAsItBegan()
+		r.assertRouterAsItBegan()
+	}
+	if f.traffic == "route" {
 		assert.EqualValues(t, 2, *s.hpa("production").Spec.MinReplicas)
 	}
 	for _, state := range states() {

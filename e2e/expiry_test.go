@@ -28,9 +28,9 @@ func bringExpiryForward(s *shop) {
 }
 
 // loseCanaryUnwatched kills the server in the second step's hold, and has the canary expire. It returns the command's flags.
-func loseCanaryUnwatched(s *shop, letTimePass func()) []string {
+func loseCanaryUnwatched(s *shop, letTimePass func(), more ...string) []string {
 	s.Helper()
-	flags := []string{"--steps", "20,50", "--hold", "5s", "--warmup", "0s"}
+	flags := append([]string{"--steps", "20,50", "--hold", "5s", "--warmup", "0s"}, more...)
 	s.ownHome()
 	s.rollout("v2", append(flags, "--detach")...).exits(0)
 	s.eventually("it holds its second step", func() bool {

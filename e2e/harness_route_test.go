@@ -26,7 +26,9 @@ const toShop = "[{backendRefs: [{name: shop, port: 80}]}]"
 type teamRoute struct {
 	*shop
 	route.Ref
+	// An HTTPRoute or a GRPCRoute has rules, and any other route its router.
 	rules  string
+	router router
 	before *route.Route
 }
 

@@ -225,7 +225,7 @@ func TestRouteMistakesAreRefused(t *testing.T) {
 	header := r.withSpec(`image: "` + image("v2") + `", steps: [{header: {name: A, value: b}}, {weight: 5}]`)
 	r.grant("releaser", documentedRole(t).Rules...)
 
-	r.rollout("v2", "--route", "shoop").isRefused(spec.CauseNotFound, "has no HTTPRoute or GRPCRoute shoop")
+	r.rollout("v2", "--route", "shoop").isRefused(spec.CauseNotFound, "has no route named shoop")
 	r.routed("v2", "--steps", "90", "--canary-max", "2").isRefused(spec.CauseUnsafe, "raise --canary-max to 4")
 	r.steer("rollout", header, "--route", "full").isRefused(spec.CauseUnsafe, "the cluster rejects the canary in "+full.String())
 	r.routed("v2", "--dry-run", "--as", r.account("releaser")).ends(spec.Planned, spec.CausePassed)

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,6 +21,7 @@ import (
 	"github.com/serin-rollouts/serin/sandbox/internal/node"
 	"github.com/serin-rollouts/serin/sandbox/internal/programs"
 	"github.com/serin-rollouts/serin/sandbox/internal/resourcemetrics"
+	"github.com/serin-rollouts/serin/sandbox/internal/routers"
 	"github.com/serin-rollouts/serin/sandbox/internal/traffic"
 	"github.com/serin-rollouts/serin/sandbox/internal/tunnel"
 )
@@ -42,7 +44,7 @@ func (c *Cluster) start(ctx context.Context, paths programs.Paths) error {
 	if err := awaitAPI(ctx, plane, client); err != nil {
 		return err
 	}
-	if err := installGatewayAPI(ctx, plane, client, routes); err != nil {
+	if err := installRouters(ctx, plane, client, routes); err != nil {
 		return err
 	}
 	if err := c.startNode(ctx, plane, client, routes); err != nil {
@@ -100,12 +102,14 @@ func (c *Cluster) startNode(ctx context.Context, plane *controlplane.ControlPlan
 	}
 	router := gateway.New(routes, factory.Core().V1().Services().Lister(), c.log)
 	proxy := &traffic.Proxy{Gateway: router, Slices: factory.Discovery().V1().EndpointSlices().Lister(), Pods: kubelet.Listener}
+	proxy.Routers, proxy.PodObjects = routers.New(routes, proxy.HasEndpoints), factory.Core().V1().Pods().Lister()
 	factory.Start(running.Done())
 	if err := factory.WaitForCacheSyncWithContext(ctx).AsError(); err != nil {
 		return err
 	}
 	controllers.Go(func() { scheduler.Run(running) })
 	controllers.Go(func() { router.Run(running) })
+	controllers.Go(func() { proxy.Routers.Run(running) })
 
 	address, err := c.serve("tcp", "127.0.0.1:0", proxy)
 	if err != nil {
@@ -138,12 +142,12 @@ func (c *Cluster) serve(network, address string, handler http.Handler) (net.Addr
 	return listener.Addr(), nil
 }
 
-func installGatewayAPI(ctx context.Context, plane *controlplane.ControlPlane, client kubernetes.Interface, routes dynamic.Interface) error {
-	if err := gateway.InstallCRDs(ctx, client); err != nil {
+func installRouters(ctx context.Context, plane *controlplane.ControlPlane, client kubernetes.Interface, routes dynamic.Interface) error {
+	if err := errors.Join(gateway.InstallCRDs(ctx, client), routers.Install(ctx, client)); err != nil {
 		return err
 	}
-	return plane.Await(ctx, "Gateway API", func(ctx context.Context) (err error) {
-		for _, resource := range gateway.Resources {
+	return plane.Await(ctx, "the routers' APIs", func(ctx context.Context) (err error) {
+		for _, resource := range slices.Concat(gateway.Resources, routers.Resources) {
 			_, listErr := routes.Resource(resource).List(ctx, metav1.ListOptions{})
 			err = errors.Join(err, listErr)
 		}

@@ -83,7 +83,7 @@ type Canary struct {
 // Traffic says how requests reach the canary.
 type Traffic struct {
 	Mode TrafficMode `json:"mode,omitempty"`
-	// Route and Routes are each [httproute/|grpcroute/][NAMESPACE/]NAME. Without them, route
+	// Route and Routes are each [KIND/][NAMESPACE/]NAME. Without them, route
 	// traffic takes all routes in the namespace that send to the Deployment.
 	Route  string   `json:"route,omitempty"`
 	Routes []string `json:"routes,omitempty"`
@@ -106,7 +106,7 @@ type TrafficMode string
 const (
 	// TrafficPods puts canary pods behind stable's Service.
 	TrafficPods TrafficMode = "pods"
-	// TrafficRoute sets weights in the user's HTTPRoutes or GRPCRoutes.
+	// TrafficRoute sets weights in the user's routes.
 	TrafficRoute TrafficMode = "route"
 	// TrafficNone makes the canary reachable through its own Service only.
 	TrafficNone TrafficMode = "none"

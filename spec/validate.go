@@ -254,4 +254,4 @@ func sortedKeys[Value any](values map[string]Value) []string {
 }
 
 // NotARouteName is the problem with a route's name, as a format for that name.
-const NotARouteName = "%q is not a route's name: write --route NAME, NAMESPACE/NAME or grpcroute/NAME"
+const NotARouteName = "%q is not a route's name: write --route [KIND/][NAMESPACE/]NAME, as in ingress/shop"

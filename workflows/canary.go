@@ -4,13 +4,13 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/serin-rollouts/serin/internal/template"
-
 	"go.temporal.io/sdk/workflow"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/serin-rollouts/serin/internal/canary"
 	"github.com/serin-rollouts/serin/internal/lock"
 	"github.com/serin-rollouts/serin/internal/observe"
+	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/internal/words"
 	"github.com/serin-rollouts/serin/spec"
 )
@@ -32,8 +32,8 @@ type capacity struct {
 	following bool
 }
 
-// startCanary creates what protects the canary and stable before it creates a pod.
-func (c *capacity) startCanary(ctx workflow.Context) error {
+// prepareCanary creates what protects the canary and stable, before there is a pod.
+func (c *capacity) prepareCanary(ctx workflow.Context) error {
 	c.canaryStarted, c.peak = workflow.Now(ctx), c.plan.Stable.Replicas
 	if err := c.holdMinReplicas(ctx); err != nil {
 		return err
@@ -41,15 +41,24 @@ func (c *capacity) startCanary(ctx workflow.Context) error {
 	if err := c.copyConfigs(ctx); err != nil {
 		return err
 	}
+	if err := c.createObjects(ctx, false, nil); err != nil {
+		return err
+	}
+	return c.createFormat1Objects(ctx)
+}
+
+// createObjects creates those that expire with the canary, or the others.
+func (c *capacity) createObjects(ctx workflow.Context, expiring bool, owners []metav1.OwnerReference) error {
 	for _, object := range c.plan.Objects {
+		if object.Expires() != expiring {
+			continue
+		}
+		object.Owners = owners
 		if err := call(writing(ctx, "Create "+object.String()), acts.CreateObject, c.ref.Lock, object); err != nil {
 			return err
 		}
 	}
-	if err := c.createFormat1Objects(ctx); err != nil {
-		return err
-	}
-	return c.createCanary(ctx)
+	return nil
 }
 
 // createFormat1Objects does nothing unless the plan was stored by format 1.
@@ -87,6 +96,9 @@ func (c *capacity) createCanary(ctx workflow.Context) error {
 		return err
 	}
 	c.logEvent(ctx, "Created Deployment %s", deployment.Name)
+	if err := c.createObjects(ctx, true, owners); err != nil {
+		return err
+	}
 	if c.plan.HPA == nil {
 		return nil
 	}

@@ -64,7 +64,7 @@ func (r *rollout) carried() *carried {
 
 // shouldContinue is true once the history is long, at a moment when nothing is being written.
 func (s *steps) shouldContinue(ctx workflow.Context) bool {
-	isWriting := s.capacity.following || s.traffic.Edits != nil && !s.traffic.Settled
+	isWriting := s.capacity.following || s.traffic.joined() && !s.traffic.Settled
 	return workflow.GetInfo(ctx).GetCurrentHistoryLength() > longHistory && !isWriting
 }
 
@@ -114,7 +114,7 @@ func (r *rollout) carryOn(ctx workflow.Context) error {
 	}
 	r.capacity.watch(ctx)
 	r.judging.keepJudging(ctx)
-	if r.traffic.Edits != nil {
+	if r.traffic.joined() {
 		r.traffic.guardRoutes(ctx)
 	}
 	r.showDetails(ctx)

@@ -74,6 +74,7 @@ func (r *rollout) repeatStep(ctx workflow.Context) error {
 	r.steps.current, r.steps.gateEnds, r.passed, r.steps.jobsStarted = min(r.steps.current, len(r.stages())-1), time.Time{}, false, 0
 	r.judging.Goal.Due, r.judging.State.ServingSince, r.capacity.size.Generation = time.Time{}, time.Time{}, 0
 	r.status.Gate = spec.Gate{}
+	r.traffic.JoinPending = r.traffic.Edits != nil // the rollout's own Ingress has expired too
 	r.judging.measureAnew()
 	r.setPhase(ctx, spec.PhaseStarting, 0,
 		"The canary expired while no worker watched it: making it again, and repeating step %d", r.steps.current+1)

@@ -60,7 +60,13 @@ func (r *rollout) run(ctx workflow.Context) error {
 	if err := r.preparation.run(ctx); err != nil {
 		return err
 	}
-	if err := r.capacity.startCanary(ctx); err != nil {
+	if err := r.capacity.prepareCanary(ctx); err != nil {
+		return err
+	}
+	if err := r.traffic.makeTargetGroups(ctx); err != nil {
+		return err
+	}
+	if err := r.capacity.createCanary(ctx); err != nil {
 		return err
 	}
 	r.capacity.watch(ctx)

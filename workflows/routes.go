@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/serin-rollouts/serin/internal/lock"
 	"github.com/serin-rollouts/serin/internal/observe"
 	"github.com/serin-rollouts/serin/internal/route"
+	"github.com/serin-rollouts/serin/spec"
 )
 
 // routes takes the canary out of the user's routes. It needs no plan, so a clean-up can use it too.
@@ -33,6 +35,22 @@ type routeState struct {
 	Settled     bool `json:"settled"`
 	Served      bool `json:"served"`
 	Corrections int  `json:"corrections"`
+	// JoinPending is set while the edits are recorded, and the canary has yet to join the routes with ready pods.
+	JoinPending bool `json:"joinPending,omitempty"`
+}
+
+func (s routeState) joined() bool { return s.Edits != nil && !s.JoinPending }
+
+// settle waits out the slowest of the routers that acknowledge nothing.
+func settle(ctx workflow.Context, edits ...lock.RouteEdit) error {
+	var longest spec.Duration
+	for _, edit := range edits {
+		longest = max(longest, edit.Settles)
+	}
+	if longest == 0 {
+		return nil
+	}
+	return workflow.NewTimerWithOptions(ctx, time.Duration(longest), workflow.TimerOptions{Summary: "Let the router apply that"}).Get(ctx, nil)
 }
 
 // canaryHasLoad reports whether stable may be too small for the requests that it would get back now.
@@ -48,13 +66,15 @@ func (t *routes) removeCanary(ctx workflow.Context) error {
 	t.Split, t.Restored = route.Split{}, true
 	var restoring []workflow.Future
 	for _, edit := range t.Edits { // all at once, so that one that fails delays no other
-		restore := cleaning(ctx, "Take the canary out of "+edit.String())
-		restoring = append(restoring, workflow.ExecuteActivity(restore, acts.RestoreRoute, t.ref.Lock, edit))
+		restoring = append(restoring, t.restore(ctx, edit))
 	}
 	for i, edit := range t.Edits {
 		if err := restoring[i].Get(ctx, &t.Generations[i]); err != nil {
 			t.Generations[i], t.stuck = 0, fmt.Errorf("the canary is still in %s", edit.Ref)
 			t.addRouteLeftover(edit, err)
+			continue
+		}
+		if edit.IsOwn() {
 			continue
 		}
 		if err := call(cleaning(ctx, "Hand the route's rules back to their owners"), acts.HandBackRoute, t.ref.Target, edit); err != nil {
@@ -65,6 +85,27 @@ func (t *routes) removeCanary(ctx workflow.Context) error {
 		t.stuck = t.awaitDrained(ctx)
 	}
 	return t.stuck
+}
+
+// restore first drains a target group, since AWS's controller deletes one that no rule names, with its open requests.
+func (t *routes) restore(ctx workflow.Context, edit lock.RouteEdit) workflow.Future {
+	start := func(ctx workflow.Context) workflow.Future {
+		return workflow.ExecuteActivity(cleaning(ctx, "Take the canary out of "+edit.String()), acts.RestoreRoute, t.ref.Lock, edit)
+	}
+	if !edit.HasTargetGroups() || !t.Served {
+		return start(ctx)
+	}
+	future, result := workflow.NewFuture(ctx)
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		// If any of this fails, taking the canary out is still right.
+		if call(reading(ctx, "Take the canary's weight off "+edit.String()), acts.TakeWeightOff, t.ref.Target, edit) == nil {
+			_ = settle(ctx, edit)
+			t.trafficEnded = workflow.Now(ctx)
+			_ = t.drain(ctx, "Took the canary's weight off "+edit.String())
+		}
+		result.Chain(start(ctx))
+	})
+	return future
 }
 
 // awaitDrained fails if a gateway that sent the canary requests does not confirm that it has stopped.
@@ -86,7 +127,12 @@ func (t *routes) awaitDrained(ctx workflow.Context) error {
 		}
 		t.warn(doubt.Error())
 	}
-	t.status.Pods.Share, t.trafficEnded = 0, workflow.Now(ctx)
+	t.status.Pods.Share, t.trafficEnded = 0, cmp.Or(t.trafficEnded, workflow.Now(ctx))
+	if t.Served {
+		if err := settle(ctx, t.Edits...); err != nil {
+			return err
+		}
+	}
 	return t.drain(ctx, "Took the canary out of the route")
 }
 
@@ -97,7 +143,12 @@ func (t *routes) drain(ctx workflow.Context, after string) error {
 }
 
 func (t *routes) addRouteLeftover(edit lock.RouteEdit, err error) {
+	if edit.IsOwn() {
+		t.addLeftover(edit.String(), err,
+			fmt.Sprintf("First send all requests to stable: kubectl -n %s delete ingress %s", edit.Namespace, edit.Name))
+		return
+	}
 	t.addLeftover("the canary's backends in "+edit.String(), err, fmt.Sprintf(
 		"First give the canary's weight back to stable, or apply the route's manifest again: kubectl -n %s edit %s %s",
-		edit.Namespace, edit.Resource().Resource, edit.Name))
+		edit.Namespace, edit.Resource().GroupResource(), edit.Name))
 }

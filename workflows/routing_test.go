@@ -67,3 +67,34 @@ func TestStablesGrowthIsHeldOnBothSides(t *testing.T) {
 	assert.Equal(t, []canary.Size{{Min: 3, Max: 30}}, given[canary.Size](w, "ScaleCanary", 2), "it does not shrink with stable")
 	assert.Equal(t, []int32{12}, given[int32](w, "AwaitCapacity", 2))
 }
+
+func newWorldWith(t *testing.T, handling route.Handling) *world {
+	w := newRoutedWorld(t)
+	w.plan.Routes[0].Handling, w.plan.Expiry = handling, "shop-expiry"
+	w.on("RecordRoutes", answer{result: []lock.RouteEdit{{Routed: w.plan.Routes[0]}}})
+	return w
+}
+
+func TestTargetGroupIsMadeBeforeThePodsAndDrainedBeforeItGoes(t *testing.T) {
+	w := newWorldWith(t, route.Handling{TargetGroups: []string{"shop-canary"}, Settles: spec.Duration(time.Minute)})
+	w.on("Watch", answer{after: 150 * time.Second, err: crash})
+
+	status := w.ends(spec.Failed, spec.CauseCrash)
+
+	assert.Equal(t, []string{
+		"RecordRoutes", "ShiftRoute", "AwaitTargetGroups", "CreateExpiry", "CreateCanary", "CreateHPA", "AwaitReady", "AwaitEndpoints",
+		"SuspendExpiry", "ShiftRoute", "AwaitRoutes", "ShiftRoute", "AwaitRoutes", "Hold",
+		"TakeWeightOff", "RestoreRoute", "HandBackRoute", "AwaitRoutes", "StopCanary",
+	}, w.callsAfter("Lock")[:19])
+	assert.Equal(t, 150*time.Second+4*time.Minute, took(status), "it settles and drains after each of the two edits")
+}
+
+func TestCanaryBehindItsOwnIngressMayStillExpire(t *testing.T) {
+	w := newWorldWith(t, route.Handling{Original: "shop"})
+	w.signal(time.Second, "abort")
+
+	w.ends(spec.Aborted, spec.CauseRequested)
+
+	assert.Contains(t, w.calls(), "RestoreRoute")
+	assert.NotContains(t, w.calls(), "SuspendExpiry")
+}

@@ -3,10 +3,13 @@ package workflows
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/serin-rollouts/serin/activities"
+	"github.com/serin-rollouts/serin/internal/canary"
 	"github.com/serin-rollouts/serin/internal/lock"
 	"github.com/serin-rollouts/serin/internal/observe"
 	"github.com/serin-rollouts/serin/internal/route"
@@ -43,7 +46,7 @@ func (t *traffic) shiftTraffic(ctx workflow.Context, split route.Split) error {
 		if t.capacity.fullLoad {
 			t.Pods = 0 // stable is about to have none, and cannot relieve it
 		}
-		if t.Edits == nil {
+		if !t.joined() {
 			if err := t.joinRoutes(ctx); err != nil {
 				return err
 			}
@@ -70,16 +73,53 @@ func (t *traffic) withRoutes(ctx workflow.Context, edit func() error) error {
 	return err
 }
 
+// makeTargetGroups puts the canary into the rules of AWS's load balancers, with no weight, before it has pods.
+func (t *traffic) makeTargetGroups(ctx workflow.Context) error {
+	var services []string
+	for _, routed := range t.plan.Routes {
+		services = append(services, routed.TargetGroups...)
+	}
+	if len(services) == 0 {
+		return nil
+	}
+	t.JoinPending = true
+	if err := t.recordRoutes(ctx); err != nil {
+		return err
+	}
+	for _, edit := range t.Edits {
+		if !edit.HasTargetGroups() {
+			continue
+		}
+		if err := call(writing(ctx, "Add the canary to "+edit.String()), acts.ShiftRoute, t.ref.Lock, edit, route.Split{}); err != nil {
+			return err
+		}
+	}
+	t.setPhase(ctx, spec.PhaseStarting, time.Duration(t.ref.ReadyTimeout), "Waiting for the load balancer's target groups")
+	return call(waiting(ctx, "Wait for the canary's target groups"), acts.AwaitTargetGroups, t.ref.Target, services, t.status.Until)
+}
+
+func (t *traffic) recordRoutes(ctx workflow.Context) error {
+	edits, err := get[[]lock.RouteEdit](writing(ctx, "Record how to restore the routes"), acts.RecordRoutes, t.ref.Lock, t.plan.Routes)
+	if err == nil {
+		t.Edits, t.Generations = edits, make([]int64, len(edits))
+	}
+	return err
+}
+
 // joinRoutes adds the canary with no weight first: a backend that the gateway cannot resolve answers its share with errors.
-func (t *traffic) joinRoutes(ctx workflow.Context) (err error) {
-	if err := t.suspendExpiry(ctx); err != nil {
-		return err
+func (t *traffic) joinRoutes(ctx workflow.Context) error {
+	// The rollout's own Ingress expires with the canary. Nothing in the cluster would take the canary out of a route of the user's.
+	if slices.ContainsFunc(t.plan.Routes, func(routed canary.Routed) bool { return !routed.IsOwn() }) {
+		if err := t.suspendExpiry(ctx); err != nil {
+			return err
+		}
 	}
-	t.Edits, err = get[[]lock.RouteEdit](writing(ctx, "Record how to restore the routes"), acts.RecordRoutes, t.ref.Lock, t.plan.Routes)
-	if err != nil {
-		return err
+	if t.Edits == nil {
+		if err := t.recordRoutes(ctx); err != nil {
+			return err
+		}
 	}
-	t.Generations = make([]int64, len(t.Edits))
+	t.JoinPending = false
 	t.guardRoutes(ctx)
 	return t.shift(ctx, route.Split{})
 }
@@ -99,10 +139,11 @@ func (t *traffic) shift(ctx workflow.Context, split route.Split) (err error) {
 	if err == nil && rejection.Why != "" {
 		return verdict.New(spec.Inconclusive, spec.CauseRouteRejected, "%s", rejection.Why)
 	}
-	if err == nil {
-		t.status.Pods.Share = t.realShare(split.Weight)
+	if err != nil {
+		return err
 	}
-	return err
+	t.status.Pods.Share = t.realShare(split.Weight)
+	return settle(ctx, t.Edits...)
 }
 
 // realShare differs from the weight where a gateway takes only small numbers.
@@ -138,15 +179,22 @@ func (t *traffic) guardOnce(ctx workflow.Context) error {
 		return err
 	}
 	var trouble observe.RouteTrouble
-	if err := future.Get(ctx, &trouble); err != nil {
+	if err := future.Get(ctx, &trouble); err != nil && !t.capacity.missesTheCanary(activities.VerdictOf(err)) {
 		return err
 	}
+	stableTakesOver := (t.status.Phase == spec.PhasePromoting || t.stable.Updated) && !t.capacity.fullLoad
 	switch {
 	case t.continuing, t.madeRoom: // the next run will see this too, or the canary has left on purpose
 		return nil
 	case trouble.Starved:
 		return t.withRoutes(ctx, func() error { return t.relieveCanary(ctx) })
-	case (t.status.Phase == spec.PhasePromoting || t.stable.Updated) && !t.capacity.fullLoad:
+	case trouble.Rerouted && stableTakesOver:
+		t.yielded = true
+		return t.withRoutes(ctx, func() error { return t.shift(ctx, route.Split{}) })
+	case trouble.Rerouted:
+		return verdict.New(spec.Aborted, spec.CauseRouteChanged,
+			"someone deleted %s or changed where it sends to %s, and that change stands", trouble.Route, t.request.Deployment)
+	case stableTakesOver:
 		t.yielded = true // a sync that brings the release resets the route too, and stable can take that traffic
 		return nil
 	default:
@@ -186,7 +234,7 @@ func (t *traffic) correct(ctx workflow.Context, trouble observe.RouteTrouble) er
 
 // awaitSettled waits until the guard has corrected the routes.
 func (t *traffic) awaitSettled(ctx workflow.Context) error {
-	return workflow.Await(ctx, func() bool { return t.Edits == nil || t.Settled })
+	return workflow.Await(ctx, func() bool { return !t.joined() || t.Settled })
 }
 
 // moveAllTraffic returns once the canary has had all of it for a whole drain.

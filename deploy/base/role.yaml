@@ -19,6 +19,17 @@ rules:
   # For route traffic. Routes are needed in their own namespace, and grants only if that is another one.
   - {apiGroups: [gateway.networking.k8s.io], resources: [httproutes, grpcroutes], verbs: [get, list, watch, patch]}
   - {apiGroups: [gateway.networking.k8s.io], resources: [referencegrants], verbs: [get, list, create, delete]}
+  # For the other routers. Leave out those that you do not use. A canary behind nginx gets an Ingress of its own.
+  - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [networking.k8s.io], resources: [ingressclasses], verbs: [list]} # takes effect only in a ClusterRole
+  - {apiGroups: [elbv2.k8s.aws], resources: [targetgroupbindings], verbs: [list, watch]}
+  - {apiGroups: [traefik.io], resources: [ingressroutes, traefikservices], verbs: [get, list, watch, patch]}
+  - {apiGroups: [networking.istio.io], resources: [virtualservices], verbs: [get, list, watch, patch]}
+  # A canary behind a VirtualService gets copies of those that stable has.
+  - {apiGroups: [networking.istio.io], resources: [destinationrules], verbs: [get, list, create, delete]}
+  - apiGroups: [security.istio.io]
+    resources: [authorizationpolicies, peerauthentications, requestauthentications]
+    verbs: [get, list, create, delete]
   # For releasing ConfigMaps. The two lists tell who else uses one.
   - {apiGroups: [""], resources: [configmaps], verbs: [get, create, patch, delete]}
   - {apiGroups: [apps, batch], resources: [statefulsets, cronjobs], verbs: [list]}
@@ -39,8 +50,7 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list]} # takes effect only in a ClusterRole, as in ../cluster
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   - {apiGroups: [monitoring.coreos.com], resources: [podmonitors, servicemonitors], verbs: [list]}
-  - {apiGroups: [security.istio.io], resources: [authorizationpolicies, peerauthentications, requestauthentications], verbs: [list]}
-  - {apiGroups: [networking.istio.io], resources: [destinationrules], verbs: [list]}
+  - {apiGroups: [networking.istio.io, extensions.istio.io], resources: [envoyfilters, sidecars, wasmplugins], verbs: [list]}
   - {apiGroups: [policy.linkerd.io], resources: [servers], verbs: [list]}
   - {apiGroups: [cilium.io], resources: [ciliumnetworkpolicies, ciliumclusterwidenetworkpolicies], verbs: [list]}
   - {apiGroups: [projectcalico.org, crd.projectcalico.org], resources: [networkpolicies, globalnetworkpolicies], verbs: [list]}

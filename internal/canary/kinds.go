@@ -15,7 +15,11 @@ import (
 // kinds are those of the objects that a rollout creates before the canary's pods, and deletes after them.
 // The permission check, the dry run, the Lease and the clean-up all follow from a line here.
 // The list is fixed because anyone may have written a Lease, and a clean-up must delete no other kind.
-var kinds = []Kind{ServiceKind, ReferenceGrantKind, NetworkPolicyKind}
+var kinds = []Kind{
+	ServiceKind, ReferenceGrantKind, NetworkPolicyKind, ingressKind,
+	istioKind(destinationRule, "destinationrules"), istioKind(authorizationPolicy, "authorizationpolicies"),
+	istioKind(peerAuthentication, "peerauthentications"), istioKind(requestAuthentication, "requestauthentications"),
+}
 
 // Kind is a kind of object that a rollout's Lease can own.
 type Kind struct {
@@ -23,6 +27,8 @@ type Kind struct {
 	Resource schema.GroupVersionResource
 	// ProtectsPods is set if the object must stay until the canary's pods have exited.
 	ProtectsPods bool
+	// Expires is set if the object sends the canary requests, and so must go when the canary expires. It is created after the canary.
+	Expires bool
 	// plan returns the objects of this kind that a rollout needs.
 	plan func(*planner) []metav1.Object
 }
@@ -40,6 +46,10 @@ var (
 	NetworkPolicyKind = Kind{
 		Name: "NetworkPolicy", Resource: networkingv1.SchemeGroupVersion.WithResource("networkpolicies"), ProtectsPods: true,
 		plan: func(p *planner) []metav1.Object { return asObjects(p.ownPolicies) },
+	}
+	ingressKind = Kind{
+		Name: route.Ingress, Resource: networkingv1.SchemeGroupVersion.WithResource("ingresses"), Expires: true,
+		plan: func(p *planner) []metav1.Object { return asObjects(p.ownIngresses) },
 	}
 )
 
@@ -66,16 +76,24 @@ func (r ObjectRef) ProtectsPods() bool {
 	return kind.ProtectsPods
 }
 
+// Expires is as in the object's Kind.
+func (r ObjectRef) Expires() bool {
+	kind, _ := r.FindKind()
+	return kind.Expires
+}
+
 // Object is one to create.
 type Object struct {
 	ObjectRef
 	Manifest json.RawMessage `json:"manifest"`
+	// Owners is empty if the Lease owns it.
+	Owners []metav1.OwnerReference `json:"owners,omitempty"`
 }
 
 // Object encodes an API object of this kind.
 func (k Kind) Object(typed metav1.Object) Object {
 	manifest, _ := json.Marshal(typed) // API objects always encode
-	return Object{ObjectRef{k.Name, typed.GetName()}, manifest}
+	return Object{ObjectRef: ObjectRef{k.Name, typed.GetName()}, Manifest: manifest}
 }
 
 func collectObjects(p *planner) {

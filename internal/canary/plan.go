@@ -62,7 +62,7 @@ type ClusterState struct {
 	// Mirroring says for each route whether its gateways can mirror requests. It has no entry where that is not known.
 	Mirroring map[route.Ref]bool
 	// These are read for route traffic only.
-	Routes []*route.Route
+	route.Found
 	Grants []gatewayv1.ReferenceGrant
 	// ScaledObject owns stable's HPA. It is nil if there is none, or it could not be read.
 	ScaledObject *ScaledObject
@@ -142,9 +142,12 @@ type planner struct {
 	// sharedHPA is one whose selector matches the canary's pods too.
 	sharedHPA *autoscalingv2.HorizontalPodAutoscaler
 	// These become the plan's Objects.
-	ownServices []corev1.Service
-	ownPolicies []networkingv1.NetworkPolicy
-	ownGrants   []gatewayv1.ReferenceGrant
+	ownServices  []corev1.Service
+	ownPolicies  []networkingv1.NetworkPolicy
+	ownGrants    []gatewayv1.ReferenceGrant
+	ownIngresses []networkingv1.Ingress
+	// copies are those of Istio's objects, for the originals in copied.
+	copies, copied []*Policy
 }
 
 // NewPlan plans the release of a template. The request must be valid and have its defaults.
@@ -197,6 +200,7 @@ func NewPlan(target Target, request protocol.Request, around ClusterState, teste
 	checkRunaway(p)
 	checkRouteCapacity(p)
 	checkOtherPolicies(p)
+	checkSubsetLabels(p)
 	checkVPAs(p)
 	checkServices(p)
 	checkBudgets(p)

@@ -49,7 +49,7 @@ func (p *planner) policyKeys() []string {
 // subsetKeys are the labels by which Istio sends stable's pods their requests. A pod in no subset gets none.
 func (p *planner) subsetKeys() (keys []string) {
 	for _, policy := range p.OtherPolicies {
-		for _, subset := range specAs[struct{ Subsets []struct{ Labels labels.Set } }](policy.Spec).Subsets {
+		for _, subset := range specAs[destinationRuleSpec](policy.Spec).Subsets {
 			if selector := labels.SelectorFromSet(subset.Labels); policy.kind().HasSubsets() && selector.Matches(p.newLabels) {
 				keys = append(keys, selectorKeys(selector)...)
 			}
@@ -106,7 +106,8 @@ func checkOtherPolicies(p *planner) {
 	}
 	var losing []string
 	for _, policy := range p.OtherPolicies {
-		if found := p.selectorsOf(policy); slices.ContainsFunc(found.subjects, p.drops) || p.losesAccess(found.peers) {
+		found := p.selectorsOf(policy)
+		if slices.ContainsFunc(found.subjects, p.drops) && !slices.Contains(p.copied, policy) || p.losesAccess(found.peers) {
 			losing = append(losing, policy.String())
 		}
 	}

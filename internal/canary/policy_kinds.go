@@ -15,7 +15,7 @@ type Policy struct {
 	metav1.ObjectMeta `json:"metadata"`
 	// Spec differs by kind. Specs is Cilium's way to have several.
 	Spec  json.RawMessage   `json:"spec"`
-	Specs []json.RawMessage `json:"specs"`
+	Specs []json.RawMessage `json:"specs,omitempty"`
 }
 
 func (p *Policy) kind() PolicyKind { return PolicyKind(p.GroupVersionKind().GroupKind()) }

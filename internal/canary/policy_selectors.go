@@ -34,12 +34,19 @@ type stablePods struct {
 var (
 	networkPolicy = PolicyKind{Group: networkingv1.GroupName, Kind: "NetworkPolicy"}
 	linkerdServer = PolicyKind{Group: "policy.linkerd.io", Kind: "Server"}
+
+	authorizationPolicy   = PolicyKind{Group: istioSecurity, Kind: "AuthorizationPolicy"}
+	peerAuthentication    = PolicyKind{Group: istioSecurity, Kind: "PeerAuthentication"}
+	requestAuthentication = PolicyKind{Group: istioSecurity, Kind: "RequestAuthentication"}
 )
 
 var podSelectorReaders = map[PolicyKind]func(*Policy, stablePods) podSelectors{
-	{Group: istioSecurity, Kind: "AuthorizationPolicy"}:           istioSelectors,
-	{Group: istioSecurity, Kind: "PeerAuthentication"}:            istioSelectors,
-	{Group: istioSecurity, Kind: "RequestAuthentication"}:         istioSelectors,
+	authorizationPolicy:   istioSelectors,
+	peerAuthentication:    istioSelectors,
+	requestAuthentication: istioSelectors,
+	{Group: "extensions.istio.io", Kind: "WasmPlugin"}:            istioSelectors,
+	{Group: "networking.istio.io", Kind: "EnvoyFilter"}:           istioSelectors,
+	{Group: "networking.istio.io", Kind: "Sidecar"}:               istioSelectors,
 	{Group: "cilium.io", Kind: "CiliumNetworkPolicy"}:             ciliumSelectors,
 	{Group: "cilium.io", Kind: "CiliumClusterwideNetworkPolicy"}:  ciliumSelectors,
 	{Group: "projectcalico.org", Kind: "NetworkPolicy"}:           calicoSelectors,
@@ -81,7 +88,11 @@ func admits(selector labels.Selector, key, value string) bool {
 
 func istioSelectors(policy *Policy, stable stablePods) (found podSelectors) {
 	if policy.Namespace == stable.namespace || policy.Namespace == istioRoot {
-		found.subjects = append(found.subjects, selectorOf(specAs[struct{ Selector *metav1.LabelSelector }](policy.Spec).Selector))
+		spec := specAs[struct {
+			Selector         *metav1.LabelSelector
+			WorkloadSelector struct{ Labels labels.Set }
+		}](policy.Spec)
+		found.subjects = append(found.subjects, selectorOf(spec.Selector), labels.SelectorFromSet(spec.WorkloadSelector.Labels))
 	}
 	return found
 }

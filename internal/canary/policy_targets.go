@@ -71,7 +71,7 @@ func checkServicePolicies(p *planner) {
 func checkPoliciesOf(p *planner, stable, canary string) {
 	var ofStableAlone []*Policy
 	ofCanaryAlone := map[PolicyKind]int{}
-	for _, policy := range p.OtherPolicies {
+	for _, policy := range slices.Concat(p.OtherPolicies, p.copies) {
 		switch hasStable, hasCanary := policy.namesService(p.target.Namespace, stable), policy.namesService(p.target.Namespace, canary); {
 		case hasStable && !hasCanary:
 			ofStableAlone = append(ofStableAlone, policy)

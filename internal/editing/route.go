@@ -11,6 +11,7 @@ import (
 	"github.com/serin-rollouts/serin/internal/kube"
 	"github.com/serin-rollouts/serin/internal/lock"
 	"github.com/serin-rollouts/serin/internal/observe"
+	"github.com/serin-rollouts/serin/internal/owned"
 	"github.com/serin-rollouts/serin/internal/ownership"
 	"github.com/serin-rollouts/serin/internal/route"
 	"github.com/serin-rollouts/serin/internal/verdict"
@@ -20,9 +21,13 @@ import (
 // RecordRoutes notes in the Lease how to undo the edits to the routes.
 func RecordRoutes(ctx context.Context, client *kube.Client, held lock.Lock, routed []canary.Routed) (edits []lock.RouteEdit, _ error) {
 	for _, planned := range routed {
+		if planned.IsOwn() { // there is nothing to restore, and it may not exist yet
+			edits = append(edits, lock.RouteEdit{Routed: planned})
+			continue
+		}
 		r, err := observe.Routes(client, planned.Ref).Get(ctx, planned.Name, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {
-			return nil, observe.RouteGone(planned.Ref)
+			return nil, planned.Gone()
 		}
 		if err != nil {
 			return nil, kube.FailedTo("read "+planned.String(), err)
@@ -41,9 +46,9 @@ func ShiftRoute(
 	ctx context.Context, client *kube.Client, held lock.Lock, edit lock.RouteEdit, split route.Split,
 ) (generation int64, _ error) {
 	generation, err := editRules(ctx, client, edit.Ref, func(r *route.Route) (json.RawMessage, error) {
-		rules, sendsToStable := r.Apply(edit.Backends, split)
-		if r.GetUID() != edit.UID {
-			return nil, observe.RouteGone(edit.Ref)
+		rules, sendsToStable := r.Shift(edit.Backends, split, edit.Rules)
+		if !edit.IsOf(r, held.Target) {
+			return nil, edit.Gone()
 		}
 		if !sendsToStable {
 			return nil, verdict.New(spec.Aborted, spec.CauseRouteChanged,
@@ -52,9 +57,21 @@ func ShiftRoute(
 		return rules, nil
 	})
 	if apierrors.IsNotFound(err) {
-		return 0, observe.RouteGone(edit.Ref)
+		return 0, edit.Gone()
 	}
 	return generation, kube.FailedTo("change "+edit.String(), err)
+}
+
+// TakeWeightOff leaves the canary in the route with no share, if it is there at all.
+func TakeWeightOff(ctx context.Context, client *kube.Client, edit lock.RouteEdit) error {
+	_, err := editRules(ctx, client, edit.Ref, func(r *route.Route) (json.RawMessage, error) {
+		if !r.Plan(edit.Backends).HasCanary {
+			return r.Current(), nil
+		}
+		rules, _ := r.Apply(edit.Backends, route.Split{})
+		return rules, nil
+	})
+	return kube.FailedTo("take the canary's weight off "+edit.String(), err)
 }
 
 // RestoreRoute takes the canary out of the route, and returns the generation that says so, or 0 if there is nothing to wait for.
@@ -63,6 +80,9 @@ func ShiftRoute(
 func RestoreRoute(ctx context.Context, client *kube.Client, held lock.Lock, edit lock.RouteEdit) (generation int64, _ error) {
 	if lock.TakenOver(ctx, client, held) {
 		return 0, nil
+	}
+	if edit.IsOwn() { // a delete gets through while nginx's webhook is down, and frees the clients that a cookie ties to the canary
+		return 0, owned.DeleteObject(ctx, client, held.Target, canary.ObjectRef{Kind: edit.Kind, Name: edit.Name})
 	}
 	generation, err := editRules(ctx, client, edit.Ref, func(r *route.Route) (json.RawMessage, error) {
 		return r.Restore(edit.Backends, edit.Rules), nil
@@ -84,7 +104,7 @@ func editRules(
 		}
 		rules, err := change(r)
 		if err == nil && !route.SameJSON(rules, r.Current()) {
-			r, err = kube.Patch(ctx, objects, ref.Name, kube.Unchanged(r), kube.Set(rules, ref.Field()...))
+			r, err = kube.PatchTo(ctx, objects, r, r.Document(r.Current()), r.Document(rules))
 		}
 		if err == nil {
 			generation = r.GetGeneration()

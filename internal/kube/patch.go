@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -90,9 +91,33 @@ func patch[T metav1.Object](ctx context.Context, objects Objects[T], name string
 	if err != nil {
 		return none, fmt.Errorf("encode a patch for %s: %w", name, err)
 	}
-	// Without strict validation, the server silently drops a field that it does not know, such as a mirror's percentage.
-	options := metav1.PatchOptions{FieldManager: ownership.Manager, DryRun: dryRun, FieldValidation: metav1.FieldValidationStrict}
-	return objects.Patch(ctx, name, types.JSONPatchType, data, options)
+	return objects.Patch(ctx, name, types.JSONPatchType, data, patchOptions(dryRun))
+}
+
+// patchOptions are strict, or the server would silently drop a field that it does not know, such as a mirror's percentage.
+func patchOptions(dryRun []string) metav1.PatchOptions {
+	return metav1.PatchOptions{FieldManager: ownership.Manager, DryRun: dryRun, FieldValidation: metav1.FieldValidationStrict}
+}
+
+// PatchTo writes what differs between two documents of a part of the object. It fails as a Conflict if the object has changed.
+func PatchTo[T metav1.Object](ctx context.Context, objects Objects[T], object T, before, after json.RawMessage) (none T, _ error) {
+	data, err := jsonpatch.CreateMergePatch(before, after)
+	if err == nil {
+		data, err = jsonpatch.MergeMergePatches(data, fmt.Appendf(nil, `{"metadata": {"resourceVersion": %q}}`, object.GetResourceVersion()))
+	}
+	if err != nil {
+		return none, fmt.Errorf("encode a patch for %s: %w", object.GetName(), err)
+	}
+	return objects.Patch(ctx, object.GetName(), types.MergePatchType, data, patchOptions(nil))
+}
+
+// TryPatchTo returns what PatchTo would store, and stores nothing.
+func TryPatchTo[T metav1.Object](ctx context.Context, objects Objects[T], name string, before, after json.RawMessage) (none T, _ error) {
+	data, err := jsonpatch.CreateMergePatch(before, after)
+	if err != nil {
+		return none, fmt.Errorf("encode a patch for %s: %w", name, err)
+	}
+	return objects.Patch(ctx, name, types.MergePatchType, data, patchOptions([]string{metav1.DryRunAll}))
 }
 
 // OnFreshRead repeats a read and its write while the write meets a Conflict.

@@ -50,7 +50,7 @@ func (s *WatchSet) Endpoints(service string) Cache[*discoveryv1.EndpointSlice] {
 	return addWatch(s, s.client.DiscoveryV1().EndpointSlices(s.namespace), &discoveryv1.EndpointSlice{}, key)
 }
 
-// Custom watches one object of a custom resource, in any namespace.
+// Custom watches one object of a custom resource in any namespace, or all of them there if the name is empty.
 func (s *WatchSet) Custom(resource schema.GroupVersionResource, namespace, name string) Cache[*unstructured.Unstructured] {
 	key := cacheKey{resource: resource.Resource + "." + resource.Version + "." + resource.Group, namespace: namespace, name: name}
 	return addWatch(s, s.client.dynamic.Resource(resource).Namespace(namespace), &unstructured.Unstructured{}, key)

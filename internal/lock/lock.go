@@ -118,6 +118,14 @@ type RouteEdit struct {
 	Owners ownership.Owners `json:"owners,omitempty"`
 }
 
+// IsOf reports whether the object is still the route that was recorded. The rollout's own is made anew after an expiry.
+func (e RouteEdit) IsOf(object metav1.Object, target canary.Target) bool {
+	if e.IsOwn() {
+		return target.Made(object)
+	}
+	return object.GetUID() == e.UID
+}
+
 // NewLease returns the Lease to create. It carries the Deployment's ordinary labels.
 func NewLease(target canary.Target, labels map[string]string, inventory Inventory, workflowID string, now time.Time) *coordinationv1.Lease {
 	lease := &coordinationv1.Lease{

@@ -214,7 +214,9 @@ func Abandoned(lease *coordinationv1.Lease, now time.Time) bool {
 // Remains lists what clearing the rollout will undo.
 func (r Record) Remains() (changes []spec.Change) {
 	for _, edit := range r.Routes {
-		changes = append(changes, spec.Change{Field: edit.String(), From: "with the canary", To: "as it was"})
+		if !edit.IsOwn() {
+			changes = append(changes, spec.Change{Field: edit.String(), From: "with the canary", To: "as it was"})
+		}
 	}
 	if edit := r.MinReplicas; edit != nil {
 		changes = append(changes, spec.Change{Field: "minimum of HPA " + edit.HPA, From: fmt.Sprint(edit.Held), To: fmt.Sprint(edit.Original)})

@@ -1,14 +1,16 @@
 package observe
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/serin-rollouts/serin/internal/await"
+	"github.com/serin-rollouts/serin/internal/canary"
 	"github.com/serin-rollouts/serin/internal/health"
 	"github.com/serin-rollouts/serin/internal/kube"
 	"github.com/serin-rollouts/serin/internal/lock"
@@ -32,27 +34,55 @@ type ShiftedRoutes struct {
 	Restored bool `json:"restored,omitempty"`
 }
 
-// routeCaches follows the routes of a ShiftedRoutes.
-type routeCaches struct {
-	ShiftedRoutes
-	caches []kube.Cache[*unstructured.Unstructured]
+// followedRoute is one route of a ShiftedRoutes. If that is the rollout's own Ingress, it has the user's too.
+type followedRoute struct {
+	lock.RouteEdit
+	generation      int64
+	target          canary.Target
+	cache, original kube.Cache[*unstructured.Unstructured]
 }
 
-func followRoutes(watches *kube.WatchSet, shifted ShiftedRoutes) routeCaches {
-	followed := routeCaches{ShiftedRoutes: shifted}
-	for _, edit := range shifted.Edits {
-		followed.caches = append(followed.caches, watches.Custom(edit.Resource(), edit.Namespace, edit.Name))
+func followRoutes(s *watches, shifted ShiftedRoutes) (followed []followedRoute) {
+	for i, edit := range shifted.Edits {
+		cache := s.set.Custom(edit.Resource(), edit.Namespace, edit.Name)
+		followed = append(followed, followedRoute{RouteEdit: edit, generation: shifted.Generations[i], target: s.Target, cache: cache})
 	}
 	return followed
 }
 
 // get is nil for a route that is gone or replaced.
-func (f routeCaches) get(i int) (*route.Route, error) {
-	object := f.caches[i].One()
-	if object == nil || object.GetUID() != f.Edits[i].UID {
+func (f followedRoute) get() (*route.Route, error) {
+	object := f.cache.One()
+	if object == nil || !f.IsOf(object, f.target) {
 		return nil, nil
 	}
 	return kube.Decode[*route.Route](object, nil)
+}
+
+// confirmed asks the API server if the cache does not show the split. A change of annotations has no generation to wait for.
+func (f followedRoute) confirmed(ctx context.Context, client *kube.Client, split route.Split) (*route.Route, error) {
+	r, err := f.get()
+	if err != nil || r != nil && r.InForce(f.Backends, split) {
+		return r, err
+	}
+	r, err = Routes(client, f.Ref).Get(ctx, f.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) || err == nil && !f.IsOf(r, f.target) {
+		return nil, f.Gone()
+	}
+	return r, kube.FailedTo("read "+f.String(), err)
+}
+
+// lostOriginal reports whether the user's Ingress no longer has the paths that the rollout's has copied.
+func (f followedRoute) lostOriginal(copied *route.Route) bool {
+	if !f.IsOwn() {
+		return false
+	}
+	object := f.original.One()
+	if object == nil {
+		return true
+	}
+	original, err := kube.Decode[*route.Route](object, nil)
+	return err != nil || !copied.StillCopies(original, f.Backends)
 }
 
 // RouteRejection is why a route is not in force. Refused is set if a gateway has rejected it, and has not just stayed silent.
@@ -67,20 +97,20 @@ func AwaitRoutes(
 ) (rejection RouteRejection, _ error) {
 	s := startWatches(client, rollout)
 	defer s.set.Close()
-	followed := followRoutes(s.set, shifted)
+	followed := followRoutes(s, shifted)
 	var refusedSince time.Time
 	settles := time.Now().Add(route.SettlesIn)
 	err := await.UntilDeadline(ctx, s.set, &refusedSince, deadline, func(now time.Time) (bool, time.Time, error) {
 		rejection = RouteRejection{}
-		for i, edit := range shifted.Edits {
-			r, err := followed.get(i)
+		for _, edit := range followed {
+			r, err := edit.get()
 			if err != nil {
 				return false, now, err
 			}
-			if r == nil || shifted.Generations[i] == 0 {
+			if r == nil || edit.generation == 0 {
 				continue
 			}
-			status := r.Status(shifted.Generations[i])
+			status := r.Status(edit.generation)
 			why, refused := status.Problem, status.Rejected
 			if shifted.Restored { // the route is as the user had it, so it only matters that every gateway has seen that
 				why, refused = status.Unseen, false
@@ -106,6 +136,8 @@ type RouteTrouble struct {
 	Route  route.Ref `json:"route,omitzero"`
 	// Starved is set when the canary has lost over half of the pods that its weight was given for.
 	Starved bool `json:"starved,omitempty"`
+	// Rerouted is set when Route is the user's Ingress, and no longer sends to stable wherever the rollout's own sends to the canary.
+	Rerouted bool `json:"rerouted,omitempty"`
 }
 
 // WatchRoutes returns when the routes no longer send what they should, or send it to too few pods.
@@ -114,15 +146,21 @@ func WatchRoutes(
 ) (trouble RouteTrouble, _ error) {
 	s := startWatches(client, rollout)
 	defer s.set.Close()
-	followed := followRoutes(s.set, shifted)
+	followed := followRoutes(s, shifted)
+	for i, edit := range followed {
+		if edit.IsOwn() {
+			followed[i].original = s.set.Custom(edit.Resource(), edit.Namespace, edit.Original)
+		}
+	}
 	err := await.Until(ctx, s.set, &struct{}{}, func(now time.Time) (bool, time.Time, error) {
-		for i, edit := range shifted.Edits {
-			r, err := followed.get(i)
-			if err != nil || r == nil {
-				return false, now, cmp.Or(err, RouteGone(edit.Ref))
+		for _, edit := range followed {
+			r, err := edit.confirmed(ctx, client, shifted.Split)
+			if err != nil {
+				return false, now, err
 			}
-			if r.GetGeneration() < shifted.Generations[i] {
-				continue
+			if edit.lostOriginal(r) {
+				trouble = RouteTrouble{Route: route.Ref{Kind: edit.Kind, Namespace: edit.Namespace, Name: edit.Original}, Rerouted: true}
+				return true, now, nil
 			}
 			if !r.InForce(edit.Backends, shifted.Split) {
 				trouble = RouteTrouble{Writer: ownership.LatestOther(r.GetManagedFields(), edit.Field()...), Route: edit.Ref}
@@ -145,9 +183,4 @@ func WatchRoutes(
 // Routes is the API of the routes of that kind and namespace.
 func Routes(client *kube.Client, ref route.Ref) kube.Custom[*route.Route] {
 	return kube.CustomObjects[*route.Route](client, ref.Resource(), ref.Namespace)
-}
-
-// RouteGone is the verdict when a route of the rollout no longer exists.
-func RouteGone(ref route.Ref) error {
-	return verdict.New(spec.Aborted, spec.CauseRouteChanged, "someone deleted or replaced %s", ref)
 }

@@ -117,6 +117,7 @@ func decode(client *kube.Client, namespace string, object canary.Object) (anyObj
 		return nil, nil, err
 	}
 	manifest.SetGroupVersionKind(kind.Resource.GroupVersion().WithKind(kind.Name))
+	manifest.SetOwnerReferences(object.Owners)
 	return objects, &manifest, nil
 }
 

@@ -155,6 +155,7 @@ func withFields(entry metav1.ManagedFieldsEntry, fields *fieldpath.Set) (metav1.
 // LatestOther names who, apart from Serin, last wrote something below the path.
 func LatestOther(entries []metav1.ManagedFieldsEntry, path ...string) string {
 	owners, err := Of(entries, path...)
+	owners = slices.DeleteFunc(owners, func(entry metav1.ManagedFieldsEntry) bool { return entry.Subresource == "status" })
 	if err != nil || len(owners) == 0 {
 		return "(unknown)"
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/serin-rollouts/serin/internal/route"
 	"github.com/serin-rollouts/serin/internal/template"
 
 	"github.com/serin-rollouts/serin/internal/canary"
@@ -75,6 +76,10 @@ func (d *draft) checkPermissions(ctx context.Context, plan canary.Plan, otherPro
 		needs[routed.Namespace] = append(needs[routed.Namespace], kube.Need{
 			Group: routed.Resource().Group, Resource: routed.Resource().Resource, Name: routed.Name, Verbs: strings.Fields("get list watch patch"),
 		})
+		if bindings := route.TargetGroupBindings; routed.HasTargetGroups() {
+			needs[routed.Namespace] = append(needs[routed.Namespace],
+				kube.Need{Group: bindings.Group, Resource: bindings.Resource, Verbs: strings.Fields("list watch")})
+		}
 	}
 	var problems []string
 	for _, namespace := range slices.Sorted(maps.Keys(needs)) {

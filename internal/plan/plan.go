@@ -248,6 +248,7 @@ func (p planning) complete(ctx context.Context, tested corev1.PodTemplateSpec) (
 			return err
 		}
 	}
+	p.read.suggestRoutes(ctx)
 	ofChecks := p.planChecks(ctx)
 	if len(problems) == 0 {
 		cause = p.checks.Cause()

@@ -189,7 +189,7 @@ func (p reader) readCluster(ctx context.Context, next corev1.PodTemplateSpec) er
 	if err := p.readScaledObject(ctx); err != nil {
 		return err
 	}
-	return p.readPolicies(ctx)
+	return p.readPolicies(ctx, next)
 }
 
 // stableHPA is nil if it has none.

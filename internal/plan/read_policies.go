@@ -2,9 +2,11 @@ package plan
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -21,9 +23,10 @@ type policyList struct {
 }
 
 // readPolicies needs the HPAs and the routes. It asks which kinds there are, as RBAC also forbids one that the cluster does not have.
-func (p reader) readPolicies(ctx context.Context) error {
+func (p reader) readPolicies(ctx context.Context, next corev1.PodTemplateSpec) error {
 	mode := p.request.Traffic.Mode
-	if mode == spec.TrafficPods && p.stableHPA() == nil && len(p.request.Canary.PodLabels) == 0 {
+	keepsLabels := maps.Equal(next.Labels, p.cluster.Stable.Spec.Template.Labels)
+	if keepsLabels && mode == spec.TrafficPods && p.stableHPA() == nil && len(p.request.Canary.PodLabels) == 0 {
 		return nil // the canary keeps stable's labels and Services
 	}
 	kinds, err := p.client.Kinds()

@@ -2,41 +2,39 @@ package plan
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/serin-rollouts/serin/internal/kube"
-	"github.com/serin-rollouts/serin/internal/observe"
 	"github.com/serin-rollouts/serin/internal/route"
-	"github.com/serin-rollouts/serin/internal/verdict"
+	"github.com/serin-rollouts/serin/internal/routing"
+	"github.com/serin-rollouts/serin/internal/words"
 	"github.com/serin-rollouts/serin/spec"
 )
 
 // readRoutes reads those that are named, or else all in the namespace that send to stable. It needs the Services.
-func (p reader) readRoutes(ctx context.Context) error {
+func (p reader) readRoutes(ctx context.Context) (err error) {
 	if !p.request.Traffic.Mode.Routed() || p.request.Undo {
 		return nil
 	}
-	names := p.request.Traffic.RouteNames()
-	if len(names) == 0 {
-		return p.findRoutes(ctx)
+	if names := p.request.Traffic.RouteNames(); len(names) > 0 {
+		p.cluster.Found, err = p.searchRoutes().Named(ctx, names)
+	} else {
+		p.cluster.Found, err = p.searchRoutes().All(ctx)
 	}
-	for _, name := range names {
-		r, err := p.readRoute(ctx, name)
-		if err != nil {
-			return err
-		}
-		if !slices.ContainsFunc(p.cluster.Routes, func(other *route.Route) bool { return other.GetUID() == r.GetUID() }) {
-			p.cluster.Routes = append(p.cluster.Routes, r)
-		}
+	if err != nil {
+		return err
 	}
-	if slices.ContainsFunc(p.cluster.Routes, func(r *route.Route) bool { return r.GetNamespace() != p.target.Namespace }) {
+	needsGrant := func(r *route.Route) bool {
+		return r.GetNamespace() != p.target.Namespace && r.Ref().Resource().Group == route.Grants.Group
+	}
+	if slices.ContainsFunc(p.cluster.Routes, needsGrant) {
 		grants, err := kube.CustomObjects[*gatewayv1.ReferenceGrant](p.client, route.Grants, p.target.Namespace).List(ctx)
 		for _, grant := range grants {
 			p.cluster.Grants = append(p.cluster.Grants, *grant)
@@ -83,34 +81,27 @@ func (p reader) featuresOf(ctx context.Context, namespace string, parent gateway
 	return class.Status.SupportedFeatures
 }
 
-func (p reader) findRoutes(ctx context.Context) error {
-	backends := p.cluster.Backends(p.target.Namespace)
-	sendsElsewhere := func(r *route.Route) bool { return len(r.Plan(backends).Services) == 0 }
-	for _, kind := range route.Kinds {
-		all, err := observe.Routes(p.client, route.Ref{Kind: kind.Name, Namespace: p.target.Namespace}).List(ctx)
-		if err != nil {
-			return kube.FailedTo("list "+kind.Name+"s", err)
-		}
-		p.cluster.Routes = append(p.cluster.Routes, slices.DeleteFunc(all, sendsElsewhere)...)
-	}
-	return nil
+func (p reader) searchRoutes() *routing.Search {
+	mirror := p.request.Traffic.Mode == spec.TrafficMirror
+	return &routing.Search{Client: p.client, Namespace: p.target.Namespace, Backends: p.cluster.Backends, Mirror: mirror}
 }
 
-// readRoute tries each kind of route, unless the name has one.
-func (p reader) readRoute(ctx context.Context, name string) (*route.Route, error) {
-	named, _ := route.ParseRef(name, p.target.Namespace) // the request has been validated
-	var tried []string
-	for _, kind := range route.Kinds {
-		if named.Kind != "" && named.Kind != kind.Name {
-			continue
-		}
-		ref := route.Ref{Kind: kind.Name, Namespace: named.Namespace, Name: named.Name}
-		if r, err := observe.Routes(p.client, ref).Get(ctx, ref.Name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
-			return r, kube.FailedTo("read "+ref.String(), err)
-		}
-		tried = append(tried, kind.Name)
+// suggestRoutes names the routes that would give exact shares, where pods do not. It is only a help, so an error does not matter.
+func (p reader) suggestRoutes(ctx context.Context) {
+	inexact := slices.IndexFunc(p.result.Steps, func(step spec.StepStatus) bool { return step.Share != float64(step.Weight) })
+	if p.request.Traffic.Mode != spec.TrafficPods || p.request.Replicas != nil || inexact < 0 || len(p.result.Stable.Services) == 0 {
+		return
 	}
-	return nil, verdict.New(spec.Refused, spec.CauseNotFound,
-		"namespace %s has no %s %s: check --route, which takes NAME or NAMESPACE/NAME, and that Gateway API is installed",
-		named.Namespace, strings.Join(tried, " or "), named.Name)
+	found, err := p.searchRoutes().All(ctx)
+	if err != nil || len(found.Routes) == 0 {
+		return
+	}
+	var names, flags []string
+	for _, r := range found.Routes {
+		names, flags = append(names, r.Ref().String()), append(flags, "--route "+r.Ref().Flag(p.target.Namespace))
+	}
+	step := p.result.Steps[inexact]
+	p.result.Notes = append(p.result.Notes, fmt.Sprintf(
+		"Requests come through %s. With %s, step %d would get exactly %d %% of them, and not %g %%",
+		words.List(names), strings.Join(flags, " "), inexact+1, step.Weight, step.Share))
 }

@@ -52,10 +52,15 @@ func (p dryRuns) planExpiry(ctx context.Context) error {
 
 // tryRoutes returns what the server has against any step's rules, such as there being too many.
 func (p dryRuns) tryRoutes(ctx context.Context) (rejections []string, _ error) {
-	for i, routed := range p.result.Routes {
+	for _, routed := range p.result.Routes {
+		if routed.IsOwn() { // tryCreates has tried it
+			continue
+		}
+		live := p.cluster.Routes[slices.IndexFunc(p.cluster.Routes, func(r *route.Route) bool { return r.Ref() == routed.Ref })]
 		for _, split := range trialSplits(p.result.Stages) {
-			rules, _ := p.cluster.Routes[i].Apply(routed.Backends, split) // canary.NewPlan has refused a route that does not send to stable
-			stored, err := kube.TryPatch(ctx, observe.Routes(p.client, routed.Ref), routed.Name, kube.Set(rules, routed.Field()...))
+			rules, _ := live.Apply(routed.Backends, split) // canary.NewPlan has refused a route that does not send to stable
+			before, after := live.Document(live.Current()), live.Document(rules)
+			stored, err := kube.TryPatchTo(ctx, observe.Routes(p.client, routed.Ref), routed.Name, before, after)
 			switch {
 			case kube.Permanent(err):
 				rejections = append(rejections, fmt.Sprintf("the cluster rejects the canary in %s: %s", routed, p.quote(err.Error())))

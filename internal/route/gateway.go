@@ -28,7 +28,7 @@ var Grants = schema.GroupVersionResource{Group: gatewayv1.GroupName, Version: "v
 func gatewayKind(name string) Kind {
 	return Kind{
 		Name: name, Resource: schema.GroupVersionResource{Group: gatewayv1.GroupName, Version: "v1", Resource: strings.ToLower(name) + "s"},
-		Field: []string{"spec", "rules"}, newRouter: func() Router { return &gatewayRoute{} },
+		Field: []string{"spec", "rules"}, Mirrors: true, newRouter: func() Router { return &gatewayRoute{} },
 	}
 }
 
@@ -37,39 +37,50 @@ type gatewayRoute struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
 		ParentRefs []gatewayv1.ParentReference `json:"parentRefs"`
-		Rules      Rules                       `json:"rules"`
+		Rules      rules                       `json:"rules"`
 	} `json:"spec"`
 	Reported gatewayv1.RouteStatus `json:"status"`
 }
 
 func (r *gatewayRoute) Plan(to Backends) Findings {
-	rules := r.Spec.Rules
-	found := Findings{Services: to.Stable(rules), NamedRules: to.NamedRules(rules), HasCanary: to.HasCanary(rules), Parents: r.Spec.ParentRefs}
-	for _, parent := range r.Reported.Parents {
-		if strings.HasPrefix(string(parent.ControllerName), "gateway.k8s.aws/") {
-			found.MaxWeight = 999 // a larger weight stops AWS's controller from reconciling the whole Gateway
+	e := gatewayEditor(to)
+	found := e.find(r.Spec.Rules)
+	found.Parents = r.Spec.ParentRefs
+	for _, rule := range r.Spec.Rules {
+		if name := read[string](rule, "name"); name != "" && len(e.serving(rules{rule})) > 0 {
+			found.NamedRules = append(found.NamedRules, name)
 		}
 	}
 	return found
 }
 
-func (r *gatewayRoute) Current() json.RawMessage { return r.Spec.Rules.encoded() }
+func (r *gatewayRoute) Prepare(to Backends, _ Surroundings) Preparation {
+	for _, parent := range r.Reported.Parents {
+		if strings.HasPrefix(string(parent.ControllerName), "gateway.k8s.aws/") {
+			to.MaxWeight = largestAWSWeight
+		}
+	}
+	return Preparation{Backends: to}
+}
+
+func (r *gatewayRoute) Current() json.RawMessage { return encode(r.Spec.Rules) }
 
 func (r *gatewayRoute) Apply(to Backends, split Split) (json.RawMessage, bool) {
-	edited := to.Apply(r.Spec.Rules, split)
-	return edited.encoded(), to.InForce(edited, split)
+	e := gatewayEditor(to)
+	edited := e.apply(r.Spec.Rules, split)
+	return encode(edited), e.inForce(edited, split)
 }
 
 func (r *gatewayRoute) Restore(to Backends, saved json.RawMessage) json.RawMessage {
-	var original Rules
-	_ = json.Unmarshal(saved, &original) // without the original rules, the canary is still taken out
-	return to.Restore(r.Spec.Rules, original).encoded()
+	return encode(gatewayEditor(to).restore(r.Spec.Rules, decode[rules](saved)))
 }
 
-func (r *gatewayRoute) InForce(to Backends, split Split) bool { return to.InForce(r.Spec.Rules, split) }
+func (r *gatewayRoute) InForce(to Backends, split Split) bool {
+	return gatewayEditor(to).inForce(r.Spec.Rules, split)
+}
 
 func (r *gatewayRoute) Share(to Backends, weight spec.Percent) float64 {
-	return to.RealShare(r.Spec.Rules, weight)
+	return gatewayEditor(to).realShare(r.Spec.Rules, weight)
 }
 
 func (r *gatewayRoute) Status(generation int64) Status {

@@ -4,7 +4,6 @@ package route
 import (
 	"encoding/json"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -21,6 +20,10 @@ import (
 var Kinds = []Kind{
 	gatewayKind(HTTP),
 	gatewayKind(GRPC),
+	virtualServiceKind,
+	ingressKind,
+	traefikKind(IngressRoute, "spec", "routes"),
+	traefikKind(TraefikService, "spec", "weighted"),
 }
 
 // Kind is one kind of route.
@@ -28,10 +31,19 @@ type Kind struct {
 	Name     string
 	Resource schema.GroupVersionResource
 	// Field is the path that Serin saves in the Lease, patches, and hands back to its field managers.
+	// It is empty if that is several parts of the object.
 	Field []string
+	// Mirrors is set if it can send the canary copies of requests.
+	Mirrors bool
+	// NeedsEndpoints is set if the router drops a whole route that names a Service with no ready pod, even at weight 0.
+	// So the canary is in such a route only while it has a share.
+	NeedsEndpoints bool
 	// newRouter returns the value into which a route of this kind is decoded.
 	newRouter func() Router
 }
+
+// OfGatewayAPI reports whether it is one of the kinds that Serin prefers, since their controllers acknowledge each change.
+func (k Kind) OfGatewayAPI() bool { return k.Resource.Group == gatewayv1.GroupName }
 
 // KindNamed ignores case.
 func KindNamed(name string) (_ Kind, known bool) {
@@ -45,8 +57,10 @@ func KindNamed(name string) (_ Kind, known bool) {
 // A Router is one route as the cluster has it, with the rules of its kind. Each json.RawMessage is a value of the Kind's Field.
 type Router interface {
 	metav1.Object
-	// Plan reports what a rollout needs to know before it edits the route.
+	// Plan reports where the route sends requests.
 	Plan(to Backends) Findings
+	// Prepare says how a rollout is to drive the route. The methods below it take the Backends that it returns.
+	Prepare(to Backends, around Surroundings) Preparation
 	Current() json.RawMessage
 	// Apply gives the canary its split, whatever it had before. It is not ok if the route no longer sends to stable.
 	Apply(to Backends, split Split) (edited json.RawMessage, ok bool)
@@ -65,8 +79,10 @@ type Findings struct {
 	// Services are those of stable that the route sends requests to, and NamedRules the rules that do so and have a name.
 	Services, NamedRules []string
 	HasCanary            bool
-	// MaxWeight is 0 unless the gateway allows only smaller weights than the API does.
-	MaxWeight int
+	// Subsets are set for a VirtualService: the parts of those Services that it sends to.
+	Subsets []Subset
+	// Delegates are the routes to which this one hands requests on.
+	Delegates []Ref
 	// Parents are set for a route of Gateway API, which needs a ReferenceGrant to send to another namespace.
 	Parents []gatewayv1.ParentReference
 }
@@ -107,6 +123,23 @@ func (r *Route) UnmarshalJSON(data []byte) error {
 
 // Ref names the route.
 func (r *Route) Ref() Ref { return Ref{r.kind, r.GetNamespace(), r.GetName()} }
+
+// Document puts a value of the Kind's Field in its place in an object, for a merge patch.
+func (r *Route) Document(value json.RawMessage) json.RawMessage {
+	for _, name := range slices.Backward(r.Ref().Field()) {
+		value = encode(fields{name: value})
+	}
+	return value
+}
+
+// Shift is Apply for a route that Serin may have edited before.
+func (r *Route) Shift(to Backends, split Split, saved json.RawMessage) (edited json.RawMessage, ok bool) {
+	edited, ok = r.Apply(to, split)
+	if kind, _ := KindNamed(r.kind); kind.NeedsEndpoints && !split.Serves() {
+		edited = r.Restore(to, saved)
+	}
+	return edited, ok
+}
 
 // Weight is the canary's percentage, if Serin wrote it. Otherwise it is 0.
 func (r *Route) Weight(to Backends) spec.Percent {
@@ -152,6 +185,14 @@ func (r Ref) Field() []string {
 	return kind.Field
 }
 
+// Flag is how --route names it from that namespace.
+func (r Ref) Flag(namespace string) string {
+	if r.Namespace == namespace {
+		return strings.ToLower(r.Kind) + "/" + r.Name
+	}
+	return strings.ToLower(r.Kind) + "/" + r.Namespace + "/" + r.Name
+}
+
 // Split is the canary's part of the traffic. With a header, the canary gets the requests that have it.
 type Split struct {
 	Weight spec.Percent `json:"weight"`
@@ -177,12 +218,23 @@ type Backends struct {
 	Canaries map[string]string `json:"canaries"`
 	// Mirror sends the canary copies of requests, in place of a share.
 	Mirror bool `json:"mirror,omitempty"`
-	// MaxWeight is as in Findings.
+	// MaxWeight is 0 unless the router allows only small weights.
 	MaxWeight int `json:"maxWeight,omitempty"`
+	// OtherSubsets are those of Istio that have none of stable's pods.
+	OtherSubsets []Subset `json:"otherSubsets,omitempty"`
+	// Controller is set for an Ingress, and StickySeconds if its ALB keeps clients on one pod.
+	Controller    Controller `json:"controller,omitempty"`
+	StickySeconds int        `json:"stickySeconds,omitempty"`
+	// ClusterIPUpTo is the largest weight at which Traefik calls the canary by its Service's address: the share that one pod can carry.
+	ClusterIPUpTo spec.Percent `json:"clusterIPUpTo,omitempty"`
 }
 
-// SameJSON ignores spacing and the order of fields.
-func SameJSON(a, b json.RawMessage) bool {
-	var first, second any
-	return json.Unmarshal(a, &first) == nil && json.Unmarshal(b, &second) == nil && reflect.DeepEqual(first, second)
+// stableOf is empty unless the Service is one of the canary's.
+func (b Backends) stableOf(service string) string {
+	for stable, canary := range b.Canaries {
+		if canary == service {
+			return stable
+		}
+	}
+	return ""
 }

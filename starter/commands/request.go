@@ -105,7 +105,8 @@ func (f *requestFlags) defineForUndo(command *cobra.Command) {
 }
 
 func defineTraffic(flags *pflag.FlagSet, o *overrides) {
-	routes := flags.StringArray("route", nil, "Set exact shares in this HTTPRoute or GRPCRoute, as `[NAMESPACE/]NAME`; repeat it for several")
+	routes := flags.StringArray("route", nil,
+		"Set exact shares in this HTTPRoute, GRPCRoute, VirtualService, Ingress or IngressRoute, as `[KIND/][NAMESPACE/]NAME`; repeatable")
 	o.set("route", func(r *spec.Rollout) {
 		r.Traffic.Route, r.Traffic.Routes = "", *routes
 		if !strings.EqualFold(string(r.Traffic.Mode), string(spec.TrafficMirror)) { // --traffic is applied later, and so wins

@@ -55,7 +55,8 @@ func (f namespaceFilter) allows(method, path string) bool {
 	parts = parts[groupVersion:]
 	switch {
 	case parts[0] != "namespaces" || len(parts) < 3: // plans list policies and monitors across the cluster, and `cleanup -A` lists Leases
-		return strings.HasPrefix(parts[0], "selfsubject") || method == http.MethodGet && (parts[0] == "gatewayclasses" || len(f.only) == 0)
+		isClass := parts[0] == "gatewayclasses" || parts[0] == "ingressclasses"
+		return strings.HasPrefix(parts[0], "selfsubject") || method == http.MethodGet && (isClass || len(f.only) == 0)
 	case f.serves(parts[1]):
 		return true
 	default: // a route's Gateway, and the Service behind a URL that is allowed, are often elsewhere

@@ -12,16 +12,21 @@ import (
 
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	corelisters "k8s.io/client-go/listers/core/v1"
 	listers "k8s.io/client-go/listers/discovery/v1"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/serin-rollouts/serin/sandbox/internal/gateway"
+	"github.com/serin-rollouts/serin/sandbox/internal/routers"
 	"github.com/serin-rollouts/serin/sandbox/internal/shop"
 )
 
 // Proxy picks the Service by the route that has the request's host, or else by the host itself, as SERVICE.NAMESPACE.
 type Proxy struct {
-	Gateway *gateway.Gateway
-	Slices  listers.EndpointSliceLister
+	Gateway    *gateway.Gateway
+	Routers    *routers.Routers
+	Slices     listers.EndpointSliceLister
+	PodObjects corelisters.PodLister
 	// Pods returns what listens at a pod's address, or nil.
 	Pods func(netip.AddrPort) http.Handler
 }
@@ -30,8 +35,13 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	host, _, _ := strings.Cut(r.Host, ":")
 	service, rest, _ := strings.Cut(host, ".")
 	namespace, _, _ := strings.Cut(rest, ".")
-	for _, mirror := range p.Gateway.Mirrors(host, r) {
-		go p.send(httptest.NewRecorder(), r.Clone(context.WithoutCancel(r.Context())), mirror.Namespace, mirror.Name)
+	choice, routed := p.Routers.Pick(host, namespace, r)
+	for _, mirror := range append(p.Gateway.Mirrors(host, r), choice.Mirrors...) {
+		go p.send(httptest.NewRecorder(), r.Clone(context.WithoutCancel(r.Context())), mirror, nil)
+	}
+	if routed {
+		p.send(w, r, choice.Service, choice.Subset)
+		return
 	}
 	if backend, routed := p.Gateway.Pick(host, r); backend != nil {
 		namespace, service = backend.Parts()
@@ -43,18 +53,18 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "the Host header must be SERVICE.NAMESPACE", http.StatusServiceUnavailable)
 		return
 	}
-	p.send(w, r, namespace, service)
+	p.send(w, r, cache.NewObjectName(namespace, service), nil)
 }
 
-func (p *Proxy) send(w http.ResponseWriter, r *http.Request, namespace, service string) {
-	found, err := p.Slices.EndpointSlices(namespace).List(labels.SelectorFromSet(labels.Set{discoveryv1.LabelServiceName: service}))
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusInternalServerError)
-		return
-	}
-	ready := readyEndpoints(found)
+// HasEndpoints reports whether the Service has a ready pod.
+func (p *Proxy) HasEndpoints(service cache.ObjectName) bool {
+	return len(p.readyEndpoints(service, nil)) > 0
+}
+
+func (p *Proxy) send(w http.ResponseWriter, r *http.Request, service cache.ObjectName, subset labels.Set) {
+	ready := p.readyEndpoints(service, subset)
 	if len(ready) == 0 {
-		http.Error(w, "no ready endpoint for "+service, http.StatusServiceUnavailable)
+		http.Error(w, "no ready endpoint for "+service.Name, http.StatusServiceUnavailable)
 		return
 	}
 	endpoint := ready[rand.IntN(len(ready))]
@@ -66,12 +76,21 @@ func (p *Proxy) send(w http.ResponseWriter, r *http.Request, namespace, service 
 	pod.ServeHTTP(w, r)
 }
 
-func readyEndpoints(found []*discoveryv1.EndpointSlice) (ready []netip.AddrPort) {
+func (p *Proxy) readyEndpoints(service cache.ObjectName, subset labels.Set) (ready []netip.AddrPort) {
+	ofService := labels.SelectorFromSet(labels.Set{discoveryv1.LabelServiceName: service.Name})
+	found, _ := p.Slices.EndpointSlices(service.Namespace).List(ofService) // a cache has no errors
+	inSubset := func(endpoint discoveryv1.Endpoint) bool {
+		if len(subset) == 0 {
+			return true
+		}
+		pod, err := p.PodObjects.Pods(service.Namespace).Get(endpoint.TargetRef.Name)
+		return err == nil && labels.SelectorFromSet(subset).Matches(labels.Set(pod.Labels))
+	}
 	for _, slice := range found {
 		port := targetPort(slice.Ports)
 		for _, endpoint := range slice.Endpoints {
 			ip, err := netip.ParseAddr(endpoint.Addresses[0]) // fails for a slice of host names
-			if err == nil && (endpoint.Conditions.Ready == nil || *endpoint.Conditions.Ready) {
+			if err == nil && (endpoint.Conditions.Ready == nil || *endpoint.Conditions.Ready) && inSubset(endpoint) {
 				ready = append(ready, netip.AddrPortFrom(ip, port))
 			}
 		}

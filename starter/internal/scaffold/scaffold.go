@@ -19,7 +19,7 @@ import (
 	"github.com/serin-rollouts/serin/internal/kube"
 	"github.com/serin-rollouts/serin/internal/metrics"
 	"github.com/serin-rollouts/serin/internal/ownership"
-	"github.com/serin-rollouts/serin/internal/route"
+	"github.com/serin-rollouts/serin/internal/routing"
 	"github.com/serin-rollouts/serin/internal/words"
 	"github.com/serin-rollouts/serin/internal/workload"
 	"github.com/serin-rollouts/serin/spec"
@@ -80,17 +80,20 @@ func (d *draft) traffic(ctx context.Context) {
 	if err != nil {
 		d.comment("Services could not be read: %v", err)
 	}
+	search := routing.Search{Client: d.client, Namespace: namespace, Backends: d.around.Backends}
+	found, err := search.All(ctx)
+	if err != nil {
+		d.comment("Routes could not be read: %v", err)
+	}
+	if len(found.Unread) > 0 {
+		d.comment("These could not be read: %s", words.List(found.Unread))
+	}
+	for _, r := range found.Weightless {
+		d.comment("%s sends to it, but Serin cannot give weights to its controller.", r.Ref())
+	}
 	var routes []string
-	for _, kind := range route.Kinds {
-		all, err := kube.CustomObjects[*route.Route](d.client, kind.Resource, namespace).List(ctx)
-		if err != nil {
-			d.comment("%ss could not be read: %v", kind.Name, err)
-		}
-		for _, r := range all {
-			if len(r.Plan(d.around.Backends(namespace)).Services) > 0 {
-				routes = append(routes, strings.ToLower(kind.Name)+"/"+r.GetName())
-			}
-		}
+	for _, r := range found.Routes {
+		routes = append(routes, r.Ref().Flag(namespace))
 	}
 	weights := []int32{5, 25, 50}
 	if pods := health.Desired(d.around.Stable); len(routes) > 0 {
