@@ -7,18 +7,23 @@ import (
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/serin-rollouts/serin/starter/internal/input"
 	"github.com/serin-rollouts/serin/starter/internal/scaffold"
 )
 
 func initCommand(a app) *cobra.Command {
-	var file string
+	var files []string
 	command := &cobra.Command{
-		Use:               "init (DEPLOYMENT | -f KANARY_FILE)",
-		Short:             "Print a Rollout file that fits a Deployment, or convert a Kanary file",
-		Example:           "  serin init shop > rollout.yaml\n  serin init -f kanary.yaml > rollout.yaml",
+		Use:   "init (DEPLOYMENT | [NAME] -f FILE...)",
+		Short: "Print a Rollout file that fits a Deployment, or convert another tool's",
+		Long: `Print a Rollout file that fits a Deployment in the cluster.
+
+With -f, convert an Argo Rollout, a Flagger Canary or a KanaryDeployment, which needs no cluster. What has no equivalent
+is listed. If leaving it out would make the rollout less safe, nothing is printed.`,
+		Example: `  serin init shop > rollout.yaml
+  serin init -f argo-rollout.yaml -f analysis-templates/ > rollout.yaml
+  helm template shop ./chart | serin init shop -f - > rollout.yaml`,
 		Args:              oneDeployment(true),
 		ValidArgsFunction: a.clients.completeDeployment,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -26,15 +31,15 @@ func initCommand(a app) *cobra.Command {
 			var text []byte
 			switch {
 			case err != nil:
-			case file != "":
-				text, err = convertKanary(a, file, name)
+			case len(files) > 0:
+				text, err = convertFiles(a, files, name)
 			case name == "":
-				err = invalid("name the Deployment, as in `serin init shop`, or give -f a Kanary file")
+				err = invalid("name the Deployment, as in `serin init shop`, or give -f a file to convert")
 			default:
 				text, err = scaffoldRollout(cmd.Context(), a.clients, name)
 			}
 			if err == nil && a.out.format == "json" {
-				text, err = yaml.YAMLToJSON(text)
+				text, err = scaffold.AsJSON(text)
 				text = append(text, '\n')
 			}
 			if err == nil {
@@ -43,7 +48,8 @@ func initCommand(a app) *cobra.Command {
 			return err
 		},
 	}
-	command.Flags().StringVarP(&file, "filename", "f", "", "Convert the KanaryDeployment in this `FILE`, or - for stdin; it needs no cluster")
+	command.Flags().StringArrayVarP(&files, "filename", "f", nil,
+		"Convert what is in this `FILE` or folder, or - for stdin; repeat it to add the templates")
 	return command
 }
 
@@ -61,18 +67,32 @@ func scaffoldRollout(ctx context.Context, c *clients, name string) ([]byte, erro
 	return scaffold.For(ctx, client, stable), nil
 }
 
-func convertKanary(a app, file, name string) ([]byte, error) {
-	documents, err := input.Read([]string{file}, a.stdin)
+func convertFiles(a app, files []string, name string) ([]byte, error) {
+	documents, err := input.Read(files, a.stdin)
 	if err != nil {
 		return nil, err
 	}
+	if documents.IsKanary(name) {
+		return convertKanary(a, documents, name)
+	}
+	conversion, err := documents.Convert(name, a.clients.namespaceFlag())
+	if err != nil {
+		return nil, err
+	}
+	for _, note := range conversion.Notes() {
+		a.out.say("Note: %s", note)
+	}
+	return scaffold.Converted(conversion)
+}
+
+func convertKanary(a app, documents input.Documents, name string) ([]byte, error) {
 	read, err := documents.Rollout(name, a.clients.namespaceFlag())
 	if err != nil {
 		return nil, err
 	}
 	request := read.Request
 	if request.Origin.Create == nil {
-		return nil, invalid("%s has no KanaryDeployment: `serin rollout -f` takes it as it is", file)
+		return nil, invalid("%s already has a Rollout: `serin rollout -f` takes it as it is", request.Deployment)
 	}
 	if err := refuse(read.Problems()...); err != nil {
 		return nil, err
@@ -80,5 +100,5 @@ func convertKanary(a app, file, name string) ([]byte, error) {
 	for _, warning := range request.Origin.Warnings {
 		a.out.say("Warning: %s", warning)
 	}
-	return scaffold.Converted(request.Request)
+	return scaffold.FromKanary(request.Request)
 }

@@ -11,6 +11,8 @@ import (
 	"github.com/serin-rollouts/serin/internal/words"
 	"github.com/serin-rollouts/serin/spec"
 	"github.com/serin-rollouts/serin/spec/kanary"
+	"github.com/serin-rollouts/serin/starter/internal/convert/argo"
+	"github.com/serin-rollouts/serin/starter/internal/convert/flagger"
 )
 
 // APIVersion is that of Serin's own files.
@@ -67,10 +69,16 @@ func checkVersion(document manifest.Document) manifest.Problems {
 }
 
 func targetOf(document manifest.Document) string {
-	if kanary.Is(document) {
+	switch {
+	case kanary.Is(document):
 		return kanary.Target(document)
+	case argo.Is(document):
+		return argo.Target(document)
+	case flagger.Is(document):
+		return flagger.Target(document)
+	default:
+		return document.Name
 	}
-	return document.Name
 }
 
 func hasSettings(document manifest.Document) bool { return isRollout(document) || kanary.Is(document) }
@@ -80,6 +88,9 @@ func hasSettings(document manifest.Document) bool { return isRollout(document) |
 func (d Documents) Rollout(name, namespace string) (*Rollout, error) {
 	r := &Rollout{}
 	how, problem := d.pick(name, "Rollout or KanaryDeployment", hasSettings)
+	if how == nil && problem == nil {
+		problem = d.checkNotForeign(name)
+	}
 	switch {
 	case problem != nil:
 		return nil, refusal(problem)

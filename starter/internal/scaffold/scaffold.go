@@ -1,4 +1,4 @@
-// Package scaffold writes a first Rollout file: one that fits a Deployment, or one that does what a KanaryDeployment did.
+// Package scaffold writes a first Rollout file: one that fits a Deployment, or one that does what another tool's objects did.
 package scaffold
 
 import (
@@ -11,7 +11,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/serin-rollouts/serin/internal/autoscale"
 	"github.com/serin-rollouts/serin/internal/canary"
@@ -22,7 +21,6 @@ import (
 	"github.com/serin-rollouts/serin/internal/routing"
 	"github.com/serin-rollouts/serin/internal/words"
 	"github.com/serin-rollouts/serin/internal/workload"
-	"github.com/serin-rollouts/serin/spec"
 	"github.com/serin-rollouts/serin/starter/internal/input"
 )
 
@@ -30,16 +28,6 @@ const (
 	schemaLine       = "# yaml-language-server: $schema=https://raw.githubusercontent.com/serin-rollouts/serin/main/docs/rollout.schema.json\n"
 	maxCommentLength = 200
 )
-
-// Converted is the file for a request that was read from another format.
-func Converted(request spec.Request) ([]byte, error) {
-	body, err := yaml.Marshal(input.RolloutFile{
-		TypeMeta: metav1.TypeMeta{APIVersion: input.APIVersion, Kind: "Rollout"},
-		Metadata: metav1.ObjectMeta{Name: request.Deployment, Namespace: request.Namespace}, Spec: request.Rollout,
-	})
-	const note = "# `canary` keeps Kanary's names and labels. Unlike Kanary, a Rollout does not create a missing Deployment.\n"
-	return append([]byte(schemaLine+note), body...), err
-}
 
 // draft is a file that is being written. What cannot be read from the cluster becomes a comment.
 type draft struct {
