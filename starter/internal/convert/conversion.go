@@ -49,6 +49,11 @@ func (c *Conversion) Refuse(at Place, format string, args ...any) {
 	}
 }
 
+func (c *Conversion) isRefused(at Place) bool {
+	here := at.problem("")
+	return slices.ContainsFunc(c.Problems, func(other manifest.Problem) bool { return other.File == here.File && other.Line == here.Line })
+}
+
 // Notes gives each note as one line. Unlike a list of problems, it is never cut short.
 func (c *Conversion) Notes() (lines []string) {
 	const maxLength = 2000

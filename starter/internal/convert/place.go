@@ -27,7 +27,7 @@ func (p Place) Item(key string, index int) Place { return p.Key(key).Key(strconv
 // HasKeys also counts the keys that the converter does not know.
 func (p Place) HasKeys() bool {
 	var keys map[string]manifest.Unread
-	p.document.Decode(&keys, strings.Split(p.path, ".")...)
+	_ = p.document.Decode(&keys, strings.Split(p.path, ".")...) // decoding the whole document has reported these problems
 	return len(keys) > 0
 }
 

@@ -29,6 +29,11 @@ func (c *Conversion) CheckQuery(at Place, query string, sides Sides, fix string)
 	c.Note(at, `this query does not single out the canary: make sure that it sees the canary's faults, or add pod=~"{{.CanaryPods}}"`)
 }
 
+// NotePodLabel lists that a query now selects pods by their names, and no longer by this label.
+func (c *Conversion) NotePodLabel(at Place, label string) {
+	c.Note(at, "the query selects by the label pod in place of %s: change it if your series name the pod otherwise", label)
+}
+
 func (c *Conversion) selectsCanary(m Matcher, sides Sides) bool {
 	if m.Label == "canary" { // ingress-nginx sets it for the requests that it sends there
 		return m.Names("") == m.Excludes()

@@ -67,6 +67,8 @@ func Seconds(seconds *int32) *spec.Duration {
 func (c *Conversion) Host(at Place, address string) string {
 	parsed, err := url.Parse(strings.ReplaceAll(address, Namespace, "namespace"))
 	switch {
+	case c.isRefused(at): // then part of the URL may be missing
+		return ""
 	case err != nil, parsed.Host == "", !slices.Contains([]string{"http", "https"}, parsed.Scheme):
 		c.Refuse(at, "this is not a URL: start it with http:// or https://")
 		return ""

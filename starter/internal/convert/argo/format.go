@@ -91,7 +91,6 @@ type stringMatch struct {
 }
 
 type headerRoute struct {
-	Name  string `json:"name"`
 	Match []struct {
 		HeaderName  string      `json:"headerName"`
 		HeaderValue stringMatch `json:"headerValue"`
@@ -99,7 +98,6 @@ type headerRoute struct {
 }
 
 type mirrorRoute struct {
-	Name       string        `json:"name"`
 	Percentage *int32        `json:"percentage"`
 	Match      []mirrorMatch `json:"match"`
 }

@@ -28,6 +28,9 @@ func (m measurement) convertJob(at convert.Place, source job) {
 	if m.success+m.failure != "" || m.errorLimit != nil {
 		m.Note(m.at, "the conditions and consecutiveErrorLimit of metric %s are left out: only the Job's exit code counts", m.name)
 	}
+	if m.when == inBackground || m.count > 1 {
+		m.Note(m.at, "the Job of metric %s runs once, when the canary is first ready", m.name)
+	}
 	if source.Spec.ActiveDeadlineSeconds == nil {
 		m.Note(at, "the Job fails if it takes over 5m: set its timeout for longer")
 	}

@@ -7,6 +7,7 @@ const (
 	sizedBySerin   = "Serin sizes the canary for each weight, and does not shrink stable"
 	ownAffinity    = "Serin adds no affinity between the versions"
 	everyRule      = "Serin edits every rule that sends to stable's Service"
+	ownRules       = "Serin adds and removes its own rules"
 	noHeaderAccess = "to reach the canary by a header, add a header step"
 	otherRouter    = "Serin drives Istio, ingress-nginx, ALB, Traefik, HTTPRoutes and GRPCRoutes: " +
 		"move to one of those, or remove trafficRouting to split by pods"
@@ -38,7 +39,9 @@ var rolloutKeys = convert.Keys{
 		"*.startingStep":                 "checks run from the first step on",
 		"*.measurementRetention":         noAnalysisRuns,
 		"*.analysisRunMetadata":          noAnalysisRuns,
-		"trafficRouting.managedRoutes":   "Serin adds and removes its own rules",
+		"trafficRouting.managedRoutes":   ownRules,
+		"setHeaderRoute.name":            ownRules,
+		"setMirrorRoute.name":            ownRules,
 		"istio.destinationRule":          "Serin needs no canary subset of yours, so take that one out of the routes",
 		"*.useHeaderRoutes":              "a header step applies to every route",
 		"*.additionalIngressAnnotations": noHeaderAccess,

@@ -37,6 +37,9 @@ func (r *run) convertMetric(at convert.Place, source metric) spec.Duration {
 	if provider.Job != nil {
 		m.convertJob(at.Key("provider.job"), *provider.Job)
 	}
+	if provider.Job == nil && m.count > 0 && r.when == inBackground {
+		r.Note(at, "metric %s does not stop after its count, and is checked until the rollout ends", m.name)
+	}
 	m.noteLimits()
 	return spec.Duration(m.delay + time.Duration(max(m.count-1, 0))*m.interval)
 }
@@ -79,9 +82,6 @@ func (m measurement) noteLimits() {
 	}
 	if m.delay > 0 {
 		m.Note(m.at.Key("initialDelay"), "initialDelay does not delay the check: to have queries start later, set warmup")
-	}
-	if m.count > 0 && m.when == inBackground {
-		m.Note(m.at, "metric %s does not stop after its count: a query or a URL is checked until the rollout ends", m.name)
 	}
 }
 

@@ -70,7 +70,7 @@ func (m measurement) query(at convert.Place, text string) string {
 		case countHashes(matcher.Value) != 1:
 			return matcher
 		case strings.HasSuffix(matcher.Label, hashLabel) && matcher.Value == pods:
-			m.Note(at, "the query selects by the label pod in place of %s: change it if your series name the pod otherwise", matcher.Label)
+			m.NotePodLabel(at, matcher.Label)
 			matcher.Label = "pod"
 		case !matcher.IsOnPods():
 			return matcher

@@ -81,7 +81,7 @@ func (c *converter) addVirtualService(at convert.Place, service virtualService) 
 	c.Note(at.Key("routes"), "routes left out: %s", everyRule)
 	for _, document := range c.All("networking.istio.io", "VirtualService", cmp.Or(namespace, c.Request.Namespace), name) {
 		var rules []istioRule
-		document.Decode(&rules, "spec", "http") // its other keys are of no interest
+		_ = document.Decode(&rules, "spec", "http") // its other keys are of no interest
 		for i, rule := range rules {
 			if !slices.Contains(service.Routes, rule.Name) && rule.sendsTo(c.sides) {
 				c.Refuse(convert.In(document).Item("spec.http", i), "Argo keeps this rule on stable, and Serin would split it too: "+

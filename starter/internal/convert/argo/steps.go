@@ -190,7 +190,7 @@ func (s *stepper) finish(at convert.Place) {
 		s.Note(at, "no step gives the canary traffic, so Serin runs its default steps")
 	case steps[last].Weight == 0:
 		s.Note(at, "a step of weight 100 is added: Argo goes there after its last step, and Serin needs users' requests as proof")
-		s.Request.Steps = append(steps, spec.Step{Weight: 100})
+		s.Request.Steps = append(s.Request.Steps, spec.Step{Weight: 100})
 	case last > 0 && steps[last].Weight == 100 && steps[last-1].Weight > 0 && s.lastWait <= last && s.splits:
 		s.Note(at, "the last setWeight is left out: nothing waits at 100, so it is Serin's promotion")
 		s.Request.Steps = steps[:last]

@@ -23,6 +23,7 @@ var canaryKeys = convert.Keys{
 		"*.primaryReadyThreshold": waitsForPods,
 		"*.canaryReadyThreshold":  waitsForPods,
 		"*.alerts":                "for notifications, set notify",
+		"match.name":              "a header step has no name",
 		"webhooks.retries":        "Serin does not call this webhook",
 		"webhooks.muteAlert":      "Serin does not call this webhook",
 		"webhooks.disableTLS":     "Serin does not call this webhook",

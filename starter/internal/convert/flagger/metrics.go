@@ -37,7 +37,7 @@ func (c *converter) convertMetrics() {
 			c.convertTemplate(at, metric)
 		}
 		if metric.Query == "" && metric.TemplateRef == nil && (metric.Interval != "" || len(metric.TemplateVariables) > 0) {
-			c.Note(at, "the interval and variables of %s are left out: Serin counts the canary's requests itself", metric.Name)
+			c.Note(at, "%s keeps only its limits, and no interval: Serin counts the canary's requests itself", metric.Name)
 		}
 	}
 }

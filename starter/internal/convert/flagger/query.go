@@ -13,7 +13,7 @@ var action = regexp.MustCompile(`(?s)(?:\s*\{\{-\s|\{\{)(.*?)(?:\s-}}\s*|}})`)
 
 // query gives the query as Serin is to have it.
 func (c *converter) query(at convert.Place, text string, metric metric) string {
-	query := convert.Rewrite(c.render(at, text, metric), c.swapSides)
+	query := convert.Rewrite(c.render(at, text, metric), func(m convert.Matcher) convert.Matcher { return c.swapSides(at, m) })
 	if c.namesPrimary(query) {
 		c.Refuse(at, "this query names Flagger's primary, which will be gone: select it by its workload or its pods, or leave it out")
 	}
@@ -51,7 +51,7 @@ func (c *converter) render(at convert.Place, text string, metric metric) string 
 }
 
 // swapSides renames workloads and pods. Under Flagger the user's Deployment is the canary, and under Serin it is stable.
-func (c *converter) swapSides(m convert.Matcher) convert.Matcher {
+func (c *converter) swapSides(at convert.Place, m convert.Matcher) convert.Matcher {
 	target := c.Request.Deployment
 	switch {
 	case !strings.Contains(m.Value, target):
@@ -60,6 +60,13 @@ func (c *converter) swapSides(m convert.Matcher) convert.Matcher {
 		return forSides(m, m.NamesPodsOf, target, convert.CanaryPods, convert.StablePods)
 	case m.IsOnWorkloads():
 		return forSides(m, m.Names, target, convert.Canary, convert.Stable)
+	case m.Label == "app", m.Label == "app_kubernetes_io_name": // Flagger tells the sides apart by these pod labels, and Serin does not
+		changed := forSides(m, m.Names, target, convert.CanaryPods, convert.StablePods)
+		if changed != m {
+			c.NotePodLabel(at, m.Label)
+			changed.Label = "pod"
+		}
+		return changed
 	default:
 		return m
 	}
