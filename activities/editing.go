@@ -8,6 +8,7 @@ import (
 
 	"github.com/serin-rollouts/serin/internal/canary"
 	"github.com/serin-rollouts/serin/internal/editing"
+	"github.com/serin-rollouts/serin/internal/gitops"
 	"github.com/serin-rollouts/serin/internal/kube"
 	"github.com/serin-rollouts/serin/internal/lock"
 	"github.com/serin-rollouts/serin/internal/observe"
@@ -145,4 +146,14 @@ func (a *Activities) SaveChecksums(ctx context.Context, target canary.Target, sa
 
 func (a *Activities) PromoteSecret(ctx context.Context, held lock.Lock, planned canary.Config) error {
 	return a.lockedClient(ctx, held).run(func(c *kube.Client) error { return editing.PromoteSecret(ctx, c, held, planned) })
+}
+
+func (a *Activities) MarkHeld(ctx context.Context, target canary.Target, mark gitops.Mark) (bool, error) {
+	return fetch(a.client(target.Connection), func(c *kube.Client) (bool, error) {
+		return gitops.Tell(ctx, c, target.Namespace, target.Deployment, mark)
+	})
+}
+
+func (a *Activities) Withdraw(ctx context.Context, rollout observe.RolloutRef, why string) error {
+	return a.lockedClient(ctx, rollout.Lock).run(func(c *kube.Client) error { return editing.Withdraw(ctx, c, rollout, why) })
 }

@@ -127,3 +127,7 @@ func (a *Activities) AwaitHook(ctx context.Context, hook observe.HookWait) (obse
 		return observe.AwaitHook(ctx, c, hook)
 	})
 }
+
+func (a *Activities) AwaitWithdrawn(ctx context.Context, rollout observe.RolloutRef) error {
+	return a.client(rollout.Connection).run(func(c *kube.Client) error { return observe.AwaitWithdrawn(ctx, c, rollout) })
+}

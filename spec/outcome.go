@@ -122,9 +122,11 @@ const (
 
 // Causes of aborted.
 const (
-	CauseRequested        Cause = "requested"
-	CauseTimedOut         Cause = "timed-out"
-	CauseStableChanged    Cause = "stable-changed"
+	CauseRequested     Cause = "requested"
+	CauseTimedOut      Cause = "timed-out"
+	CauseStableChanged Cause = "stable-changed"
+	// CauseSuperseded is a newer template that was applied to a Deployment whose templates are held.
+	CauseSuperseded       Cause = "superseded"
 	CauseCanaryChanged    Cause = "canary-changed"
 	CauseRouteChanged     Cause = "route-changed"
 	CauseHPAConflict      Cause = "hpa-conflict"

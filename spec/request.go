@@ -20,6 +20,8 @@ type Request struct {
 	// Undo goes back to the last version that was not withdrawn, or to ToRevision, with no canary.
 	Undo       bool  `json:"undo,omitempty"`
 	ToRevision int64 `json:"toRevision,omitempty"`
+	// Waiting releases the template that is held in a Deployment with the label serin.dev/canary.
+	Waiting bool `json:"waiting,omitempty"`
 }
 
 // Rollout says what to release and how. It is the spec of a Rollout file.
@@ -57,6 +59,17 @@ type Rollout struct {
 	At time.Time `json:"at,omitzero"`
 	// Force turns the refusals that name it into warnings.
 	Force bool `json:"force,omitempty"`
+}
+
+// HasChange reports whether it says what to release.
+func (r Rollout) HasChange() bool {
+	return r.Image != "" || len(r.Images) > 0 || len(r.Env) > 0 || r.Template != nil || len(r.ConfigMaps) > 0
+}
+
+// WithChangeOf releases what the other does, in this one's way.
+func (r Rollout) WithChangeOf(other Rollout) Rollout {
+	r.Image, r.Images, r.Env, r.Template, r.ConfigMaps = other.Image, other.Images, other.Env, other.Template, other.ConfigMaps
+	return r
 }
 
 // ConfigMap is the content that one is to have. The other fields are for one that does not exist yet.

@@ -96,15 +96,17 @@ func checkNamespace(found *problems, namespace string) {
 }
 
 func (r Request) checkChange(found *problems) {
-	changes := r.Image != "" || len(r.Images) > 0 || len(r.Env) > 0 || r.Template != nil || len(r.ConfigMaps) > 0
+	changes := r.HasChange()
 	found.at("spec")
 	switch {
 	case r.Undo && (changes || len(r.Steps) > 0 || r.Promote != PromoteAuto):
 		found.add("undo goes straight back to the previous template: leave out images, env, template, steps and promote")
 	case r.ToRevision < 0, r.ToRevision > 0 && !r.Undo:
 		found.add("toRevision is for an undo, and counts from 1")
-	case !r.Undo && !changes:
-		found.add("nothing to release: give --image or --env, or images, env or template in a file")
+	case r.Waiting && (changes || r.Undo):
+		found.add("waiting releases the template that the Deployment holds: leave out images, env, template and undo")
+	case !r.Undo && !r.Waiting && !changes:
+		found.add(NothingToRelease)
 	}
 	if r.Image != "" {
 		checkImage(found.at("spec.image"), r.Image)
@@ -255,3 +257,6 @@ func sortedKeys[Value any](values map[string]Value) []string {
 
 // NotARouteName is the problem with a route's name, as a format for that name.
 const NotARouteName = "%q is not a route's name: write --route [KIND/][NAMESPACE/]NAME, as in ingress/shop"
+
+// NothingToRelease is the problem with a request that names no change, where the Deployment holds no template either.
+const NothingToRelease = "nothing to release: give --image or --env, or images, env or template in a file"

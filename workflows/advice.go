@@ -13,6 +13,8 @@ import (
 // advice is what to do next, given how the rollout has ended.
 func advice(ending *verdict.Verdict, request protocol.Request, configsUnsaved bool) string {
 	switch ending.Cause {
+	case spec.CauseSuperseded:
+		return "Follow the newer template: serin watch " + commandTarget(request)
 	case spec.CauseNoData:
 		return "Give the last step more traffic or time (--steps, --hold, --evidence-timeout). For a quiet service, " +
 			"--checks health waits for no proof"
@@ -59,6 +61,12 @@ func advice(ending *verdict.Verdict, request protocol.Request, configsUnsaved bo
 	}
 	if ending.Outcome == spec.Failed && request.Undo {
 		return "Put right what keeps that revision from running and undo again, or name another with --to-revision"
+	}
+	if ending.Outcome == spec.Failed && request.Waiting {
+		return "Apply a fix, or the template that runs. To try this one again: serin rollout " + commandTarget(request)
+	}
+	if ending.Outcome == spec.Promoted && request.Waiting {
+		return "To go back, revert the change where it was made"
 	}
 	if ending.Outcome == spec.Failed {
 		return "Fix the release, and run the rollout again"

@@ -89,7 +89,7 @@ func (w *windDown) takeOver(ctx workflow.Context, recovered *lock.Recovered, end
 	}
 	canaryMayBeNeeded := edit == nil && !w.forced && made.Canary != "" && made.Traffic.Live()
 	if canaryMayBeNeeded && !stableBecomesReady(ctx, w.ref, 0) {
-		w.keepCanary(ctx)
+		w.keepCanary(ctx, ending)
 		trouble := w.request.Deployment + " is short of ready pods, so the canary was kept: mend it, or give --force"
 		return needsAttention(spec.CauseStableUnhealthy, ending, trouble)
 	}

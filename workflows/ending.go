@@ -42,7 +42,7 @@ func (r *rollout) conclude(err error) *verdict.Verdict {
 		return verdict.New(spec.Promoted, spec.CauseUndone, "%s runs its previous template again", name)
 	case r.request.Promote == spec.PromoteNever:
 		return verdict.New(spec.Verified, cause, "%s, and Serin left %s as it was", how, name)
-	case r.promotion.edit == nil:
+	case r.promotion.edit == nil && !r.promotion.resumed:
 		return verdict.New(spec.Verified, cause, "%s, and another tool has applied it to %s", how, name)
 	default:
 		return verdict.New(spec.Promoted, cause, "%s, and %s now runs %s", how, name, r.memo.Change)

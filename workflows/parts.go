@@ -53,7 +53,10 @@ func (r *rollout) windDown(ctx workflow.Context, ending *verdict.Verdict) *verdi
 			Lock: r.ref.Lock, Inventory: r.inventory,
 			Template: r.promotion.edit, Configs: r.promotion.configEdits, MinReplicas: r.capacity.minReplicas, Routes: r.traffic.Edits,
 		},
-		begun: begun{canary: r.capacity.canaryStarted, jobs: r.steps.jobsStarted, stable: r.promotion.creating, fullLoad: r.capacity.fullLoad},
+		begun: begun{
+			canary: r.capacity.canaryStarted, jobs: r.steps.jobsStarted, fullLoad: r.capacity.fullLoad,
+			stable: r.promotion.creating, resumed: r.promotion.resumed,
+		},
 	}
 	ending = w.run(ctx, ending)
 	r.notifier.notifyResult(ctx, ending, w.rollbackTook())

@@ -88,6 +88,11 @@ func (s *shared) begin(ctx workflow.Context) (err error) {
 	s.memo.Connection, s.memo.Started = beginning.Connection, s.status.StartedAt
 
 	problems := s.request.Problems()
+	if hasChange(ctx, "plan-reads-settings") {
+		problems = s.asAsked().CertainProblems()
+	} else {
+		s.own = nil
+	}
 	if at := s.request.At; !at.IsZero() && s.status.StartedAt.Sub(at) > lateStartAllowed {
 		problems = append(problems, "--at "+at.Format(time.RFC3339)+" is in the past: give a later time, or leave it out to start now")
 	}
@@ -97,11 +102,31 @@ func (s *shared) begin(ctx workflow.Context) (err error) {
 	return s.publish(ctx)
 }
 
+// asAsked has no defaults, so that the plan can tell what the request leaves to the settings.
+func (s *shared) asAsked() protocol.Request {
+	request := s.request
+	if s.own != nil {
+		request.Rollout = *s.own
+	}
+	return request
+}
+
+// adoptSettings makes the request what the plan was made for.
+func (s *shared) adoptSettings() {
+	s.request = s.asAsked()
+	if s.plan.Settings != nil {
+		s.request.Rollout = s.plan.Settings.WithChangeOf(s.request.Rollout)
+	}
+	s.request = s.request.WithDefaults()
+	s.status.Traffic, s.status.Promote, s.ref.Canary = s.request.Traffic.Mode, s.request.Promote, s.request.Canary.Name
+}
+
 func (s *shared) makePlan(ctx workflow.Context) (err error) {
-	s.plan, err = get[plan.Plan](reading(ctx, "Plan: read the cluster and try each write"), acts.Plan, s.ref.Target, s.request)
+	s.plan, err = get[plan.Plan](reading(ctx, "Plan: read the cluster and try each write"), acts.Plan, s.ref.Target, s.asAsked())
 	if err != nil {
 		return err
 	}
+	s.adoptSettings()
 	plan := s.plan
 	s.memo.Change = cmp.Or(plan.Change, s.memo.Change)
 	s.status.Change = s.memo.Change

@@ -29,6 +29,8 @@ type promotion struct {
 	configEdits []lock.ConfigEdit
 	// creating is set if the rollout creates stable itself.
 	creating bool
+	// resumed is set once a held template may be going out.
+	resumed bool
 }
 
 // promote gives stable the tested template. Its own strategy replaces the pods while the canary still serves.
@@ -42,6 +44,9 @@ func (p *promotion) promote(ctx workflow.Context) (err error) {
 	}
 	p.judging.beginPromotion()
 	p.setPhase(ctx, spec.PhasePromoting, 0, "Updating the pods of %s", name)
+	if p.request.Waiting {
+		return p.resume(ctx)
+	}
 	p.edit, err = get[*lock.TemplateEdit](writing(ctx, "Record how to undo the promotion"), acts.RecordPromotion, p.ref)
 	if err != nil {
 		return err

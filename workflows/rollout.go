@@ -29,6 +29,7 @@ func Rollout(ctx workflow.Context, request protocol.Request) (spec.Status, error
 	if ending.Outcome.ExitCode() != 0 && r.lockTried { // the others of its wave need not wait for this rollback
 		signalRelease(ctx, r.request, news{Failure: ending})
 	}
+	r.markRefused(ctx, ending)
 	return r.end(ctx, r.windDown(ctx, ending))
 }
 
@@ -47,6 +48,9 @@ func (r *rollout) run(ctx workflow.Context) error {
 		return err
 	}
 	if err := r.lease.take(ctx, r.notifier); err != nil {
+		return err
+	}
+	if err := r.markRunning(ctx); err != nil {
 		return err
 	}
 	switch {

@@ -18,7 +18,9 @@ import (
 type shared struct {
 	*eventLog
 	request protocol.Request
-	plan    plan.Plan
+	// own is what the request said before it got settings and defaults. It is nil in a rollout that began before there were settings.
+	own  *spec.Rollout
+	plan plan.Plan
 	// ref is how activities are told of this rollout.
 	ref observe.RolloutRef
 	// inventory is as in the Lease. lockTried is set once that may exist, and so must be released.
@@ -43,8 +45,8 @@ type shared struct {
 }
 
 func newShared(ctx workflow.Context, request protocol.Request) *shared {
-	request = request.WithDefaults()
-	return &shared{eventLog: newEventLog(ctx, request), request: request, watching: workflow.NewWaitGroup(ctx)}
+	own, request := request.Rollout, request.WithDefaults()
+	return &shared{eventLog: newEventLog(ctx, request), request: request, own: &own, watching: workflow.NewWaitGroup(ctx)}
 }
 
 func (s *shared) stages() []plan.Stage { return s.plan.StagesFor(s.request.Steps) }

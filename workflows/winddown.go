@@ -37,12 +37,14 @@ type begun struct {
 	stable bool
 	// fullLoad is set if the canary was sized to take all traffic.
 	fullLoad bool
+	// resumed is set if this run has begun to promote a held template.
+	resumed bool
 }
 
 // choices is asked again after each action, since that may change the ending or the routes.
 func (w *windDown) choices(ending *verdict.Verdict) choices {
 	return choose(situation{
-		outcome: ending.Outcome, cause: ending.Cause, record: w.record,
+		outcome: ending.Outcome, cause: ending.Cause, record: w.record, resumed: w.begun.resumed,
 		interrupted: w.interrupted, madeRoom: w.madeRoom, canaryHasLoad: w.routes.canaryHasLoad(w.begun.fullLoad),
 	})
 }
@@ -78,7 +80,7 @@ func (w *windDown) cleanUp(ctx workflow.Context, ending *verdict.Verdict) *verdi
 		var canaryIsNeeded bool
 		ending, canaryIsNeeded = w.rollBackStable(ctx, ending)
 		if canaryIsNeeded && !w.forced {
-			w.keepCanary(ctx)
+			w.keepCanary(ctx, ending)
 			return ending
 		}
 	}
@@ -86,7 +88,7 @@ func (w *windDown) cleanUp(ctx workflow.Context, ending *verdict.Verdict) *verdi
 		awaitCapacity(ctx, w.shared, w.record.MinReplicas)
 	}
 	if err := w.routes.removeCanary(ctx); err != nil { // without the canary, the routes would send to nothing
-		w.keepCanary(ctx)
+		w.keepCanary(ctx, ending)
 		return needsAttention(spec.CauseCleanupFailed, ending, err.Error())
 	}
 	w.handBackConfigs(ctx)
@@ -97,6 +99,7 @@ func (w *windDown) cleanUp(ctx workflow.Context, ending *verdict.Verdict) *verdi
 	}
 	w.settleNewObjects(ctx, ending)
 	w.checkStable(ctx, ending)
+	w.markEnded(ctx, ending)
 	w.lease.release(ctx)
 	if len(w.status.Leftovers) > 0 && ending.Outcome != spec.NeedsAttention {
 		return needsAttention(spec.CauseCleanupFailed, ending, "the clean-up did not finish")
@@ -125,7 +128,8 @@ func (w *windDown) checkStable(ctx workflow.Context, ending *verdict.Verdict) {
 }
 
 // keepCanary leaves it serving, with all that it needs, and lists that as left over.
-func (w *windDown) keepCanary(ctx workflow.Context) {
+func (w *windDown) keepCanary(ctx workflow.Context, ending *verdict.Verdict) {
+	w.markEnded(ctx, ending)
 	w.handBackConfigs(ctx)
 	if err := w.suspendExpiry(ctx); err != nil {
 		w.warn("the canary may be gone, or may expire: " + activities.Message(err))

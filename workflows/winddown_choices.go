@@ -11,7 +11,7 @@ type situation struct {
 	cause   spec.Cause
 	record  lock.Record
 	// These are as in windDown, shared and routes.
-	interrupted, madeRoom, canaryHasLoad bool
+	interrupted, madeRoom, canaryHasLoad, resumed bool
 }
 
 // choices are the wind-down's decisions.
@@ -35,9 +35,10 @@ func choose(s situation) choices {
 	canaryCannotServe := s.outcome == spec.Failed ||
 		s.cause == spec.CauseCanaryChanged || s.cause == spec.CauseRouteRejected || s.cause == spec.CauseLockLost
 	interfered := s.outcome == spec.Aborted && s.cause != spec.CauseRequested && s.cause != spec.CauseTimedOut
+	leftToOthers := s.cause == spec.CauseSuperseded || s.cause == spec.CauseStableChanged
 	return choices{
 		rollBack:      rollBack,
-		restoreStable: rollBack && s.record.Template != nil,
+		restoreStable: rollBack && (s.record.Template != nil || s.resumed && !leftToOthers),
 		// If the promotion itself has failed, or has stopped all of stable, the canary's pods may be the only ones that serve.
 		canaryGoesLast: made.Canary != "" && !s.madeRoom && (!s.interrupted || made.Recreates),
 		awaitCapacity:  s.canaryHasLoad && !canaryCannotServe,

@@ -23,6 +23,9 @@ func (w *windDown) rollBackStable(ctx workflow.Context, ending *verdict.Verdict)
 	}
 	if !chosen.restoreStable {
 		w.keepConfigs()
+		if w.begun.resumed && ending.Cause == spec.CauseSuperseded {
+			w.warn(name + " was paused in the middle of this promotion, and has pods of both versions until a template is promoted")
+		}
 		if !w.stable.Updated || ending.Outcome == spec.Aborted {
 			return ending, false
 		}
@@ -35,7 +38,12 @@ func (w *windDown) rollBackStable(ctx workflow.Context, ending *verdict.Verdict)
 	if !canaryServes && w.record.Inventory.Canary != "" {
 		leaving = w.takeTrafficOff(ctx)
 	}
-	err := w.restoreStable(ctx, *w.record.Template)
+	var err error
+	if w.begun.resumed {
+		err = w.withdraw(ctx, ending)
+	} else {
+		err = w.restoreStable(ctx, *w.record.Template)
+	}
 	if leaving != nil && leaving.Get(ctx, nil) != nil { // that is reported when the canary is removed
 		canaryServes = true
 	}

@@ -30,7 +30,9 @@ rules:
   - apiGroups: [security.istio.io]
     resources: [authorizationpolicies, peerauthentications, requestauthentications]
     verbs: [get, list, create, delete]
-  # For releasing ConfigMaps. The two lists tell who else uses one.
+  # For held Deployments: to remove the status that their controller copies, and the pods of a promotion that fails.
+  - {apiGroups: [apps], resources: [replicasets], verbs: [patch, delete]}
+  # For reading serin-defaults, and for releasing ConfigMaps. The two lists tell who else uses one.
   - {apiGroups: [""], resources: [configmaps], verbs: [get, create, patch, delete]}
   - {apiGroups: [apps, batch], resources: [statefulsets, cronjobs], verbs: [list]}
   # For the Job by which an unwatched canary expires, for job checks, and for scaling a Job.

@@ -20,6 +20,7 @@ var trackingKeys = []string{
 	"app.kubernetes.io/instance", "app.kubernetes.io/managed-by", "chart", "heritage",
 	"argoproj.io/", "fluxcd.io/", "helm.sh/", "k14s.io/", "keda.sh/", "kubectl.kubernetes.io/",
 	"applyset.kubernetes.io/", "config.k8s.io/", "deployment.kubernetes.io/",
+	"serin.dev/canary", "serin.dev/spec", "serin.dev/status", "serin.dev/message",
 }
 
 func withoutTracking(metadata map[string]string) map[string]string {

@@ -118,6 +118,8 @@ type Stable struct {
 	// Exclusive is set when a new pod cannot share a node with one of the canary's.
 	Exclusive    bool                `json:"exclusive,omitempty"`
 	ExitsAtStart health.ExitsAtStart `json:"exitsAtStart,omitempty"`
+	// Held is the digest of the Deployment's own template, if a pause of Serin's holds it. The old template is then its ReplicaSet's.
+	Held string `json:"held,omitempty"`
 }
 
 // StableOf has what any Deployment tells by itself.

@@ -36,8 +36,10 @@ func checkTarget(p *planner) {
 
 func checkStableHealth(p *planner) {
 	status, desired := p.Stable.Status, p.plan.Stable.Replicas
-	switch {
-	case status.AvailableReplicas < desired-desired/4:
+	switch unhealthy := status.AvailableReplicas < desired-desired/4; {
+	case unhealthy && p.request.Waiting: // that template may be the fix, and nobody is there to give --force
+		p.warn("%s is unhealthy, with %d of %s available", p.Stable.Name, status.AvailableReplicas, words.Count(desired, "pod"))
+	case unhealthy:
 		p.refuseUnlessForced(fmt.Sprintf("%s is unhealthy, with %d of %s available, so a rollback would return to a broken service",
 			p.Stable.Name, status.AvailableReplicas, words.Count(desired, "pod")), "wait until it recovers, run `serin undo`")
 	case status.UpdatedReplicas < status.Replicas:
@@ -71,7 +73,7 @@ func checkOtherWriters(p *planner) {
 	writer := ownership.OtherWriter(p.Stable)
 	risk := fmt.Sprintf("%s manages %s, and would revert the promotion", writer, p.Stable.Name)
 	switch {
-	case writer == "":
+	case writer == "", p.request.Waiting:
 	case p.request.Undo:
 		p.refuseUnlessForced(risk, "revert the change at its source")
 	case p.request.Promote == spec.PromoteAuto:

@@ -5,9 +5,12 @@ package editing
 import (
 	"context"
 
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/serin-rollouts/serin/internal/gitops"
 	"github.com/serin-rollouts/serin/internal/kube"
 	"github.com/serin-rollouts/serin/internal/lock"
 	"github.com/serin-rollouts/serin/internal/observe"
@@ -54,8 +57,7 @@ func Promote(ctx context.Context, client *kube.Client, rollout observe.RolloutRe
 	err := kube.OnFreshRead(func() error {
 		stable, seen, err := rollout.ReadStable(ctx, client)
 		if err == nil && !seen.Updated {
-			stable, err = kube.Patch(ctx, client.AppsV1().Deployments(rollout.Namespace), stable.Name,
-				kube.Unchanged(stable), kube.Set(rollout.Stable.Templates.New, "spec", "template"))
+			stable, err = setTemplate(ctx, client, stable, rollout.Stable.Templates.New)
 		}
 		if err == nil {
 			generation = stable.Generation
@@ -63,6 +65,18 @@ func Promote(ctx context.Context, client *kube.Client, rollout observe.RolloutRe
 		return err
 	})
 	return generation, kube.FailedTo("update the template of "+rollout.Deployment, err)
+}
+
+// setTemplate also ends a hold, in the same write, so that no other template can slip out between the two.
+func setTemplate(
+	ctx context.Context, client *kube.Client, stable *appsv1.Deployment, pod corev1.PodTemplateSpec,
+) (*appsv1.Deployment, error) {
+	operations := append(gitops.Resuming(stable), kube.Unchanged(stable), kube.Set(pod, "spec", "template"))
+	patched, err := kube.Patch(ctx, client.AppsV1().Deployments(stable.Namespace), stable.Name, operations...)
+	if err == nil && gitops.IsHeld(stable) {
+		_ = gitops.UnmarkReplicaSets(ctx, client, patched) // the next release removes what this leaves, and it does no harm meanwhile
+	}
+	return patched, err
 }
 
 // RestoreTemplate undoes a promotion, and returns the generation that has the old template.
@@ -74,18 +88,18 @@ func RestoreTemplate(ctx context.Context, client *kube.Client, held lock.Lock, e
 		if err != nil || stable.UID != edit.UID {
 			return err
 		}
-		switch edit.Templates.Which(stable.Spec.Template) {
-		case template.Other:
+		version := edit.Templates.Which(stable.Spec.Template)
+		if version == template.Other {
 			return nil
-		case template.New:
+		}
+		if version == template.New || gitops.HoldsTemplate(stable) { // a tool that has put the old one back has had it held
 			if err := lock.Check(ctx, client, held); err != nil {
 				return err
 			}
-			stable, err = kube.Patch(ctx, deployments, stable.Name, kube.Unchanged(stable), kube.Set(edit.Templates.Old, "spec", "template"))
+			stable, err = setTemplate(ctx, client, stable, edit.Templates.Old)
 			if err != nil {
 				return err
 			}
-		case template.Old:
 		}
 		generation = stable.Generation
 		return nil

@@ -22,6 +22,12 @@ import (
 // DefaultKey is the connection for rollouts that are started from Temporal's own UI or CLI.
 const DefaultKey = "default"
 
+// WatcherKey is the connection of `serin server --watch`. Each of its rollouts gets a copy.
+const WatcherKey = "watcher"
+
+// isServers reports whether the connection belongs to the server, and not to one rollout.
+func isServers(key string) bool { return key == DefaultKey || key == WatcherKey }
+
 // Keys come from workflow inputs, and become file names.
 var validKey = regexp.MustCompile(`^[a-z0-9]{1,64}$`)
 
@@ -134,21 +140,21 @@ func (c *Connections) Sweep(savedBefore time.Time) error {
 	entries, err := os.ReadDir(c.home.connectionsDir())
 	for _, entry := range entries {
 		info, statErr := entry.Info()
-		if statErr == nil && strings.TrimSuffix(entry.Name(), variablesSuffix) != DefaultKey && info.ModTime().Before(savedBefore) {
+		if statErr == nil && !isServers(strings.TrimSuffix(entry.Name(), variablesSuffix)) && info.ModTime().Before(savedBefore) {
 			err = errors.Join(err, c.Forget(entry.Name()), removeIfThere(filepath.Join(c.home.connectionsDir(), entry.Name())))
 		}
 	}
 	return err
 }
 
-// KeepOnly removes the default connection, half-written files, and each connection that is known not to be in use.
+// KeepOnly removes the server's own connections, half-written files, and each connection that is known not to be in use.
 func (c *Connections) KeepOnly(isInUse func(key string) (bool, error)) error {
 	entries, failure := os.ReadDir(c.home.connectionsDir())
 	if errors.Is(failure, os.ErrNotExist) {
 		return nil
 	}
 	for _, entry := range entries {
-		if key := strings.TrimSuffix(entry.Name(), variablesSuffix); key != DefaultKey && validKey.MatchString(key) {
+		if key := strings.TrimSuffix(entry.Name(), variablesSuffix); !isServers(key) && validKey.MatchString(key) {
 			if used, err := isInUse(key); used || err != nil {
 				failure = cmp.Or(failure, err)
 				continue

@@ -41,6 +41,9 @@ type ServeOptions struct {
 	IdleFor time.Duration
 	// OnlyTidy starts no server, and removes the saved connections that no running workflow has.
 	OnlyTidy bool
+	// Watch starts rollouts for opted-in Deployments, in these Namespaces or else in all.
+	Watch      bool
+	Namespaces []string
 }
 
 // Claim makes the caller the home's one server until its process ends. It returns what the last one was.

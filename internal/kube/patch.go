@@ -36,6 +36,9 @@ type Operation struct {
 // Set writes a value at a path.
 func Set(value any, path ...string) Operation { return Operation{"add", pointer(path), value} }
 
+// Remove makes the whole patch fail as Invalid if the path has no value.
+func Remove(path ...string) Operation { return Operation{Op: "remove", Path: pointer(path)} }
+
 // Require makes the whole patch fail as Invalid unless the path has the value.
 func Require(value string, path ...string) Operation { return Operation{"test", pointer(path), value} }
 

@@ -42,6 +42,8 @@ type Inventory struct {
 	Expiry string `json:"expiry,omitempty"`
 	// SharesProgress is set if the rollout writes its Progress, and answers a Control.
 	SharesProgress bool `json:"sharesProgress,omitempty"`
+	// Held is the digest of the held template that the rollout tests, if it tests one.
+	Held string `json:"held,omitempty"`
 	// Creates is set if the rollout makes the Deployment itself.
 	Creates bool `json:"creates,omitempty"`
 
@@ -65,6 +67,9 @@ func InventoryOf(plan canary.Plan, request spec.Request, change string) Inventor
 		Change: change, HPA: plan.HPA != nil, Configs: plan.Configs,
 		Traffic: request.Traffic.Mode, Drain: *request.Traffic.Drain, ReadyTimeout: *request.ReadyTimeout,
 		StableUID: plan.Stable.UID, StableSelector: plan.Stable.Selector, StableHPA: plan.Stable.HPA, Recreates: plan.Stable.Recreates,
+	}
+	if request.Waiting {
+		inventory.Held = plan.Stable.Held
 	}
 	if plan.Canary != nil {
 		inventory.Canary = plan.Canary.Name

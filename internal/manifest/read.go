@@ -33,6 +33,21 @@ func Read(file string, input io.Reader) ([]Document, Problems) {
 	return r.documents, nil
 }
 
+// ReadValue reads one document that is no object, such as settings in an annotation. It is nil if the text is empty.
+func ReadValue(place, text string) (*Document, Problems) {
+	r := reader{file: place, sizes: map[*yaml.Node]size{}, bare: true}
+	for _, part := range splitJSON([]byte(text)) {
+		r.parse(part)
+	}
+	if len(r.documents) > 1 {
+		r.problems = append(r.problems, r.documents[1].Problem("", "there must be only one document: take out the ---"))
+	}
+	if len(r.problems) > 0 || len(r.documents) == 0 {
+		return nil, r.problems
+	}
+	return &r.documents[0], nil
+}
+
 // readText gives UTF-8 with plain line ends. PowerShell's > writes UTF-16 with a byte order mark.
 func readText(input io.Reader) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(input, maxBytes+1))
@@ -93,6 +108,8 @@ type reader struct {
 	sizes map[*yaml.Node]size
 	total size
 	seen  int
+	// bare is set if documents have no apiVersion and kind.
+	bare bool
 }
 
 var syntaxError = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
@@ -148,6 +165,8 @@ func (r *reader) collect(node *yaml.Node, apiVersion, kind string) {
 	document.APIVersion, document.Kind = cmp.Or(document.Text("apiVersion"), apiVersion), cmp.Or(document.Text("kind"), kind)
 	document.Name, document.Namespace = document.Text("metadata", "name"), document.Text("metadata", "namespace")
 	switch items := document.find("items"); {
+	case r.bare:
+		r.documents = append(r.documents, document)
 	case document.root.Kind == yaml.SequenceNode:
 		for _, item := range document.root.Content {
 			r.collect(item, "", "")

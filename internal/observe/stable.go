@@ -12,6 +12,7 @@ import (
 
 	"github.com/serin-rollouts/serin/internal/await"
 	"github.com/serin-rollouts/serin/internal/canary"
+	"github.com/serin-rollouts/serin/internal/gitops"
 	"github.com/serin-rollouts/serin/internal/health"
 	"github.com/serin-rollouts/serin/internal/kube"
 	"github.com/serin-rollouts/serin/internal/template"
@@ -74,10 +75,30 @@ func AwaitRestored(ctx context.Context, client *kube.Client, rollout RolloutRef,
 		if stable == nil || stable.UID != r.Stable.UID || health.Desired(stable) == 0 {
 			return true, nil
 		}
-		if stable.Spec.Paused && stable.Status.ObservedGeneration >= stable.Generation && !health.RolledOut(stable, generation) {
+		isFrozen := stable.Spec.Paused && gitops.StateOf(stable) != gitops.Idle
+		if isFrozen && stable.Status.ObservedGeneration >= stable.Generation && !health.RolledOut(stable, generation) {
 			return false, verdict.New(spec.NeedsAttention, spec.CauseStableUnhealthy, "it is paused, with pods of both versions")
 		}
 		return false, nil
+	})
+}
+
+// AwaitWithdrawn waits until a Deployment that was paused again has all of its old pods.
+func AwaitWithdrawn(ctx context.Context, client *kube.Client, rollout RolloutRef) error {
+	s := startWatches(client, rollout)
+	defer s.set.Close()
+	deadline := time.Now().Add(time.Duration(s.ReadyTimeout))
+	return await.UntilDeadline(ctx, s.set, &struct{}{}, deadline, func(now time.Time) (bool, time.Time, error) {
+		stable := s.stable.One()
+		if stable == nil || gitops.StateOf(stable) != gitops.Failed && s.Stable.Templates.Which(stable.Spec.Template) != template.New {
+			return true, now, nil // someone else's change stands
+		}
+		done := stable.Status.UpdatedReplicas == 0 && stable.Status.AvailableReplicas >= health.Enough(health.Desired(stable))
+		if !done && now.After(deadline) {
+			return false, now, verdict.New(spec.NeedsAttention, spec.CauseStableUnhealthy,
+				"it has %d of %s available", stable.Status.AvailableReplicas, words.Count(health.Desired(stable), "pod"))
+		}
+		return done, deadline, nil
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/serin-rollouts/serin/internal/autoscale"
 	"github.com/serin-rollouts/serin/internal/await"
 	"github.com/serin-rollouts/serin/internal/canary"
+	"github.com/serin-rollouts/serin/internal/gitops"
 	"github.com/serin-rollouts/serin/internal/health"
 	"github.com/serin-rollouts/serin/internal/kube"
 	"github.com/serin-rollouts/serin/internal/protocol"
@@ -89,10 +90,16 @@ func (s RolloutRef) StateOf(stable *appsv1.Deployment) (StableState, error) {
 		return changed("deleted or replaced " + s.Deployment)
 	}
 	version := s.Stable.Templates.Which(stable.Spec.Template)
+	switch holds := gitops.HoldsTemplate(stable); {
+	case holds && template.Digest(stable.Spec.Template) != s.Stable.Held:
+		return StableState{}, verdict.New(spec.Aborted, spec.CauseSuperseded, "another template was applied to %s", s.Deployment)
+	case holds:
+		version = template.Old // the pods do not have what it holds
+	}
 	switch {
 	case version == template.Other:
 		return changed("changed the pod template of " + s.Deployment)
-	case stable.Spec.Paused:
+	case stable.Spec.Paused && !gitops.IsHeld(stable):
 		return changed("paused " + s.Deployment)
 	case health.Desired(stable) == 0:
 		return changed("scaled " + s.Deployment + " to zero")

@@ -12,6 +12,9 @@ import (
 
 // planCreation is for a target that is missing, and whose file says how to make it.
 func (p planning) planCreation(ctx context.Context) error {
+	if problems := p.request.Problems(); len(problems) > 0 {
+		return verdict.Refusal(spec.CauseInvalid, problems...)
+	}
 	wanted := p.request.Origin.Create.DeepCopy()
 	edited := template.Edit(wanted.Spec.Template, p.request.Rollout)
 	if len(edited.Problems) > 0 {

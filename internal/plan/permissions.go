@@ -36,6 +36,9 @@ func (d *draft) needs(plan canary.Plan) []kube.Need {
 	if d.writesStable() {
 		needs = append(needs, need("apps", "deployments", d.target.Deployment, "patch"))
 	}
+	if d.held != nil && !d.request.Undo {
+		needs = append(needs, need("apps", "deployments", d.target.Deployment, "patch"), need("apps", "replicasets", "", "patch delete"))
+	}
 	for _, config := range plan.Configs {
 		resource := strings.ToLower(config.KindName()) + "s"
 		needs = append(needs, need("", resource, "", "get create delete"))

@@ -56,6 +56,10 @@ type Plan struct {
 	RollingOut bool `json:"rollingOut,omitempty"`
 	// Abandoned is a rollout that is in the way. The Verdict is then a refusal.
 	Abandoned *canary.Target `json:"abandoned,omitempty"`
+	// Settings are the request's over the cluster's, without the change. They are nil if the cluster has added nothing.
+	Settings *spec.Rollout `json:"settings,omitempty"`
+	// HoldWarnings are those of the Warnings that go onto a held Deployment too.
+	HoldWarnings []string `json:"holdWarnings,omitempty"`
 	// Verdict is set if the rollout must not start, or need not.
 	Verdict *verdict.Verdict `json:"verdict,omitempty"`
 }
@@ -65,6 +69,11 @@ type draft struct {
 	client  *kube.Client
 	target  canary.Target
 	request protocol.Request
+	// own is the request before settings and defaults. settingsNotes say what the settings have added.
+	own           spec.Rollout
+	settingsNotes []string
+	// held is the Deployment as it is stored, if a pause of Serin's holds it.
+	held *appsv1.Deployment
 
 	cluster canary.ClusterState
 	checks  checks.Planner
@@ -93,7 +102,8 @@ type planning struct {
 
 // Make returns a refusal as the plan's Verdict. An error means that no plan could be made.
 func Make(ctx context.Context, access checks.Access, target canary.Target, request protocol.Request) (Plan, error) {
-	d := &draft{client: access.Client, target: target, request: request, result: Plan{SharesProgress: true}}
+	d := &draft{client: access.Client, target: target, request: request.WithDefaults(), own: request.Rollout}
+	d.result.SharesProgress = true
 	d.cluster.ServiceNames, d.checks.Access = request.Canary.Services, access
 	err := planning{d, reader{d}, dryRuns{d}}.run(ctx)
 	d.result.Verdict = cmp.Or(verdict.In(err), d.client.Denial(err))
@@ -101,6 +111,7 @@ func Make(ctx context.Context, access checks.Access, target canary.Target, reque
 		return Plan{}, err
 	}
 	d.result.Warnings = append(d.result.Warnings, d.warnings...)
+	d.result.Notes = append(d.settingsNotes, d.result.Notes...)
 	return d.result, nil
 }
 
@@ -113,6 +124,12 @@ func (p planning) run(ctx context.Context) error {
 	} else if apierrors.IsNotFound(err) {
 		return p.read.notFound(ctx)
 	} else if err != nil {
+		return err
+	}
+	if err := p.read.readSettings(ctx); err != nil {
+		return err
+	}
+	if err := p.read.readHold(ctx); err != nil {
 		return err
 	}
 	edited, err := p.editTemplate(ctx)
@@ -145,7 +162,16 @@ func (p planning) run(ctx context.Context) error {
 	if len(edited.Problems) > 0 {
 		return verdict.Refusal(spec.CauseInvalid, slices.Concat(edited.Problems, rough.Problems)...)
 	}
-	tested, err := p.try.storedForm(ctx, edited.Template)
+	return p.planTemplate(ctx, edited)
+}
+
+func (p planning) planTemplate(ctx context.Context, edited template.Edited) (err error) {
+	tested := edited.Template
+	if p.request.Waiting { // the server has stored that template already
+		err = p.read.warnOfHold(ctx, tested)
+	} else {
+		tested, err = p.try.storedForm(ctx, edited.Template)
+	}
 	if err != nil {
 		return err
 	}
@@ -176,6 +202,9 @@ func (p planning) identify(ctx context.Context) (err error) {
 
 func (p planning) editTemplate(ctx context.Context) (template.Edited, error) {
 	stable := p.cluster.Stable
+	if p.request.Waiting {
+		return template.Edited{Template: p.held.Spec.Template}, nil
+	}
 	if rollout := p.request.Rollout; !p.request.Undo {
 		if p.request.Origin.Merge && rollout.Template != nil {
 			merged, err := ownership.KeepOthers(stable, *rollout.Template)
@@ -213,6 +242,9 @@ func (p planning) complete(ctx context.Context, tested corev1.PodTemplateSpec) (
 	p.result.Plan = canary.NewPlan(p.target, p.request, p.cluster, tested)
 	p.result.Labels, p.result.Stable.Restarts = p.cluster.Stable.Labels, p.restarts
 	p.result.Revision, p.result.Stages = template.RevisionOf(p.cluster.Stable), stagesOf(p.request.Steps)
+	if p.held != nil {
+		p.result.Stable.Held = template.Digest(p.held.Spec.Template)
+	}
 	p.result.Changes, err = p.result.Stable.Templates.Changes()
 	if err != nil {
 		return err
@@ -223,7 +255,7 @@ func (p planning) complete(ctx context.Context, tested corev1.PodTemplateSpec) (
 	for _, secret := range p.request.Origin.Delivery.Secrets {
 		p.result.Changes = append(p.result.Changes, secret.Changes...)
 	}
-	if p.request.Template != nil {
+	if p.request.Template != nil || p.request.Waiting {
 		p.result.Change = p.result.Stable.Change(p.result.Configs)
 	}
 	lease := lock.NewLease(p.target, p.result.Labels, lock.Inventory{}, activity.GetInfo(ctx).WorkflowExecution.ID, time.Now())

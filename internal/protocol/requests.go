@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -41,6 +42,15 @@ func (r Request) Problems() []string {
 	return problems
 }
 
+// CertainProblems leaves out those that settings in the cluster may mend, by naming a route or a Prometheus.
+func (r Request) CertainProblems() []string {
+	helped := r
+	helped.Prometheus = cmp.Or(r.Prometheus, &spec.Prometheus{URL: "http://prometheus"})
+	helped.Traffic.Mode = cmp.Or(r.Traffic.Mode, spec.TrafficRoute)
+	remaining := helped.Problems()
+	return slices.DeleteFunc(r.Problems(), func(problem string) bool { return !slices.Contains(remaining, problem) })
+}
+
 // Origin is what the serin command has learnt from the request's files, beyond the rollout itself.
 type Origin struct {
 	// Manifest is set when the template comes from a Deployment manifest.
@@ -58,11 +68,13 @@ type Origin struct {
 	Hooks       Hooks    `json:"hooks,omitzero"`
 	// Siblings are the other Deployments that are released from the same input, and so test the same configuration.
 	Siblings []string `json:"siblings,omitempty"`
+	// Watched is the digest of the held template for which a watcher has started the rollout.
+	Watched string `json:"watched,omitempty"`
 }
 
 // asked leaves out what depends on the cluster or on the moment, so that a repeated command has the same digest.
 func (o Origin) asked() Origin {
-	o.Warnings, o.NotApplied, o.SameSecrets, o.Delivery = nil, nil, false, Delivery{}
+	o.Warnings, o.NotApplied, o.SameSecrets, o.Delivery, o.Watched = nil, nil, false, Delivery{}, ""
 	var jobs []Hook
 	for _, hook := range o.Hooks.Jobs {
 		jobs = append(jobs, Hook{Name: hook.Job.Name})

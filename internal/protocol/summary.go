@@ -61,6 +61,8 @@ func describeChange(request Request) string {
 		parts = append(parts, fmt.Sprint("revision ", request.ToRevision))
 	} else if request.Undo {
 		parts = append(parts, "the previous template")
+	} else if request.Waiting {
+		parts = append(parts, "the held template")
 	}
 	template := request.Template
 	if template != nil && len(template.Spec.Containers) > 0 && request.Image == "" && len(request.Images) == 0 {
@@ -77,6 +79,14 @@ func describeChange(request Request) string {
 		parts = append(parts, "new configuration")
 	}
 	return words.Line(words.List(parts), maxChangeLength)
+}
+
+// MaxSummary keeps below the 400 bytes that Temporal takes.
+const MaxSummary = 180
+
+// Summary is a rollout's line in Temporal's UI.
+func Summary(request Request, memo Memo) string {
+	return fmt.Sprintf("%.100s → %s", request.Namespace+"/"+request.Deployment, memo.Change)
 }
 
 var markdown = strings.NewReplacer(`\`, `\\`, "*", `\*`, "_", `\_`, "[", `\[`, "]", `\]`, "<", `\<`, "|", `\|`, "`", "\\`")

@@ -33,6 +33,11 @@ func RevisionOf(deployment *appsv1.Deployment) int64 {
 	return number
 }
 
+// SetRevision changes only this copy of the Deployment.
+func SetRevision(deployment *appsv1.Deployment, number int64) {
+	metav1.SetMetaDataAnnotation(&deployment.ObjectMeta, revisionKey, strconv.FormatInt(number, 10))
+}
+
 // Revision is one time that a Deployment was given a template. Set is nil if its ReplicaSet has been deleted.
 type Revision struct {
 	Number int64

@@ -28,6 +28,8 @@ type rolloutAction struct {
 	oneRolloutOnly bool
 	// clearsLeftovers acts on a Lease even if its rollout has ended here.
 	clearsLeftovers bool
+	// first runs before a Deployment's rollout is looked for, unless that has an ID. It reports whether it has given the answer itself.
+	first func(ctx context.Context, s *session.Session, name string) (answered bool, _ error)
 }
 
 // onRollout makes a command act on a Deployment's running rollout, or else on its latest.
@@ -64,6 +66,11 @@ func (action rolloutAction) onDeployment(ctx context.Context, out *printer, s *s
 	out.subject.Namespace, out.subject.Deployment = s.Namespace, name
 	if name == "" {
 		return invalid("the Deployment's name is empty: check for an unset variable")
+	}
+	if action.first != nil && id == "" {
+		if answered, err := action.first(ctx, s, name); answered || err != nil {
+			return err
+		}
 	}
 	run, err := s.Find(ctx, name, id)
 	if action.skipsRefusals && id == "" && run.Memo.Outcome == spec.Refused {

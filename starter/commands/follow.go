@@ -118,6 +118,9 @@ func watchCommand(a app) *cobra.Command {
 			}))
 		},
 		remoteEnded: func(status spec.Status) error { return finish(status, nil) },
+		first: func(ctx context.Context, s *session.Session, name string) (bool, error) {
+			return answerFromHold(ctx, a.out, s, name, timeout)
+		},
 	})
 	defineTimeout(command, &timeout)
 	return command

@@ -34,12 +34,13 @@ func rolloutCommand(a app) *cobra.Command {
 	var how runFlags
 	var all bool
 	command := &cobra.Command{
-		Use:   "rollout (DEPLOYMENT --image IMAGE | -f FILE)",
+		Use:   "rollout (DEPLOYMENT [--image IMAGE] | -f FILE)",
 		Short: "Release a new version through a canary",
 		Long: `Release a new version through a canary: a second Deployment, with its own HPA, that takes a growing
 share of traffic. If it passes, the Deployment gets its template. If not, the Deployment is never touched.
 
-Ctrl-C rolls back. The same command again attaches to the running rollout, so CI may retry it.`,
+Ctrl-C rolls back. The same command again attaches to the running rollout, so CI may retry it.
+With no image, it releases the template that is held in a Deployment with the label serin.dev/canary.`,
 		Example: `  serin rollout shop --image shop:v2
   serin rollout shop --image app=shop:v2 --image migrate=shop:v2 --steps 5,20 --hold 10m
   serin rollout shop --image shop:v2 --route shop --steps 1,10,50,100
@@ -111,6 +112,8 @@ of the ConfigMaps and Secrets that Serin has promoted since. A second undo goes 
 func runRollout(ctx context.Context, a app, given *input.Rollout, what *requestFlags, how runFlags) error {
 	request := &given.Request
 	a.out.subject.Namespace, a.out.subject.Deployment = request.Namespace, request.Deployment
+	request.Waiting = !request.Undo && !request.HasChange() && !what.flags.Changed("image") && !what.flags.Changed("env")
+	given.WithSettings = func(request protocol.Request) protocol.Request { return a.clients.withSettings(ctx, request) }
 	if err := what.apply(given); err != nil {
 		return err
 	}
@@ -118,10 +121,13 @@ func runRollout(ctx context.Context, a app, given *input.Rollout, what *requestF
 		request.Namespace = cmp.Or(request.Namespace, s.Namespace)
 		a.out.subject.Namespace = request.Namespace
 		embedded := s.Temporal.Embedded()
-		if err := cmp.Or(s.ResolvePaths(request.Prometheus, request.Notify...), refuseStrandedRoute(embedded, request.Request, how)); err != nil {
+		if err := s.ResolvePaths(request.Prometheus, request.Notify...); err != nil {
 			return err
 		}
 		if mayBeStranded(embedded, request.Request, how) {
+			if err := refuseStrandedRoute(embedded, given.WithSettings(*request).Request, how); err != nil {
+				return err
+			}
 			request.Origin.Warnings = append(request.Origin.Warnings, strandedWarning)
 		}
 		parcels, err := prepare(ctx, s, []*input.Rollout{given}, what.modes)

@@ -23,7 +23,8 @@ import (
 const idleTimeout, stopTimeout = spec.Duration(15 * time.Minute), 30 * time.Second
 
 func serverCommand(a app, embedded *Embedded) *cobra.Command {
-	var background bool
+	var background, watch bool
+	var namespaces []string
 	command := &cobra.Command{
 		Use:   "server",
 		Short: "Run the embedded Temporal server, its web UI and a worker",
@@ -38,10 +39,13 @@ Rollouts that are started from Temporal's UI or CLI act with this command's kube
 			if err != nil {
 				return err
 			}
-			options := home.ServeOptions{Home: h, Logger: logs.New(a.out.stderr, zap.InfoLevel)}
+			options := home.ServeOptions{Home: h, Logger: logs.New(a.out.stderr, zap.InfoLevel), Watch: watch, Namespaces: namespaces}
+			if len(namespaces) > 0 && !watch {
+				return invalid("--namespaces is for --watch: give that too")
+			}
 			if background {
 				options.IdleFor = time.Duration(idleTimeout)
-			} else if err := prepareForeground(a, h); err != nil {
+			} else if err := prepareForeground(a, h, watch); err != nil {
 				return err
 			}
 			ctx, stop := interruptible(cmd.Context())
@@ -49,6 +53,8 @@ Rollouts that are started from Temporal's UI or CLI act with this command's kube
 			return embedded.Serve(ctx, options)
 		},
 	}
+	command.Flags().BoolVar(&watch, "watch", false, "Start a rollout for each new template of a Deployment labelled serin.dev/canary=auto")
+	command.Flags().StringSliceVar(&namespaces, "namespaces", nil, "Watch only these `NAMESPACES`; by default, all")
 	command.Flags().BoolVar(&background, "background", false, "")
 	command.Flags().Lookup("background").Hidden = true
 	command.AddCommand(&cobra.Command{
@@ -62,13 +68,16 @@ Rollouts that are started from Temporal's UI or CLI act with this command's kube
 }
 
 // prepareForeground clears the environment, which a server must not pass on to other callers' credential plugins.
-func prepareForeground(a app, h home.Home) error {
+func prepareForeground(a app, h home.Home, watch bool) error {
 	running, err := h.Running()
 	if running != nil {
 		return invalid("a server is already running for %s, as process %d: use it, or end it with `serin server stop`", h, running.PID)
 	}
 	if err == nil {
 		err = saveDefaultConnection(a, h)
+	}
+	if err == nil && watch {
+		err = saveWatcherConnection(h)
 	}
 	if err != nil {
 		return err
@@ -98,6 +107,18 @@ func saveDefaultConnection(a app, h home.Home) error {
 	}
 	a.out.say("Rollouts that are started from Temporal's UI or CLI go to %s, on task queue %s.", config.Host, protocol.TaskQueue(""))
 	return h.Connections().SaveWithVariables(home.DefaultKey, kubeconfig, nil)
+}
+
+// saveWatcherConnection copies the default one, which a later `serin ui` may replace with that of another cluster.
+func saveWatcherConnection(h home.Home) error {
+	kubeconfig, err := h.Connections().Read(home.DefaultKey)
+	if errors.Is(err, os.ErrNotExist) {
+		return invalid("--watch needs a cluster: %v", connect.ErrNoCluster)
+	}
+	if err != nil {
+		return err
+	}
+	return h.Connections().SaveWithVariables(home.WatcherKey, kubeconfig, nil)
 }
 
 func stopServer(ctx context.Context, out *printer, embedded *Embedded) error {

@@ -11,12 +11,16 @@ import (
 
 	"go.temporal.io/sdk/client"
 	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/serin-rollouts/serin/activities"
 	"github.com/serin-rollouts/serin/internal/connect"
 	"github.com/serin-rollouts/serin/internal/home"
+	"github.com/serin-rollouts/serin/internal/kube"
+	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/worker/host"
+	"github.com/serin-rollouts/serin/worker/watcher"
 )
 
 // stopTimeout bounds Temporal's own shutdown, which waits for long polls. Its database needs no clean end.
@@ -94,12 +98,32 @@ func Serve(ctx context.Context, options home.ServeOptions) (err error) {
 	logger.Info("Serving", zap.String("temporal", info.Temporal), zap.String("ui", info.UI), zap.String("home", string(h)))
 	serving, stop := whilePresent(ctx, presence)
 	defer stop()
+	var watching errgroup.Group
+	if options.Watch {
+		watching.Go(func() error {
+			defer stop()
+			return watch(serving, temporal, connections, options)
+		})
+	}
 	tracker.runUntilIdle(serving, temporal, connections, options.IdleFor, logger)
+	stop()
+	watchErr := watching.Wait()
 	if presence.Gone() {
 		return fmt.Errorf("%s was removed, so the server has ended: run `serin cleanup -A` for any rollout that was under way", h.Database())
 	}
 	info.Ready = false
-	return errors.Join(h.Announce(info), connections.Forget(home.DefaultKey))
+	return errors.Join(watchErr, h.Announce(info), connections.Forget(home.DefaultKey), connections.Forget(home.WatcherKey))
+}
+
+func watch(ctx context.Context, temporal client.Client, connections *home.Connections, options home.ServeOptions) error {
+	cluster, err := connections.Client(home.WatcherKey)
+	if err != nil {
+		return err
+	}
+	return (&watcher.Watcher{
+		Client: cluster, Temporal: temporal, Cluster: kube.Address(cluster.Config), TaskQueue: protocol.TaskQueue(""),
+		Connection: protocol.Connection{Key: home.WatcherKey, Lent: true}, Namespaces: options.Namespaces, Logger: options.Logger,
+	}).Run(ctx)
 }
 
 // whilePresent ends a context when the home is gone: no command could then find the server, or stop it.

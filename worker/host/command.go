@@ -17,6 +17,7 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/serin-rollouts/serin/activities"
 	"github.com/serin-rollouts/serin/internal/connect"
@@ -26,6 +27,7 @@ import (
 	"github.com/serin-rollouts/serin/internal/seal"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
+	"github.com/serin-rollouts/serin/worker/watcher"
 )
 
 type settings struct {
@@ -34,6 +36,7 @@ type settings struct {
 	namespaces, except, urls, secrets []string
 	listen, probe                     string
 	logFormat, logLevel               string
+	watch                             bool
 }
 
 // Command is `serin worker`. The caller adds the connection flags.
@@ -62,6 +65,7 @@ It polls the task queue serin, or serin-NAME with --cluster NAME, at ` + client.
 	}
 	flags := command.Flags()
 	flags.SortFlags = false
+	flags.BoolVar(&s.watch, "watch", false, "Start a rollout for each new template of a Deployment labelled serin.dev/canary=auto")
 	flags.StringSliceVar(&s.namespaces, "namespaces", nil, "Touch only these `NAMESPACES`; by default, all but kube-*")
 	flags.StringSliceVar(&s.except, "except-namespaces", nil, "Never touch these `NAMESPACES`, such as the one that has the worker's secrets")
 	flags.StringArrayVar(&s.urls, "allow-url", nil, "Let checks and notifications call addresses that start with this `URL`; by default, none")
@@ -124,9 +128,18 @@ func (s *settings) run(ctx context.Context, logger *zap.Logger) error {
 	}
 	logger.Info("Serving a cluster", zap.String("server", own.client.Config.Host), zap.String("user", user),
 		zap.String("taskQueue", protocol.TaskQueue(name)))
+	running, ctx := errgroup.WithContext(ctx)
 	stopped := make(chan any)
 	defer context.AfterFunc(ctx, func() { close(stopped) })()
-	return w.Run(stopped)
+	running.Go(func() error { return w.Run(stopped) })
+	if s.watch {
+		watching := &watcher.Watcher{
+			Client: own.client, Temporal: connection, Cluster: name, TaskQueue: protocol.TaskQueue(name), Logger: logger,
+			Namespaces: s.namespaces, Serves: namespaceFilter{only: s.namespaces, except: s.except}.serves,
+		}
+		running.Go(func() error { return watching.Run(ctx) })
+	}
+	return running.Wait()
 }
 
 func (s *settings) temporalOptions() (client.Options, error) {

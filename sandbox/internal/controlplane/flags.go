@@ -42,6 +42,9 @@ func apiServerFlags(etcdURL, port string) []string {
 		"--tls-private-key-file=" + keyFile,
 		"--token-auth-file=" + tokensFile,
 		"--authorization-mode=RBAC",
+		// For deploy/gitops/hold.yaml, which a cluster from 1.36 on takes as it is.
+		"--feature-gates=MutatingAdmissionPolicy=true",
+		"--runtime-config=admissionregistration.k8s.io/v1beta1=true",
 		"--service-account-issuer=https://kubernetes.default.svc",
 		"--service-account-key-file=" + keyFile,
 		"--service-account-signing-key-file=" + keyFile,

@@ -40,6 +40,8 @@ type Rollout struct {
 	PreUpgrade, Tests []Hook
 	// All names every object of the input.
 	All []spec.Object
+	// WithSettings adds what the cluster says. It may be nil, and is asked only about a problem that settings could mend.
+	WithSettings func(protocol.Request) protocol.Request
 
 	otherHooks []string
 	// hookConfigs are the pre-upgrade hooks that are ConfigMaps of the pods too.
@@ -163,7 +165,11 @@ func (r *Rollout) addProblem(document manifest.Document, path, format string, ar
 // Problems lists all that is wrong with the files, and with the request as flags have changed it. Each has its line if it has one.
 func (r *Rollout) Problems() []string {
 	located, plain := slices.Clone(r.problems), []string{}
-	for _, text := range r.Request.Problems() {
+	texts := r.Request.Problems()
+	if r.WithSettings != nil && len(texts) > len(r.Request.CertainProblems()) {
+		texts = r.WithSettings(r.Request).Problems()
+	}
+	for _, text := range texts {
 		path := r.paths[text]
 		if path == "" {
 			plain = append(plain, text)

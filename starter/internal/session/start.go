@@ -21,9 +21,6 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// maxSummary keeps below the 400 bytes that Temporal takes.
-const maxSummary = 180
-
 // Workflow is one that is yet to be started.
 type Workflow struct {
 	Type, Summary string
@@ -105,7 +102,7 @@ func (s *Session) startRollout(ctx context.Context, workflowType, id string, req
 		return nil, err
 	}
 	return s.start(ctx, Workflow{
-		Type: workflowType, Summary: fmt.Sprintf("%.100s → %s", request.Namespace+"/"+request.Deployment, memo.Change),
+		Type: workflowType, Summary: protocol.Summary(request, memo),
 		Input: &request, Connection: &request.Connection, Secrets: request.Secrets(),
 	}, id, &memo)
 }
@@ -127,7 +124,7 @@ func (s *Session) start(ctx context.Context, workflow Workflow, id string, memo 
 	if memo != nil {
 		memo.Cluster, memo.Connection = s.Cluster, connection.Key
 	}
-	summary := protocol.Plain(words.Line(workflow.Summary, maxSummary))
+	summary := protocol.Plain(words.Line(workflow.Summary, protocol.MaxSummary))
 	handle, err := s.execute(ctx, client.StartWorkflowOptions{ID: id, TaskQueue: t.taskQueue, StaticSummary: summary}, workflow, memo)
 	if err == nil && handle.Attached && t.Embedded() {
 		_ = t.home.Connections().Forget(connection.Key) // the server sweeps up one that stays

@@ -1,0 +1,73 @@
+package watcher
+
+import (
+	appsv1 "k8s.io/api/apps/v1"
+
+	"github.com/serin-rollouts/serin/internal/gitops"
+)
+
+// An action is what the watcher does next about a Deployment.
+type action string
+
+const (
+	leave action = "leave"
+	// release ends the hold, or removes what is left of one.
+	release action = "release"
+	// pause holds it between releases.
+	pause action = "pause"
+	// warn says that no policy applies.
+	warn action = "warn"
+	// examine needs its Lease and its ReplicaSets to say more.
+	examine action = "examine"
+	// await is for a template that cannot be tested while there is no pod.
+	await action = "await"
+	start action = "start"
+)
+
+// decide needs nothing but the Deployment, so that one at rest costs no call. The policy counts only if it is opted in.
+func decide(deployment *appsv1.Deployment, policy gitops.Policy) action {
+	state := gitops.StateOf(deployment)
+	switch {
+	case deployment.DeletionTimestamp != nil:
+		return leave
+	case !gitops.OptedIn(deployment):
+		return decideOptedOut(deployment)
+	case state.WantsRollout():
+		return examine
+	case state == gitops.Idle && policy == gitops.Hold:
+		return release
+	case state != "", deployment.Spec.Paused:
+		return leave
+	case policy == gitops.NoPolicy:
+		return warn
+	case policy == gitops.Guard && gitops.Settled(deployment):
+		return pause
+	case gitops.IsMarked(deployment):
+		return release
+	default:
+		return leave
+	}
+}
+
+// decideOptedOut releases an untested template only when asked to. Taking the label off is not that.
+func decideOptedOut(deployment *appsv1.Deployment) action {
+	asked := deployment.Labels[gitops.Label] == gitops.Skip
+	if gitops.IsMarked(deployment) && (asked || !gitops.HoldsTemplate(deployment)) {
+		return release
+	}
+	return leave
+}
+
+// decideHeld is for a held template that no rollout has.
+func decideHeld(deployment *appsv1.Deployment, sets []appsv1.ReplicaSet, policy gitops.Policy) action {
+	switch known := gitops.NeedsNoCanary(deployment, sets); {
+	case known && policy == gitops.Guard && gitops.Settled(deployment):
+		return pause
+	case known:
+		return release
+	case gitops.RunningSet(deployment, sets) == nil:
+		return await
+	default:
+		return start
+	}
+}
