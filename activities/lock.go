@@ -39,6 +39,10 @@ func (a *Activities) GiveUpLock(ctx context.Context, held lock.Lock) error {
 	return a.client(held.Connection).run(func(c *kube.Client) error { return lock.GiveUp(ctx, c, held) })
 }
 
+func (a *Activities) CheckLock(ctx context.Context, held lock.Lock) error {
+	return a.client(held.Connection).run(func(c *kube.Client) error { return lock.Check(ctx, c, held) })
+}
+
 func (a *Activities) TakenOver(ctx context.Context, held lock.Lock) (bool, error) {
 	return fetch(a.client(held.Connection), func(c *kube.Client) (bool, error) { return lock.TakenOver(ctx, c, held), nil })
 }

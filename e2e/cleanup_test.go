@@ -3,6 +3,8 @@ package e2e
 import (
 	"encoding/json"
 	"os"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -128,4 +130,23 @@ func TestCleanupTrustsNoTemplateThatStableNeverHad(t *testing.T) {
 	s.rollout("v2").isRefused(spec.CauseBusy, "a template that none of its ReplicaSets has")
 
 	assert.Equal(t, s.before.Generation, s.stable().Generation)
+}
+
+func TestOwnerWhoReturnsAfterACleanupFindsItsRolloutEnded(t *testing.T) {
+	r := openRoutedShop(t)
+	owner := r.onRunner()
+	vanish(owner, owner.rolloutAtGate("v2", "--route", "shop", "--drain", "0s"))
+	r.adjusts(spec.Changed, "cleanup")
+	next := r.rolloutAtGate("v3", "--route", "shop", "--drain", "0s")
+	before := r.live().GetResourceVersion()
+
+	runs := output[[]spec.Status](owner.serin("list", "-o", "json"))
+	first := runs[slices.IndexFunc(runs, func(run spec.Status) bool { return strings.Contains(run.Change, "v2") })]
+	owner.steer("approve", "--id", first.ID).exits(2)
+
+	assert.Equal(t, spec.CauseLockLost, owner.steer("status", "--id", first.ID).status().Cause)
+	assert.Equal(t, spec.CauseAbandoned, r.steer("status", "--id", first.ID).status().Cause, "as the clean-up said")
+	assert.Equal(t, before, r.live().GetResourceVersion(), "the route is the next rollout's")
+	r.steer("approve").exits(0)
+	next.isPromoted()
 }

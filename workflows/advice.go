@@ -75,7 +75,7 @@ func advice(ending *verdict.Verdict, request protocol.Request, configsUnsaved bo
 		return ""
 	}
 	next, back := "Make the same change in your manifests, or their next apply reverts it", "serin undo "+commandTarget(request)
-	if request.Origin.Manifest {
+	if overridden := request.Image != "" || len(request.Images) > 0 || len(request.Env) > 0; request.Origin.Manifest && !overridden {
 		next = adviceToApply(request.Origin.NotApplied)
 	}
 	if configsUnsaved {

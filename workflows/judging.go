@@ -121,7 +121,8 @@ func (j *judging) awaitEvidence(ctx workflow.Context) error {
 		return err
 	}
 	j.setPhase(ctx, spec.PhaseAwaitingEvidence, time.Duration(*j.request.EvidenceTimeout)-freshFor,
-		"Step %d of %d: waiting up to %s for the checks to have enough", goal.Step, len(j.status.Steps), *j.request.EvidenceTimeout)
+		"Step %d of %d: waiting up to %s for the checks to have enough; `serin status %s` says what each lacks",
+		goal.Step, len(j.status.Steps), *j.request.EvidenceTimeout, j.commandTarget())
 	return workflow.Await(ctx, done)
 }
 

@@ -68,6 +68,13 @@ func (w *windDown) run(ctx workflow.Context, ending *verdict.Verdict) *verdict.V
 }
 
 func (w *windDown) cleanUp(ctx workflow.Context, ending *verdict.Verdict) *verdict.Verdict {
+	// A rollout that was cleared while it had no worker may miss its canary or its weights before it misses its lock.
+	missesSomething := ending.Cause == spec.CauseCanaryChanged || ending.Cause == spec.CauseRouteChanged
+	if missesSomething && hasChange(ctx, "lock-explains-interference") {
+		if lost := activities.VerdictOf(call(reading(ctx, "See whether the lock is still held"), acts.CheckLock, w.ref.Lock)); lost != nil {
+			ending, w.stopped = lost, lost
+		}
+	}
 	if ending.Cause == spec.CauseLockLost {
 		// If the call fails, assume that nobody else is cleaning up.
 		if taken, _ := get[bool](reading(ctx, "See who has the lock"), acts.TakenOver, w.ref.Lock); taken {

@@ -194,6 +194,9 @@ func checkConfigUsers(p *planner, kind, name string) {
 	users = slices.Compact(slices.Sorted(slices.Values(users)))
 	switch {
 	case p.request.Promote == spec.PromoteNever:
+	case len(users) > 0 && p.request.Undo:
+		p.refuseUnlessForced(fmt.Sprintf("%s is also used by %s, which would get its earlier content too",
+			kind+" "+name, words.List(users[:min(len(users), 5)])), "go back with your own tool")
 	case len(users) > 0:
 		p.refuseUnlessForced(fmt.Sprintf("%s is also used by %s, which would get the new content untested",
 			kind+" "+name, words.List(users[:min(len(users), 5)])),

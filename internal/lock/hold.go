@@ -71,7 +71,7 @@ func GiveUp(ctx context.Context, client *kube.Client, held Lock) error {
 // TakenOver reports whether someone else holds the Lease now, and so must clean up what is left.
 // If the Lease cannot be read, it is false, so that the rollback goes on.
 func TakenOver(ctx context.Context, client *kube.Client, held Lock) bool {
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	lease, err := client.CoordinationV1().Leases(held.Namespace).Get(ctx, held.LockName(), metav1.GetOptions{})
 	return err == nil && Holder(lease) != held.Identity()

@@ -251,6 +251,9 @@ func (r Record) Remains() (changes []spec.Change) {
 	if len(made.New) > 0 {
 		add("ConfigMap", r.HolderName())
 	}
+	for _, object := range made.New {
+		changes = append(changes, spec.Change{Field: object.String(), From: "new", To: "kept only if it is in use, or a claim"})
+	}
 	add("Lease", r.LockName())
 	return changes
 }

@@ -59,6 +59,7 @@ func AwaitHook(ctx context.Context, client *kube.Client, hook HookWait) (result 
 		fault.Verdict = result.Failure
 		templates := template.Pair{Old: hook.Rollout.Stable.Templates.New, New: hook.Hook.Job.Spec.Template}
 		result.Failure = Logs{Client: client, Namespace: namespace, Templates: templates, Secrets: hook.Rollout.Secrets}.Explain(ctx, fault)
+		result.Failure.Details = append(result.Failure.Details, "(the whole log: kubectl -n "+namespace+" logs job/"+name+")")
 	}
 	return result, err
 }

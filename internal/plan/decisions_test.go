@@ -106,3 +106,11 @@ func TestUndoChoosesItsRevision(t *testing.T) {
 		})
 	}
 }
+
+func TestUndoNamesWhatItLeavesUnused(t *testing.T) {
+	now := fixture.Parse[corev1.PodSpec](t, `{serviceAccountName: till, volumes: [{secret: {secretName: kept}}, {secret: {secretName: new}}]}`)
+	then := fixture.Parse[corev1.PodSpec](t, `{volumes: [{secret: {secretName: kept}}]}`)
+
+	assert.Equal(t, []string{"Secret new", "ServiceAccount till"}, unusedAfter(now, then))
+	assert.Empty(t, unusedAfter(then, now))
+}

@@ -324,6 +324,10 @@ func (p planning) restarted(ctx context.Context) (corev1.PodTemplateSpec, error)
 				"put a checksum of it into the template's annotations")
 	}
 	p.restarts = true
+	if p.cluster.Stable.Annotations["meta.helm.sh/release-name"] != "" && !p.request.Undo {
+		p.warn("the chart's template has no checksum of this configuration, so a later `helm rollback` would restore it and restart no pod: " +
+			"add one, or follow such a rollback with `kubectl rollout restart`")
+	}
 	metav1.SetMetaDataAnnotation(&next.ObjectMeta, template.RestartedAt, time.Now().UTC().Format(time.RFC3339Nano))
 	return p.try.storedForm(ctx, next)
 }

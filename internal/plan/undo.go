@@ -15,6 +15,7 @@ import (
 	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/internal/verdict"
+	"github.com/serin-rollouts/serin/internal/words"
 	"github.com/serin-rollouts/serin/spec"
 )
 
@@ -30,6 +31,10 @@ func (p reader) planUndo(ctx context.Context) (template.Edited, error) {
 	}
 	p.result.UndoesTo = to.Number
 	edited := template.Edited{Template: template.Of(to.Set)}
+	if unused := unusedAfter(p.cluster.Stable.Spec.Template.Spec, edited.Template.Spec); len(unused) > 0 {
+		p.warn("revision %d does not use %s, which an undo leaves in place. If a rollout has created them, and Helm has not adopted them since, "+
+			"delete them, with their Roles and RoleBindings, or Helm 3 would later adopt their present content", to.Number, words.List(unused))
+	}
 	used, err := p.readSavedConfigs(ctx, edited.Template.Spec)
 	var checksums *corev1.ConfigMap
 	if err == nil && len(template.Checksums(edited.Template)) > 0 {
@@ -51,6 +56,19 @@ func (p reader) planUndo(ctx context.Context) (template.Edited, error) {
 		}
 	}
 	return edited, nil
+}
+
+// unusedAfter names the Secrets and the ServiceAccount that the pods have now, and will not have then.
+func unusedAfter(now, then corev1.PodSpec) (unused []string) {
+	for _, name := range template.Names(&now, template.Secret) {
+		if !template.Uses(then, template.Secret, *name) && !slices.Contains(unused, "Secret "+*name) {
+			unused = append(unused, "Secret "+*name)
+		}
+	}
+	if account := now.ServiceAccountName; account != "" && account != "default" && account != then.ServiceAccountName {
+		unused = append(unused, "ServiceAccount "+account)
+	}
+	return unused
 }
 
 // readForUndo reads what the earlier version must still fit.

@@ -69,6 +69,8 @@ func (all Ingresses) controllerOf(i *ingress) (_ Controller, whyNone string) {
 		return marked, ""
 	case all.ClassesHidden:
 		return "", fmt.Sprintf("Serin cannot tell which controller serves %s: grant list on ingressclasses in a ClusterRole", i.ref())
+	case name != "":
+		return "", fmt.Sprintf("%s has class %s, and the cluster has no such IngressClass. %s", i.ref(), name, wouldWork)
 	default:
 		return "", fmt.Sprintf("no IngressClass says which controller serves %s: set its ingressClassName. %s", i.ref(), wouldWork)
 	}

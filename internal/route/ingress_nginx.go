@@ -77,7 +77,30 @@ func (i *ingress) prepareNGINX(to Backends, around Surroundings) Preparation {
 		prepared.warn("%s has cookie affinity, so only new clients are split, and the canary's share starts below its weight", i.ref())
 	}
 	i.checkUpstreams(&prepared, around.Ingresses)
+	if len(around.Headers) > 0 && i.markedBy() != NGINX {
+		i.checkNestedPaths(&prepared, around.Ingresses)
+	}
 	return prepared
+}
+
+// checkNestedPaths is for Traefik serving the class. Its rule for the header is longer than those of nested paths, and so wins over them.
+func (i *ingress) checkNestedPaths(prepared *Preparation, all Ingresses) {
+	isStables := func(at location) bool { return prepared.Backends.Canaries[at.backend.Name] != "" }
+	for _, r := range all.All {
+		other, isIngress := r.Router.(*ingress)
+		if !isIngress || other.isCanary() {
+			continue
+		}
+		for _, there := range other.locations() {
+			covers := func(here location) bool {
+				return isStables(here) && here.host == there.host && here.path != "" && strings.HasPrefix(there.path, here.path)
+			}
+			if !isStables(there) && slices.ContainsFunc(i.locations(), covers) {
+				prepared.risk(fmt.Sprintf("if Traefik serves %s, requests for %s with the step's header go to the canary, and not to Service %s",
+					i.ref(), there.path, there.backend.Name), "leave out the header step")
+			}
+		}
+	}
 }
 
 // checkUpstreams looks at the other Ingresses, since nginx hangs one canary on each Service and port, and not on a rule.

@@ -92,6 +92,10 @@ func TestNGINXHasOneCanaryForEachServiceAndPort(t *testing.T) {
 	assertObjects(t, "", beside(ofAnotherPath.named("argo")))
 	assertObjects(t, "already a canary", beside(ofAnotherPath.named("argo"), admin))
 	assert.Contains(t, beside(admin).Notes[0], "also splits Ingress admin")
+	nested := around(t, preview.Header)
+	below := stored{t, []byte(strings.NewReplacer("/cart", "/cart/pay", `"shop","port"`, `"till","port"`).Replace(string(main.json)))}
+	nested.Ingresses.All = []*route.Route{below.named("till")}
+	assertObjects(t, "requests for /cart/pay with the step's header", main.route().Prepare(shop, nested))
 	assertObjects(t, "only letters, digits", main.route().Prepare(shop, around(t, spec.Header{Name: "A", Value: "b c"})))
 }
 

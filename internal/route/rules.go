@@ -159,15 +159,43 @@ func (e editor) restore(all, original rules) rules {
 		return all
 	}
 	restored, used := e.strip(all), make([]bool, len(original))
-	for i, rule := range restored {
-		for j, was := range original { // two rules may differ only in how they write the same weights
-			if !used[j] && e.strip(e.apply(rules{was}, Split{})).equal(rules{rule}) {
-				restored[i], used[j] = was, true
-				break
+	var roundTrips rules
+	for _, was := range original {
+		roundTrips = append(roundTrips, append(e.strip(e.apply(rules{was}, Split{})), was)[0])
+	}
+	find := func(matches func(roundTrip fields) bool) int { // two rules may differ only in how they write the same weights
+		for j, roundTrip := range roundTrips {
+			if !used[j] && matches(roundTrip) {
+				used[j] = true
+				return j
 			}
+		}
+		return -1
+	}
+	var changed []int
+	for i, rule := range restored {
+		if j := find(func(roundTrip fields) bool { return rules{roundTrip}.equal(rules{rule}) }); j >= 0 {
+			restored[i] = original[j]
+		} else if e.sendsToStable(rules{rule}) {
+			changed = append(changed, i)
+		}
+	}
+	for _, i := range changed {
+		if j := find(func(roundTrip fields) bool { return rules(e.backendsOf(roundTrip)).equal(e.backendsOf(restored[i])) }); j >= 0 {
+			restored[i] = withOriginalFields(restored[i], roundTrips[j], original[j])
 		}
 	}
 	return restored
+}
+
+// withOriginalFields is for a rule in which someone has changed other fields than the backends.
+func withOriginalFields(rule, roundTrip, original fields) fields {
+	for name, value := range original {
+		if SameJSON(rule[name], roundTrip[name]) {
+			rule = with(rule, name, value)
+		}
+	}
+	return rule
 }
 
 func (e editor) sendsToStable(all rules) bool { return len(e.serving(e.strip(all))) > 0 }

@@ -77,3 +77,10 @@ func TestWhatTraefikCannotSplitSafelyIsRefused(t *testing.T) {
 	assertObjects(t, "mirrors, and has no weights",
 		store(t, route.TraefikService, "spec: {mirroring: {name: shop, mirrors: [{name: b}]}}").route().Prepare(shop, around(t)))
 }
+
+func TestChangeBesideTheServicesIsKeptWithNoWeightLeftBehind(t *testing.T) {
+	original := ingressRoute(t, "{match: a, services: [{name: shop}]}")
+	edited := ingressRoute(t, "{match: a, priority: 9, services: [{name: shop, weight: 95}, {name: shop-canary, weight: 5}]}")
+
+	edited.restored(shop, original).equals(ingressRoute(t, "{match: a, priority: 9, services: [{name: shop}]}"))
+}

@@ -138,7 +138,7 @@ func abortRemote(ctx context.Context, out *printer, s *session.Session, rollout 
 	if promoted, err := rollout.WasPromoted(ctx); err != nil || promoted {
 		return cmp.Or(err, abortTooLate(status.Deployment+" has the tested template", "`serin undo "+commandArgs(status)+"`"))
 	}
-	status.Outcome, status.Cause, status.Reason = spec.Aborted, spec.CauseRequested, fmt.Sprintf("stopped by %s, and rolled back", caller())
+	status.Outcome, status.Cause, status.Reason = spec.Aborted, spec.CauseRequested, "stopped by "+caller()
 	status.Phase, status.Pods.Canary, status.Pods.Share, status.Next = spec.PhaseEnded, spec.PodCount{}, 0, nil
 	status.Gate, status.Until, status.Notes, status.Steps = spec.Gate{}, time.Time{}, nil, nil
 	return out.printResult(status)

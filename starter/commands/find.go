@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/serin-rollouts/serin/internal/protocol"
+	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
 	"github.com/serin-rollouts/serin/starter/internal/remote"
 	"github.com/serin-rollouts/serin/starter/internal/session"
@@ -83,6 +84,9 @@ func (action rolloutAction) onDeployment(ctx context.Context, out *printer, s *s
 	handled, remoteErr := action.tryRemote(ctx, s, remote.Filter{Namespace: s.Namespace, Deployment: name, ID: id}, run)
 	if handled {
 		return remoteErr
+	}
+	if missing := verdict.In(err); missing != nil && action.remote == nil {
+		missing.Reason += ". This command works only with the Temporal that ran the rollout"
 	}
 	if err != nil {
 		return cmp.Or(remoteErr, err)

@@ -139,7 +139,7 @@ func (d Documents) pick(name, kind string, is func(manifest.Document) bool) (*ma
 	case len(all) == 1 && isRollout(all[0]): // it fits any Deployment, whereas a Kanary file would create one under a mistyped name
 		return &all[0], nil
 	case name == "" && len(all) > 1:
-		return nil, all.problem("it has %s: name one, as in `serin rollout %s -f …`", all.names(), wanted)
+		return nil, all.problem("it has %s: name one, as in `serin rollout %s -f …`, or release them together with --all", all.names(), wanted)
 	case len(named) == 0:
 		return nil, all.problem("it has no %s for %s, only %s: check the name", kind, name, all.names())
 	default:

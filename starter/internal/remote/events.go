@@ -37,7 +37,11 @@ func Ended(ctx context.Context, client *kube.Client, filter Filter) (ended []spe
 	}
 	slices.SortFunc(notices, func(a, b spec.Notice) int { return b.Time.Compare(a.Time) })
 	for _, notice := range notices {
-		if notice.Occasion != spec.OnVerdict {
+		// A rollout that was cleared from elsewhere says so when its worker returns, and the clean-up's own verdict says more.
+		isByCleanup := func(other spec.Notice) bool {
+			return other.ID == notice.ID && other.Occasion == spec.OnVerdict && other.Cause != spec.CauseLockLost
+		}
+		if notice.Occasion != spec.OnVerdict || notice.Cause == spec.CauseLockLost && slices.ContainsFunc(notices, isByCleanup) {
 			continue
 		}
 		status := spec.Status{
@@ -53,4 +57,14 @@ func Ended(ctx context.Context, client *kube.Client, filter Filter) (ended []spe
 		ended = append(ended, status)
 	}
 	return ended, nil
+}
+
+// WasCleared reports whether a rollout has had its verdict, and has no Lease any more. It is false if that cannot be seen.
+func WasCleared(ctx context.Context, client *kube.Client, rollout Filter) bool {
+	running, err := Find(ctx, client, rollout.Namespace, rollout.Deployment)
+	if err != nil || running != nil && running.ID == rollout.ID {
+		return false
+	}
+	ended, _ := Ended(ctx, client, rollout) // the right to list Events is optional
+	return len(ended) > 0
 }

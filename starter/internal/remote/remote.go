@@ -28,6 +28,7 @@ const (
 	findTimeout  = 3 * time.Second
 	pollInterval = 500 * time.Millisecond
 	maxText      = 1000
+	timeToAnswer = 10 * time.Second
 )
 
 // Rollout is one that the cluster has a record of.
@@ -109,6 +110,9 @@ func (r *Rollout) leaseStatus() spec.Status {
 		status.Events[i].Text = line(status.Events[i].Text)
 	}
 	status.Notes = []string{fmt.Sprintf("It runs elsewhere, and its worker was heard of %s ago", silence)}
+	if isOverdue := time.Duration(silence) > lock.RenewEvery+timeToAnswer; isOverdue && !lock.Abandoned(r.lease, time.Now()) {
+		status.Warnings = []string{fmt.Sprintf("its worker has been silent for %s, so nobody may be judging the canary", silence)}
+	}
 	if !r.Inventory.SharesProgress {
 		status.Phase = ""
 		if r.Template != nil {
@@ -151,7 +155,6 @@ func (r *Rollout) Abort(ctx context.Context, by string) (gone bool, _ error) {
 	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsInvalid(err) {
 		return false, r.client.Refusal("", err)
 	}
-	const timeToAnswer = 10 * time.Second
 	askedAt := time.Now()
 	err = wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (done bool, err error) {
 		gone, err = r.refresh(ctx)

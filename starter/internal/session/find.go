@@ -14,6 +14,7 @@ import (
 	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
+	"github.com/serin-rollouts/serin/starter/internal/remote"
 )
 
 // listTimeout ends the retries that the SDK makes while the visibility store is down.
@@ -68,6 +69,8 @@ func (s *Session) latest(ctx context.Context, namespace, deployment string) (_ R
 	var closed []Run
 	switch run, err := s.Temporal.describe(ctx, s.workflowID(namespace, deployment), ""); {
 	case is[*serviceerror.NotFound](err):
+	case err == nil && run.Open && s.wasCleared(ctx, run):
+		return s.awaitClosed(ctx, run)
 	case err != nil, run.Open:
 		return run, run.Open, err
 	default:
@@ -90,6 +93,27 @@ func (s *Session) latest(ctx context.Context, namespace, deployment string) (_ R
 		return Run{}, false, nil
 	}
 	return slices.MaxFunc(closed, func(a, b Run) int { return a.EndedAt.Compare(b.EndedAt) }), true, nil
+}
+
+// wasCleared is for the embedded server, which may have been down while someone cleared its rollout from another machine.
+func (s *Session) wasCleared(ctx context.Context, run Run) bool {
+	if !s.Temporal.Embedded() || run.Memo.ID == "" {
+		return false
+	}
+	reader, rollout := s.Reader(), remote.Filter{Namespace: run.Memo.Namespace, Deployment: run.Memo.Deployment, ID: run.Memo.ID}
+	return reader != nil && remote.WasCleared(ctx, reader, rollout)
+}
+
+// awaitClosed gives such a workflow time to notice, so that no command attaches to it, or approves it.
+func (s *Session) awaitClosed(ctx context.Context, run Run) (_ Run, found bool, _ error) {
+	if err := s.Temporal.dial(ctx); err != nil {
+		return run, true, err
+	}
+	waitCtx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	_ = s.Temporal.client.GetWorkflow(waitCtx, run.WorkflowID, run.RunID).Get(waitCtx, nil) // it only matters whether it has closed
+	run, err := s.Temporal.describe(ctx, run.WorkflowID, run.RunID)
+	return run, true, err
 }
 
 // BeforeRefusals returns the Deployment's latest rollout that was not refused, if there is one.

@@ -66,7 +66,7 @@ func (p *page) changes(changes []spec.Change) {
 }
 
 var fateHeadings = map[spec.Fate]string{
-	spec.FateTested: "Tested", spec.FateCreated: "Created", spec.FateLeft: "Left to your tool", spec.FateUnchanged: "Unchanged",
+	spec.FateTested: "To test", spec.FateCreated: "To create", spec.FateLeft: "Left to your tool", spec.FateUnchanged: "Unchanged",
 }
 
 func (p *page) notes(status spec.Status) {
