@@ -3,8 +3,6 @@ package e2e
 import (
 	"encoding/json"
 	"os"
-	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -135,13 +133,13 @@ func TestCleanupTrustsNoTemplateThatStableNeverHad(t *testing.T) {
 func TestOwnerWhoReturnsAfterACleanupFindsItsRolloutEnded(t *testing.T) {
 	r := openRoutedShop(t)
 	owner := r.onRunner()
-	vanish(owner, owner.rolloutAtGate("v2", "--route", "shop", "--drain", "0s"))
+	rollout := owner.rolloutAtGate("v2", "--route", "shop", "--drain", "0s")
+	first := owner.steer("status").status()
+	vanish(owner, rollout)
 	r.adjusts(spec.Changed, "cleanup")
 	next := r.rolloutAtGate("v3", "--route", "shop", "--drain", "0s")
 	before := r.live().GetResourceVersion()
 
-	runs := output[[]spec.Status](owner.serin("list", "-o", "json"))
-	first := runs[slices.IndexFunc(runs, func(run spec.Status) bool { return strings.Contains(run.Change, "v2") })]
 	owner.steer("approve", "--id", first.ID).exits(2)
 
 	assert.Equal(t, spec.CauseLockLost, owner.steer("status", "--id", first.ID).status().Cause)

@@ -219,5 +219,5 @@ func TestChaosOfIdleDeployments(t *testing.T) {
 
 	calls := tap.seen(func(*http.Request) bool { return true })
 	assert.LessOrEqual(t, len(calls), 4, "a list, the watch, and the dry run that finds the policy: %s", lines(calls))
-	assert.JSONEq(t, "[]", h.serin("list", "-o", "json").exits(0).stdout.String())
+	assert.Empty(t, output[struct{ Items []spec.Status }](h.serin("list", "-o", "json").exits(0)).Items)
 }

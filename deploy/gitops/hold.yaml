@@ -30,7 +30,7 @@ spec:
     # A new template must not inherit the verdict on the last one.
     - name: isNew
       expression: >-
-        variables.asked == 'probing' || object.spec.template != oldObject.spec.template ||
+        request.options.?fieldManager.orValue('') == 'serin-probe' || object.spec.template != oldObject.spec.template ||
         oldObject.metadata.annotations['serin.dev/status'] == 'paused'
   mutations:
     - patchType: ApplyConfiguration
