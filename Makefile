@@ -1,6 +1,6 @@
 WORKFLOWCHECK := go.temporal.io/sdk/contrib/tools/workflowcheck@v0.6.0
 
-.PHONY: build demo sandbox test lint simulate schema fuzz chaos bench bench-scale dist
+.PHONY: build demo sandbox test test-all lint simulate schema fuzz chaos bench bench-scale dist
 
 # The first build takes minutes, so sandbox/cmd/build reports its progress.
 build:
@@ -16,9 +16,10 @@ sandbox: build
 
 # The end-to-end tests count lost requests, so no compiler runs beside them. They mostly wait, so many run at once.
 # They build serin themselves, so Go's cache cannot tell when their result is stale.
-test:
+test: E2EFLAGS := -short
+test test-all:
 	go test $(TESTFLAGS) $$(go list ./... | grep -v /e2e)
-	go test $(TESTFLAGS) -parallel 8 -count 1 -timeout 40m ./e2e
+	go test $(TESTFLAGS) $(E2EFLAGS) -parallel 8 -count 1 -timeout 40m ./e2e
 
 lint:
 	go vet ./...

@@ -185,6 +185,7 @@ func TestFailedMigrationStopsTheReleaseBeforeAnyPod(t *testing.T) {
 }
 
 func TestAllDeploymentsOfAChartAreOneRelease(t *testing.T) {
+	takesLong(t)
 	both := []string{"deployments={shop,cart}", "password=g00d-password"}
 	h := installChart(t, "--set", both[0], "--set", both[1], "--wait").set(both...)
 	onlyOnSandbox(t, "it runs any image")

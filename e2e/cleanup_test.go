@@ -55,12 +55,14 @@ func TestCleanupRestoresFromTheClusterAlone(t *testing.T) {
 func TestNewRolloutClearsAnAbandonedOneWhichThenWritesNothing(t *testing.T) {
 	s := openShop(t)
 	runner := s.onRunner()
-	vanish(runner, runner.rolloutAtGate("v2"))
+	first := runner.rolloutAtGate("v2")
+	id := runner.steer("status").status().ID
+	vanish(runner, first)
 	s.rollout("v3", "--dry-run").isRefused(spec.CauseBusy, "was abandoned")
 
 	rollout := s.rolloutAtGate("v3")
 	require.NoError(t, runner.dialTemporal().SignalWorkflow(t.Context(), s.workflowID(), "", "approve", nil))
-	runner.steer("watch").exits(5)
+	runner.steer("watch", "--id", id).exits(5)
 	s.steer("approve").exits(0)
 
 	assert.Contains(t, lines(rollout.isPromoted().Warnings), "had been abandoned, and was cleared first")
@@ -97,6 +99,7 @@ func TestCleanupKeepsACanaryThatIsAllThatServes(t *testing.T) {
 }
 
 func TestAbortAndForceWorkFromAnotherMachine(t *testing.T) {
+	takesLong(t)
 	s := openShop(t)
 	runner := s.onRunner()
 
@@ -131,6 +134,7 @@ func TestCleanupTrustsNoTemplateThatStableNeverHad(t *testing.T) {
 }
 
 func TestOwnerWhoReturnsAfterACleanupFindsItsRolloutEnded(t *testing.T) {
+	takesLong(t)
 	r := openRoutedShop(t)
 	owner := r.onRunner()
 	rollout := owner.rolloutAtGate("v2", "--route", "shop", "--drain", "0s")

@@ -17,6 +17,7 @@ import (
 )
 
 func TestKilledRolloutResumesAndHoldsTheWholeTime(t *testing.T) {
+	takesLong(t)
 	s := openShop(t)
 	s.ownHome()
 	const hold = 12 * time.Second
@@ -81,6 +82,7 @@ func TestResetDoesNoHarm(t *testing.T) {
 }
 
 func TestLongWaitGoesOnInNewRunsAndIsStillJudged(t *testing.T) {
+	takesLong(t)
 	r := openRoutedShop(t)
 	r.autoscale(2, 8)
 	temporal := r.dialTemporal()

@@ -87,6 +87,7 @@ func TestAbortAfterAnExpiryMakesNoNewCanary(t *testing.T) {
 }
 
 func TestWatchedCanaryIsKeptAliveAndItsDeletionStands(t *testing.T) {
+	takesLong(t)
 	s := openShop(t)
 	rollout := s.rolloutAtGate("v2")
 	first := s.expiry()

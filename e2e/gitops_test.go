@@ -32,6 +32,7 @@ func TestAppliedTemplatesAreCanariedUnderASelfHealingTool(t *testing.T) {
 		assert.Equal(t, gitops.Failed, gitops.StateOf(h.stable()))
 		assert.Contains(t, h.stable().Annotations[gitops.MessageKey], "ended failed")
 		assert.Equal(t, image("v1"), h.running())
+		h.steer("undo").isRefused(spec.CauseUnsafe, "never promoted")
 
 		h.merge("v1")
 		h.steer("watch").ends(spec.Unchanged, spec.CauseNoChange)
@@ -56,6 +57,7 @@ func TestAppliedTemplatesAreCanariedUnderASelfHealingTool(t *testing.T) {
 }
 
 func TestWithNoWatcherATemplateWaitsAndStableScales(t *testing.T) {
+	takesLong(t)
 	forEachPolicy(t, func(t *testing.T, h *heldShop) {
 		h.startWatcher()
 		h.serin("server", "stop").exits(0)
@@ -65,6 +67,7 @@ func TestWithNoWatcherATemplateWaitsAndStableScales(t *testing.T) {
 
 		h.eventually("stable has grown", func() bool { return h.stable().Status.ReadyReplicas == 5 })
 		assert.Equal(t, image("v1"), h.running())
+		assert.Contains(t, h.steer("watch", "--timeout", "1s").exits(7).status().Reason, "no rollout has taken")
 		h.steer("rollout", "--promote", "never").ends(spec.Verified, spec.CausePassed)
 		assert.Equal(t, gitops.Verified, gitops.StateOf(h.stable()))
 		h.serin("server", "stop").exits(0)
@@ -79,6 +82,7 @@ func TestWithNoWatcherATemplateWaitsAndStableScales(t *testing.T) {
 }
 
 func TestNewerTemplateReplacesARolloutAndNeverGoesOutUntested(t *testing.T) {
+	takesLong(t)
 	forEachPolicy(t, func(t *testing.T, h *heldShop) {
 		h.startWatcher()
 		quick := h.manifest.Annotations[specAnnotation]
@@ -144,6 +148,7 @@ func TestRestartsPausesAndEmergenciesGetPastSerin(t *testing.T) {
 }
 
 func TestWrongSettingsAndPrunedConfigAreToldOnTheDeployment(t *testing.T) {
+	takesLong(t)
 	h := openHeldShop(t, gitops.Hold)
 	h.put(`{apiVersion: v1, kind: ConfigMap, metadata: {name: old}}`)
 	h.useConfig("old")
@@ -196,6 +201,8 @@ func TestTwoWatchersStartOneRolloutAndSayWhereThePolicyIsMissing(t *testing.T) {
 	assert.Len(t, h.told("CanaryStarted"), 1)
 	assert.Equal(t, string(gitops.Unprotected), bare.stable().Annotations[gitops.StatusKey])
 	assert.Len(t, bare.told("CanaryPolicyMissing"), 1)
+	h.startProgram("serin", "watch", "shop", "-o", "json", "--kubeconfig", h.kubeconfig, "-n", bare.namespace).
+		isRefused(spec.CauseUnsafe, "No admission policy")
 }
 
 // TestChaosOfIdleDeployments is slow to set up, so only `make chaos` runs it.

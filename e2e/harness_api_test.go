@@ -53,11 +53,16 @@ const cutAfterWrite, hangUp = -1, -2
 
 func (s *shop) proxyAPI() *apiProxy {
 	s.Helper()
+	return s.proxyAPIAs(deployed.Config)
+}
+
+func (s *shop) proxyAPIAs(user *rest.Config) *apiProxy {
+	s.Helper()
 	server, err := url.Parse(cluster.Config.Host)
 	require.NoError(s, err)
 	proxy := httputil.NewSingleHostReverseProxy(server)
 	proxy.FlushInterval, proxy.ErrorLog = -1, log.New(io.Discard, "", 0)
-	proxy.Transport, err = rest.TransportFor(deployed.Config)
+	proxy.Transport, err = rest.TransportFor(user)
 	require.NoError(s, err)
 	tap := &apiProxy{landed: func(*http.Request) bool { return false }}
 	proxy.ModifyResponse = func(response *http.Response) error {

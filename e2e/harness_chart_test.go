@@ -97,6 +97,6 @@ func (h *helmRelease) assertHidden(value string, printed ...string) {
 		}
 		return err
 	}))
-	assert.False(h, strings.Contains(all, value), "%s is stored or printed", value)
-	assert.False(h, strings.Contains(all, base64.StdEncoding.EncodeToString([]byte(value))), "%s is, in base64", value)
+	assert.Zero(h, strings.Count(all, value), "%s is stored or printed", value)
+	assert.Zero(h, strings.Count(all, base64.StdEncoding.EncodeToString([]byte(value))), "%s is, in base64", value)
 }

@@ -61,6 +61,7 @@ func generateHPA(s *shop, name string, random *rand.Rand) hpa {
 }
 
 func TestArithmeticAgreesWithTheRealController(t *testing.T) {
+	takesLong(t)
 	s := newShop(t)
 	onlyOnSandbox(t, "its pods use exactly what they are told to")
 	const cases = 40

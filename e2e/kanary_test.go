@@ -53,6 +53,7 @@ func TestKanaryFileCreatesAMissingTarget(t *testing.T) {
 }
 
 func TestKanaryDetectorsJudgeEveryCanaryPodAndNeverPassOnNothing(t *testing.T) {
+	takesLong(t)
 	s := openShop(t)
 	s.sendTraffic(usualLoad)
 	prometheus := startPrometheus(s, time.Second)
@@ -80,5 +81,5 @@ func TestMirroredCanaryIsJudgedAndAnswersNobody(t *testing.T) {
 	assert.Zero(t, traffic().Failed)
 	r.assertAsItBegan()
 	require.NoError(t, r.objects().Delete(t.Context(), r.Name, metav1.DeleteOptions{}))
-	startKanary(r.shop, "k", "v2", mirror).isRefused(spec.CauseUnsafe, "no HTTPRoute or GRPCRoute")
+	startKanary(r.shop, "k", "v2", mirror).isRefused(spec.CauseUnsafe, "no route in namespace")
 }

@@ -101,6 +101,14 @@ func onlyOnSandbox(t testing.TB, why string) {
 	}
 }
 
+// takesLong keeps a test out of `make test`. `make test-all` runs it.
+func takesLong(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("it takes long: run make test-all")
+	}
+}
+
 func sharedHome() string { return filepath.Join(workDir, "home") }
 
 func stopServer(home string) error {

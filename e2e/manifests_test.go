@@ -68,6 +68,7 @@ spec:
 `
 
 func TestHelmGoesOnAfterAPromotion(t *testing.T) {
+	takesLong(t)
 	s := newShop(t)
 	if _, err := exec.LookPath("helm"); err != nil {
 		t.Skip("needs helm")

@@ -53,6 +53,7 @@ func inFrontOf(s *shop, prometheus sandbox.Prometheus, inject faultInjector) *ht
 }
 
 func TestThirtySecondScrapeCountsEachRequestOnce(t *testing.T) {
+	takesLong(t)
 	s := openShop(t)
 	traffic := s.sendTraffic(usualLoad)
 	prometheus := startPrometheus(s, 30*time.Second)
@@ -67,6 +68,7 @@ func TestThirtySecondScrapeCountsEachRequestOnce(t *testing.T) {
 }
 
 func TestPrometheusIsReachedAsAServiceThroughTheAPIServer(t *testing.T) {
+	takesLong(t)
 	s := openShop(t)
 	s.sendTraffic(usualLoad)
 	prometheus := startPrometheus(s, time.Second)
@@ -114,6 +116,7 @@ func TestPrometheusSecretsStayOutOfTheHistory(t *testing.T) {
 }
 
 func TestPrometheusOutageHoldsTheWeightAndIsNotTheReleasesFault(t *testing.T) {
+	takesLong(t)
 	s := openShop(t)
 	s.sendTraffic(usualLoad)
 	var down atomic.Bool

@@ -61,6 +61,7 @@ func TestReleaseGoesInWavesAndOutlivesItsWorker(t *testing.T) {
 }
 
 func TestFailureInTheLastWaveStopsAndARerunSkipsWhatIsOut(t *testing.T) {
+	takesLong(t)
 	f := newFleet(t).open("shop", "cart")
 	release := f.start(fmt.Sprintf(twoWaves, "hold: 1h, image: '"+image("crash")+"'")).awaitOutput("serin approve release/")
 	f.steer("approve").exits(0)
@@ -76,6 +77,7 @@ func TestFailureInTheLastWaveStopsAndARerunSkipsWhatIsOut(t *testing.T) {
 }
 
 func TestFailureInTheLastWaveUndoesAllButOthersChanges(t *testing.T) {
+	takesLong(t)
 	f := newFleet(t).open("shop", "cart")
 	release := f.start(fmt.Sprintf(`onFailure: undo, waves: [{targets: [{deployment: shop}, {context: us, deployment: shop}]},
 		{approval: {}, maxParallel: 1, targets: [{deployment: cart},
@@ -108,6 +110,7 @@ func TestReleaseChangesNothingUnlessEveryTargetCanBePlanned(t *testing.T) {
 }
 
 func TestClusterThatGoesAwayRollsItsWaveBack(t *testing.T) {
+	takesLong(t)
 	f := newFleet(t).open("cart")
 	release := f.start(`waves: [{targets: [{context: eu, deployment: cart}, {context: us, deployment: cart, hold: 1h}]}]`).
 		awaitOutput("starting 2 rollouts")
@@ -170,6 +173,7 @@ func TestRolloutRunsAsAChildOfATeamsWorkflow(t *testing.T) {
 }
 
 func TestWaveWhoseRequestsPassTemporalsLimitForOneTaskGoesOut(t *testing.T) {
+	takesLong(t)
 	s := newShop(t)
 	var targets []string
 	for i := range 5 {

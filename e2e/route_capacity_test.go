@@ -17,6 +17,7 @@ import (
 
 // Each pod takes 40 requests a second and 4 s to start, so weight that comes before pods, or after they have left, drops requests.
 func TestCapacityComesBeforeTrafficInBothDirections(t *testing.T) {
+	takesLong(t)
 	t.Parallel()
 	for outcome, end := range map[spec.Outcome]func(*shop){
 		spec.Promoted: func(s *shop) { s.steer("approve") },

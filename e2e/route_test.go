@@ -45,6 +45,7 @@ func TestRouteGivesExactSharesAndEndsAsItBegan(t *testing.T) {
 }
 
 func TestBlueGreenIsJudgedAgainstStablesLastRate(t *testing.T) {
+	takesLong(t)
 	r := openRoutedShop(t)
 	traffic := r.sendThroughGateway(usualLoad)
 	blueGreen := []string{"--steps", "0,100", "--hold", "4s", "--checks", "auto", "--warmup", "0s"}

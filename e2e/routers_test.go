@@ -21,7 +21,12 @@ import (
 func forEachRouter(t *testing.T, test func(*testing.T, *teamRoute)) {
 	t.Parallel()
 	for _, kind := range routers {
-		t.Run(kind.name, func(t *testing.T) { test(t, openShop(t).addRouter(kind, "shop")) })
+		t.Run(kind.name, func(t *testing.T) {
+			if kind.name == alb.name { // each of its edits gets 30 s
+				takesLong(t)
+			}
+			test(t, openShop(t).addRouter(kind, "shop"))
+		})
 	}
 }
 
@@ -145,6 +150,7 @@ func TestALBHasItsTargetGroupBeforeTheCanaryHasPods(t *testing.T) {
 }
 
 func TestCanaryIngressExpiresWithTheCanary(t *testing.T) {
+	takesLong(t)
 	r := openShop(t).addRouter(nginx, "shop")
 	traffic := r.sendThroughGateway(usualLoad / 2)
 	flags := loseCanaryUnwatched(r.shop, func() { bringExpiryForward(r.shop) }, "--route", "ingress/shop", "--drain", "0s")

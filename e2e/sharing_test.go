@@ -111,6 +111,7 @@ func TestApprovalThroughTheLeasePassesOnlyTheGateThatItSaw(t *testing.T) {
 }
 
 func TestColleaguesAbortDoesNotWaitOutADeadWorkersLease(t *testing.T) {
+	takesLong(t)
 	s := openShop(t)
 	s.ownHome()
 	s.rollout("v2", "--promote", "manual", "--detach").exits(0)

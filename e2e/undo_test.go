@@ -101,6 +101,7 @@ func TestUndoRefusesARevisionThatTheServiceNoLongerFits(t *testing.T) {
 }
 
 func TestSecondTryOfAnUndoRestoresConfigurationToo(t *testing.T) {
+	takesLong(t)
 	s := newShop(t)
 	s.put("%s", settings("settings", `WARMUP_MS: "8000"`)) // long enough for the abort
 	s.useConfig("settings")
@@ -140,6 +141,7 @@ func TestUndoRestoresConfigurationUnderATemplateThatIsBackAlready(t *testing.T) 
 }
 
 func TestUndoGoesBackOverChecksumsOfContentThatStayedTheSame(t *testing.T) {
+	takesLong(t)
 	s := openConfiguredShop(t)
 	releaseSetting(s, 1)
 	for _, tag := range []string{"v2", "v3"} {

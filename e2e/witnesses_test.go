@@ -156,6 +156,7 @@ func TestNoModePromotesWhileTheCanarysMetricsCannotBeRead(t *testing.T) {
 }
 
 func TestMemoryFailsAReleaseOnlyIfItIsListed(t *testing.T) {
+	takesLong(t)
 	s := openShop(t)
 	onlyOnSandbox(t, "its pods report the usage that they are told")
 	hungry := []string{"--env", "EXTRA_MEMORY=200", "--warmup", "0s", "--hold", "1h"}

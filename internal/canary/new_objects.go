@@ -12,7 +12,10 @@ import (
 )
 
 // The kinds of object that the command creates for a template, beside Secrets.
-const ServiceAccount, Claim = "ServiceAccount", "PersistentVolumeClaim"
+const (
+	ServiceAccount = "ServiceAccount"
+	Claim          = "PersistentVolumeClaim"
+)
 
 const holderSuffix = "serin-new"
 

@@ -46,6 +46,9 @@ func deriveRoutes(p *planner) {
 		return
 	}
 	chooseRoutes(p)
+	if len(p.Routes) == 0 {
+		return
+	}
 	deriveIstioObjects(p)
 	checkServicePolicies(p)
 	var names []string

@@ -16,11 +16,19 @@ import (
 	"github.com/serin-rollouts/serin/internal/template"
 )
 
-// Label opts a Deployment in with the value Auto. With Skip, whatever is held goes out with no canary.
-const Label, Auto, Skip = "serin.dev/canary", "auto", "skip"
+// The label that opts a Deployment in, and its values. With Skip, whatever is held goes out with no canary.
+const (
+	Label = "serin.dev/canary"
+	Auto  = "auto"
+	Skip  = "skip"
+)
 
 // The annotations of a hold. TemplateKey has the digest of the template that the other two are about.
-const StatusKey, MessageKey, TemplateKey = "serin.dev/status", "serin.dev/message", "serin.dev/template"
+const (
+	StatusKey   = "serin.dev/status"
+	MessageKey  = "serin.dev/message"
+	TemplateKey = "serin.dev/template"
+)
 
 var markKeys = []string{StatusKey, MessageKey, TemplateKey}
 

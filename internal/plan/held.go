@@ -41,7 +41,13 @@ func (p reader) readHold(ctx context.Context) error {
 		return kube.FailedTo("list ReplicaSets", err)
 	}
 	p.held, p.cluster.Stable = live, gitops.AsItRuns(live, gitops.RunningSet(live, sets))
-	if gitops.HoldsTemplate(live) && !p.request.Waiting {
+	neverRan := gitops.HoldsTemplate(live) && template.Digest(p.cluster.Stable.Spec.Template) != template.Digest(live.Spec.Template)
+	if neverRan && p.request.Undo && p.request.ToRevision == 0 {
+		return verdict.New(spec.Refused, spec.CauseUnsafe, "%s holds a template that was never promoted, and an undo would take back "+
+			"revision %d, which serves: to drop the held template, revert it where it was made; to go further back, give --to-revision",
+			name, template.RevisionOf(p.cluster.Stable))
+	}
+	if neverRan && !p.request.Waiting {
 		p.warn("%s holds a template that its pods do not run, and a promotion replaces that: `serin rollout %[1]s` alone would test it", name)
 	}
 	return nil

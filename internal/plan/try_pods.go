@@ -57,7 +57,7 @@ func (p dryRuns) tryPod(ctx context.Context, whose string, from corev1.PodTempla
 	pod.Name, pod.Namespace = p.target.CanaryName()+"-"+p.target.ID, p.target.Namespace
 	if p.request.Origin.Delivery.FindNew(canary.ServiceAccount, pod.Spec.ServiceAccountName) != nil { // admission would look for it
 		stables := p.result.Stable.Templates.Old.Spec.ServiceAccountName
-		pod.Spec.ServiceAccountName, pod.Spec.DeprecatedServiceAccount = stables, stables //nolint:staticcheck // the two must agree
+		pod.Spec.ServiceAccountName, pod.Spec.DeprecatedServiceAccount = stables, stables // the two must agree
 	}
 	err := tryCreate(ctx, p.client.CoreV1().Pods(p.target.Namespace), pod)
 	switch {

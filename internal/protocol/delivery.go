@@ -11,7 +11,10 @@ import (
 )
 
 // The query and the signal by which the serin command delivers objects to a rollout. No other starter needs them.
-const OrderQuery, DeliveredSignal = "delivery-order", "delivered"
+const (
+	OrderQuery      = "delivery-order"
+	DeliveredSignal = "delivered"
+)
 
 // Delivery names the objects that the command creates with the caller's credentials, once the rollout has its lock.
 // Their content never passes through Temporal.

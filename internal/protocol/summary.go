@@ -57,11 +57,12 @@ func NewReleaseMemo(request ReleaseRequest) (Memo, error) {
 // describeChange names env variables, and never gives their values.
 func describeChange(request Request) string {
 	var parts []string
-	if request.ToRevision != 0 {
+	switch {
+	case request.ToRevision != 0:
 		parts = append(parts, fmt.Sprint("revision ", request.ToRevision))
-	} else if request.Undo {
+	case request.Undo:
 		parts = append(parts, "the previous template")
-	} else if request.Waiting {
+	case request.Waiting:
 		parts = append(parts, "the held template")
 	}
 	template := request.Template

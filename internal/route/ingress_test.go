@@ -81,7 +81,7 @@ func TestNGINXHasOneCanaryForEachServiceAndPort(t *testing.T) {
 	main := ingress(t, "public", "", toShop)
 	beside := func(others ...*route.Route) route.Preparation {
 		known := around(t)
-		known.Ingresses.All = append(others, main.route())
+		known.Ingresses.All = append([]*route.Route{main.route()}, others...)
 		return main.route().Prepare(shop, known)
 	}
 	canary := ingress(t, "public", `NGINX/canary: "true"`, "{service: {name: next}}")

@@ -17,8 +17,9 @@ import (
 
 // The places of settings, each a Rollout's spec in YAML.
 const (
-	ConfigMap, ConfigMapKey = "serin-defaults", "spec"
-	Annotation              = "serin.dev/spec"
+	ConfigMap    = "serin-defaults"
+	ConfigMapKey = "spec"
+	Annotation   = "serin.dev/spec"
 )
 
 // Source is one place with its settings.

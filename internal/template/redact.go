@@ -54,7 +54,8 @@ type literals struct {
 
 func (l literals) hideIn(text string) string {
 	longestFirst := func(a, b string) int { return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b)) }
-	for _, value := range slices.SortedFunc(maps.Keys(l.anywhere), longestFirst) { //workflowcheck:ignore sorted
+	values := slices.SortedFunc(maps.Keys(l.anywhere), longestFirst) //workflowcheck:ignore sorted
+	for _, value := range values {
 		text = strings.ReplaceAll(text, value, l.anywhere[value])
 	}
 	if len(l.words) == 0 {

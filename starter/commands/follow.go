@@ -30,6 +30,10 @@ func statusCommand(a app) *cobra.Command {
 		},
 		remoteEnded:   a.out.printStatus,
 		skipsRefusals: true,
+		first: func(ctx context.Context, s *session.Session, name string) (bool, error) {
+			warnOfHold(ctx, a.out, s, name)
+			return false, nil
+		},
 	})
 }
 

@@ -22,8 +22,10 @@ import (
 const (
 	// watcherPatience covers the wind-down of a rollout that the new template has replaced.
 	watcherPatience = 5 * time.Minute
-	heldInterval    = 500 * time.Millisecond
-	longestMessage  = 1000
+	// retryPatience covers the time that a watcher takes to notice a change of the settings.
+	retryPatience  = 20 * time.Second
+	heldInterval   = 500 * time.Millisecond
+	longestMessage = 1000
 )
 
 // withSettings lays the request over the cluster's settings, for the checks that the command makes. The plan reports what goes wrong here.
@@ -44,44 +46,62 @@ func (c *clients) withSettings(ctx context.Context, request protocol.Request) pr
 	return request
 }
 
-// awaitHeld lets `serin watch` follow an apply: it returns once the template that is held has its rollout.
-// It returns the Deployment if that has opted in, and else nil.
-func awaitHeld(ctx context.Context, out *printer, s *session.Session, name string, timeout time.Duration) (*appsv1.Deployment, error) {
+// optedIn is nil if the Deployment has not opted in, or cannot be read: a rollout can be followed without the cluster.
+func optedIn(ctx context.Context, s *session.Session, name string) *appsv1.Deployment {
 	reader := s.Reader()
 	if reader == nil {
-		return nil, nil
+		return nil
 	}
-	var stable *appsv1.Deployment
-	patience, announced := cmp.Or(timeout, watcherPatience), false
-	err := wait.PollUntilContextTimeout(ctx, heldInterval, patience, true, func(ctx context.Context) (bool, error) {
-		ctx, cancel := context.WithTimeout(ctx, completionTimeout)
-		defer cancel()
-		live, err := reader.AppsV1().Deployments(s.Namespace).Get(ctx, name, metav1.GetOptions{})
-		if err != nil || !gitops.OptedIn(live) { // a rollout can be followed without the cluster
-			return !announced || err == nil, nil
-		}
-		stable = live
-		waits := gitops.StateOf(live) == gitops.Waiting
-		if waits && !announced {
-			announced = true
-			out.say("A new template of %s is held: waiting for its rollout to start", name)
-		}
-		return !waits, nil
+	ctx, cancel := context.WithTimeout(ctx, completionTimeout)
+	defer cancel()
+	live, err := reader.AppsV1().Deployments(s.Namespace).Get(ctx, name, metav1.GetOptions{})
+	if err != nil || !gitops.OptedIn(live) {
+		return nil
+	}
+	return live
+}
+
+// warnOfHold is for `serin status`, whose latest rollout may be of an earlier template than the one that is held.
+func warnOfHold(ctx context.Context, out *printer, s *session.Session, name string) {
+	if stable := optedIn(ctx, s, name); stable != nil && gitops.StateOf(stable) == gitops.Waiting {
+		out.say("Warning: %s holds a newer template, which no rollout has taken yet", name)
+	}
+}
+
+// awaitHeld lets `serin watch` follow an apply. It returns once the held template has its rollout, or the time is up.
+func awaitHeld(ctx context.Context, out *printer, s *session.Session, stable *appsv1.Deployment, timeout time.Duration) *appsv1.Deployment {
+	first, patience := stable, cmp.Or(timeout, watcherPatience)
+	switch gitops.StateOf(stable) {
+	case gitops.Waiting:
+		out.say("A new template of %s is held: waiting for its rollout to start", stable.Name)
+	case gitops.Refused: // the settings may just have been put right
+		patience = min(patience, retryPatience)
+	default:
+		return stable
+	}
+	_ = wait.PollUntilContextTimeout(ctx, heldInterval, patience, false, func(ctx context.Context) (bool, error) { // the state tells
+		stable = cmp.Or(optedIn(ctx, s, stable.Name), stable)
+		state := gitops.StateOf(stable)
+		return state != gitops.Waiting && (state != gitops.Refused || stable.Generation != first.Generation), nil
 	})
-	if wait.Interrupted(err) {
-		return nil, verdict.New("", spec.CauseUnreachable, "no rollout took the held template of %s within %s: see that `serin worker --watch` "+
-			"runs and that the Deployment has pods, or run `serin rollout %[1]s -n %[3]s`", name, spec.Duration(patience), s.Namespace)
-	}
-	return stable, err
+	return stable
 }
 
 // answerFromHold says what the Deployment does, where its latest rollout may be of another template.
 func answerFromHold(ctx context.Context, out *printer, s *session.Session, name string, timeout time.Duration) (answered bool, _ error) {
-	stable, err := awaitHeld(ctx, out, s, name, timeout)
-	if err != nil || stable == nil {
-		return false, err
+	stable := optedIn(ctx, s, name)
+	if stable == nil {
+		return false, nil
 	}
+	stable = awaitHeld(ctx, out, s, stable, timeout)
 	state := gitops.StateOf(stable)
+	if state == gitops.Waiting {
+		return true, verdict.New(spec.Running, "", "no rollout has taken the held template of %s: see that a watcher runs and that the "+
+			"Deployment has pods, or run `serin rollout %[1]s -n %[2]s`", name, s.Namespace)
+	}
+	if stable.Annotations[gitops.StatusKey] == string(gitops.Unprotected) {
+		return true, verdict.New(spec.Refused, spec.CauseUnsafe, "%s", gitops.PolicyMissing)
+	}
 	if state == gitops.Refused {
 		return true, verdict.New(spec.Refused, spec.CauseUnsafe, "%s", words.Line(stable.Annotations[gitops.MessageKey], longestMessage))
 	}

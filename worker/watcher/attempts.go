@@ -6,6 +6,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
 
 	"github.com/serin-rollouts/serin/internal/settings"
 	"github.com/serin-rollouts/serin/internal/template"
@@ -24,6 +25,8 @@ type attempt struct {
 	subject string
 	at      time.Time
 	wait    time.Duration
+	// defaults is the version of the namespace's settings that was last seen. It is nil before the first look.
+	defaults *string
 }
 
 // subjectOf changes when the team has changed something that deserves a try at once.
@@ -34,9 +37,9 @@ func subjectOf(deployment *appsv1.Deployment) string {
 func (a *attempts) add(deployment *appsv1.Deployment, now time.Time) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	name, next := cache.MetaObjectToName(deployment), attempt{subjectOf(deployment), now, firstRetry}
+	name, next := cache.MetaObjectToName(deployment), attempt{subject: subjectOf(deployment), at: now, wait: firstRetry}
 	if last := a.last[name]; last.subject == next.subject {
-		next.wait = min(2*last.wait, longestRetry)
+		next.wait, next.defaults = min(2*last.wait, longestRetry), last.defaults
 	}
 	if a.last == nil {
 		a.last = map[cache.ObjectName]attempt{}
@@ -52,6 +55,19 @@ func (a *attempts) wait(deployment *appsv1.Deployment, now time.Time) time.Durat
 		return last.at.Add(last.wait).Sub(now)
 	}
 	return 0
+}
+
+// noteDefaults ends the wait if the namespace's settings have changed.
+func (a *attempts) noteDefaults(name cache.ObjectName, version string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	last, has := a.last[name]
+	if has && ptr.Deref(last.defaults, version) == version {
+		last.defaults = &version
+		a.last[name] = last
+	} else {
+		delete(a.last, name)
+	}
 }
 
 func (a *attempts) forget(name cache.ObjectName) {

@@ -1,6 +1,9 @@
 package watcher
 
 import (
+	"slices"
+	"time"
+
 	appsv1 "k8s.io/api/apps/v1"
 
 	"github.com/serin-rollouts/serin/internal/gitops"
@@ -25,7 +28,7 @@ const (
 )
 
 // decide needs nothing but the Deployment, so that one at rest costs no call. The policy counts only if it is opted in.
-func decide(deployment *appsv1.Deployment, policy gitops.Policy) action {
+func decide(deployment *appsv1.Deployment, policy gitops.Policy, now time.Time) action {
 	state := gitops.StateOf(deployment)
 	switch {
 	case deployment.DeletionTimestamp != nil:
@@ -40,13 +43,22 @@ func decide(deployment *appsv1.Deployment, policy gitops.Policy) action {
 		return leave
 	case policy == gitops.NoPolicy:
 		return warn
-	case policy == gitops.Guard && gitops.Settled(deployment):
+	case policy == gitops.Guard && gitops.Settled(deployment) && isOver(deployment, now):
 		return pause
 	case gitops.IsMarked(deployment):
 		return release
 	default:
 		return leave
 	}
+}
+
+// isOver keeps a pause from hiding the end of an update from a tool that waits for it, as `helm install --wait` does.
+// An update that is stuck counts as over, or the guard would keep its fix out.
+func isOver(deployment *appsv1.Deployment, now time.Time) bool {
+	const stuckAfter = 2 * time.Minute
+	return !slices.ContainsFunc(deployment.Status.Conditions, func(c appsv1.DeploymentCondition) bool {
+		return c.Type == appsv1.DeploymentProgressing && c.Reason != "NewReplicaSetAvailable" && now.Sub(c.LastUpdateTime.Time) < stuckAfter
+	})
 }
 
 // decideOptedOut releases an untested template only when asked to. Taking the label off is not that.

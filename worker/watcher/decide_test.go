@@ -3,6 +3,7 @@ package watcher
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	appsv1 "k8s.io/api/apps/v1"
@@ -27,6 +28,13 @@ func TestWhatTheWatcherDoes(t *testing.T) {
 	newerThanItsStatus.Spec.Template.Spec.Hostname = "v3"
 	recreating := shop(t, "auto", false, "", 0)
 	recreating.Status.Replicas = 0
+	now := time.Now()
+	starting := func(since time.Duration) *appsv1.Deployment {
+		deployment := shop(t, "auto", false, "", 2)
+		deployment.Status.Conditions = []appsv1.DeploymentCondition{{Type: appsv1.DeploymentProgressing, Reason: "ReplicaSetUpdated"}}
+		deployment.Status.Conditions[0].LastUpdateTime.Time = now.Add(-since)
+		return deployment
+	}
 	for name, c := range map[string]struct {
 		deployment              *appsv1.Deployment
 		hold, guard, withoutAny action
@@ -34,6 +42,8 @@ func TestWhatTheWatcherDoes(t *testing.T) {
 		"at rest":                      {shop(t, "auto", false, "", 2), leave, pause, warn},
 		"being promoted":               {shop(t, "auto", false, "", 1), leave, leave, warn},
 		"between Recreate's two steps": {recreating, leave, leave, warn},
+		"its first pods are starting":  {starting(time.Second), leave, leave, warn},
+		"they never become ready":      {starting(time.Hour), leave, pause, warn},
 		"idle":                         {shop(t, "auto", true, gitops.Idle, 2), release, leave, leave},
 		"waiting":                      {shop(t, "auto", true, gitops.Waiting, 0), examine, examine, examine},
 		"failed":                       {shop(t, "auto", true, gitops.Failed, 0), leave, leave, leave},
@@ -45,7 +55,8 @@ func TestWhatTheWatcherDoes(t *testing.T) {
 		"opted out after a failure":    {shop(t, "", true, gitops.Failed, 0), leave, leave, leave},
 		"opted out while idle":         {shop(t, "", true, gitops.Idle, 2), release, release, release},
 	} {
-		got := []action{decide(c.deployment, gitops.Hold), decide(c.deployment, gitops.Guard), decide(c.deployment, gitops.NoPolicy)}
+		under := func(policy gitops.Policy) action { return decide(c.deployment, policy, now) }
+		got := []action{under(gitops.Hold), under(gitops.Guard), under(gitops.NoPolicy)}
 		assert.Equal(t, []action{c.hold, c.guard, c.withoutAny}, got, name)
 	}
 }

@@ -10,13 +10,16 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.uber.org/zap"
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
 
 	"github.com/serin-rollouts/serin/internal/canary"
 	"github.com/serin-rollouts/serin/internal/gitops"
 	"github.com/serin-rollouts/serin/internal/kube"
 	"github.com/serin-rollouts/serin/internal/lock"
 	"github.com/serin-rollouts/serin/internal/protocol"
+	"github.com/serin-rollouts/serin/internal/settings"
 	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/spec"
 )
@@ -37,7 +40,7 @@ func (w *Watcher) reconcile(ctx context.Context, name cache.ObjectName) error {
 			return err
 		}
 	}
-	next := decide(deployment, policy)
+	next := decide(deployment, policy, time.Now())
 	if next != examine {
 		w.attempts.forget(name)
 		return w.act(ctx, deployment, next)
@@ -54,6 +57,12 @@ func (w *Watcher) examine(ctx context.Context, deployment *appsv1.Deployment, po
 	if isStale := string(state) != deployment.Annotations[gitops.StatusKey]; isStale { // else an old failure would fail the fix's sync
 		_, err := gitops.Write(ctx, w.Client, deployment, gitops.Waiting, "A new template waits for its canary")
 		return leave, err
+	}
+	if state == gitops.Refused {
+		defaults, err := kube.GetIfThere(ctx, w.Client.CoreV1().ConfigMaps(name.Namespace), settings.ConfigMap)
+		if err == nil { // else the waits alone decide
+			w.attempts.noteDefaults(name, ptr.Deref(defaults, corev1.ConfigMap{}).ResourceVersion)
+		}
 	}
 	if wait := w.attempts.wait(deployment, time.Now()); wait > 0 {
 		w.queue.AddAfter(name, wait)

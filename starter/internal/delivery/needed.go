@@ -53,7 +53,7 @@ func othersOf(hooks []input.Hook) (others []input.Other) {
 
 // neededBy keeps the pod's Secrets and claims, and its ServiceAccount with the pull Secrets, bindings and Roles of that.
 func neededBy(pod corev1.PodSpec, namespace string, all []object) []object {
-	account := cmp.Or(pod.ServiceAccountName, pod.DeprecatedServiceAccount, "default") //nolint:staticcheck // old charts still write it
+	account := cmp.Or(pod.ServiceAccountName, pod.DeprecatedServiceAccount, "default") // old charts still write the second
 	isAccount := func(subject rbacv1.Subject) bool {
 		return subject.Kind == canary.ServiceAccount && subject.Name == account && cmp.Or(subject.Namespace, namespace) == namespace
 	}

@@ -18,8 +18,11 @@ const hookAnnotation = "helm.sh/hook"
 // HookMode says what becomes of Helm's pre-upgrade hooks. It is empty if no choice was made.
 type HookMode string
 
-// RunHooks runs them before the canary, and SkipHooks releases without them.
-const RunHooks, SkipHooks HookMode = "run", "skip"
+// The modes: run them before the canary, or release without them.
+const (
+	RunHooks  HookMode = "run"
+	SkipHooks HookMode = "skip"
+)
 
 func isHook(document manifest.Document) bool {
 	return document.Has("metadata", "annotations", hookAnnotation)

@@ -30,8 +30,11 @@ const (
 // Mode says what becomes of a Secret that the input changes. It is empty if no choice was made.
 type Mode string
 
-// Release tests and promotes the new content, and Keep releases with the cluster's.
-const Release, Keep Mode = "release", "keep"
+// The modes: test and promote the new content, or release with the cluster's.
+const (
+	Release Mode = "release"
+	Keep    Mode = "keep"
+)
 
 // Guard returns why the request is unsafe. Otherwise it adds its warnings to the request, and holds checksums back in it
 // or lists the Secrets to deliver.
