@@ -33,7 +33,7 @@ type release struct {
 var releases = []release{{"pods", "v2", 15}, {"pods", "bad", 9}, {"route", "v2", 27}, {"route", "bad", 21}}
 
 // routerReleases differ from those through an HTTPRoute only in a few writes, so they meet fewer faults.
-var routerReleases = []release{{istio.name, "bad", 20}, {nginx.name, "bad", 16}, {alb.name, "bad", 19}, {traefik.name, "bad", 17}}
+var routerReleases = []release{{istio.name, "bad", 19}, {nginx.name, "bad", 15}, {alb.name, "bad", 18}, {traefik.name, "bad", 16}}
 
 // A fault strikes at a release's n-th write, or when it prints that it has reached a phase.
 type fault struct {
