@@ -37,13 +37,17 @@ func (w *world) clearsLease(lease *coordinationv1.Lease, promoted int64) (lock.R
 	w.on("TakeOver", answer{result: &lock.Recovered{Record: record, Promoted: promoted}})
 	w.on("AwaitCapacity", answer{result: true})
 	w.on("RestoreConfig", answer{result: true})
+	w.on("MarkHeld", answer{result: true})
 	return record, w.clears(workflows.ClearRequest{Target: lock.TargetOf(lease)})
 }
 
 // deleted names the objects beside the canary itself.
 func (w *world) deleted() (names []string) {
-	for _, activity := range []string{"DeleteJob", "DeleteService", "DeleteGrant", "DeletePolicy", "DeleteConfigCopy"} {
+	for _, activity := range []string{"DeleteJob", "DeleteService", "DeleteGrant", "DeletePolicy", "DeleteConfigCopy", "DeleteSecretCopy"} {
 		names = append(names, given[string](w, activity, 2)...)
+	}
+	for _, object := range given[canary.ObjectRef](w, "DeleteObject", 2) {
+		names = append(names, object.Name)
 	}
 	return names
 }
@@ -89,6 +93,16 @@ func TestClearUndoesWhatEachSavedLeaseRecords(t *testing.T) {
 		},
 		"format-2/promoting-with-expiry": {
 			outcome: spec.Aborted, calls: restore + removeCanary + "DeleteJob", deleted: []string{"shop-expiry-r32ilx3y"},
+		},
+		"format-2/held-behind-three-routers": {
+			outcome: spec.Aborted,
+			calls: "AwaitCapacity AwaitCapacity RestoreRoute RestoreRoute RestoreRoute HandBackRoute HandBackRoute AwaitRoutes " +
+				removeCanary + "DeleteJob DeleteObject DeleteObject DeleteObject MarkHeld",
+			deleted: []string{"shop-expiry-r33hu52c", "shop-canary", "shop-edge-canary", "shop-canary"},
+		},
+		"format-2/secret-and-new-objects": {
+			outcome: spec.Aborted, calls: "AwaitCapacity StopCanary AwaitPodsGone DeleteCanary DeleteJob DeleteSecretCopy SettleNewObjects",
+			deleted: []string{"shop-expiry-rf77anyu", "till-rf77anyu"},
 		},
 		"format-1/configs-copied": {
 			outcome: spec.Aborted, calls: "AwaitCapacity " + removeCanary + "DeleteConfigCopy DeleteConfigCopy",
