@@ -224,7 +224,14 @@ func TestChaosOfIdleDeployments(t *testing.T) {
 	h.startWatcher().awaitOutput("An admission policy holds")
 	time.Sleep(outage) // two resyncs
 
-	calls := tap.seen(func(*http.Request) bool { return true })
-	assert.LessOrEqual(t, len(calls), 4, "a list, the watch, and the dry run that finds the policy: %s", lines(calls))
+	// client-go first asks for the list as a stream, which an API server with an older etcd turns down.
+	streams := tap.seen(func(r *http.Request) bool { return r.URL.Query().Has("sendInitialEvents") })
+	watches := tap.seen(func(r *http.Request) bool {
+		return r.URL.Query().Has("watch") && !r.URL.Query().Has("sendInitialEvents")
+	})
+	others := tap.seen(func(r *http.Request) bool { return !r.URL.Query().Has("watch") })
+	assert.Len(t, streams, 1)
+	assert.LessOrEqual(t, len(watches), 1)
+	assert.Len(t, others, 2+len(watches), "a list of one, the dry run that finds the policy, and a list for a plain watch: %s", lines(others))
 	assert.Empty(t, output[struct{ Items []spec.Status }](h.serin("list", "-o", "json").exits(0)).Items)
 }

@@ -151,16 +151,20 @@ type watcher interface {
 // record keeps every state that the objects go through, in the server's order.
 func record[T metav1.Object](s *shop, objects watcher) (states func() []T) {
 	s.Helper()
-	stream, err := objects.Watch(s.Context(), metav1.ListOptions{})
+	ctx := s.Context()
+	stream, err := objects.Watch(ctx, metav1.ListOptions{})
 	require.NoError(s, err)
 	var mu sync.Mutex
 	var seen []T
 	go func() {
-		for event := range stream.ResultChan() {
-			if object, ok := event.Object.(T); ok {
-				mu.Lock()
-				seen = append(seen, object)
-				mu.Unlock()
+		// A busy API server ends a watch whose cache is behind. The next one begins with the objects as they are.
+		for open := stream; open != nil && ctx.Err() == nil; open, _ = objects.Watch(ctx, metav1.ListOptions{}) {
+			for event := range open.ResultChan() {
+				if object, ok := event.Object.(T); ok {
+					mu.Lock()
+					seen = append(seen, object)
+					mu.Unlock()
+				}
 			}
 		}
 	}()
