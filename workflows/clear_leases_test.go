@@ -96,7 +96,7 @@ func TestClearUndoesWhatEachSavedLeaseRecords(t *testing.T) {
 		},
 		"format-2/held-behind-three-routers": {
 			outcome: spec.Aborted,
-			calls: "AwaitCapacity AwaitCapacity RestoreRoute RestoreRoute RestoreRoute HandBackRoute HandBackRoute AwaitRoutes " +
+			calls: "AwaitCapacity AwaitCapacity HandBackRoute HandBackRoute RestoreRoute RestoreRoute RestoreRoute AwaitRoutes " +
 				removeCanary + "DeleteJob DeleteObject DeleteObject DeleteObject MarkHeld",
 			deleted: []string{"shop-expiry-r33hu52c", "shop-canary", "shop-edge-canary", "shop-canary"},
 		},
@@ -126,13 +126,18 @@ func TestClearUndoesWhatEachSavedLeaseRecords(t *testing.T) {
 
 			assert.Equal(t, c.outcome, status.Outcome, status.Reason)
 			assert.Empty(t, slices.Concat(status.Warnings, status.Leftovers))
-			assert.Equal(t, strings.Fields(c.calls+" Unlock"), w.callsAfter("TakeOver"))
+			calls := w.callsAfter("TakeOver")
+			if len(record.Routes) > 1 { // they are restored side by side, in no fixed order
+				slices.Sort(calls[slices.Index(calls, "RestoreRoute"):slices.Index(calls, "AwaitRoutes")])
+			}
+			assert.Equal(t, strings.Fields(c.calls+" Unlock"), calls)
 			assert.Equal(t, c.deleted, w.deleted())
 			for _, target := range given[canary.Target](w, "DeleteCanary", 1) {
 				assert.Equal(t, record.Target, target)
 			}
 			assert.Equal(t, lease.UID, given[lock.Lock](w, "Unlock", 1)[0].UID)
-			assertUndone(t, lease, lock.RoutesKey, given[lock.RouteEdit](w, "RestoreRoute", 2))
+			assert.ElementsMatch(t, record.Routes, given[lock.RouteEdit](w, "RestoreRoute", 2))
+			assertUndone(t, lease, lock.RoutesKey, record.Routes)
 			assertUndone(t, lease, lock.ConfigsKey, given[lock.ConfigEdit](w, "RestoreConfig", 2))
 			for _, edit := range given[lock.MinReplicasEdit](w, "ReleaseFloor", 2) {
 				assertUndone(t, lease, lock.MinReplicasKey, edit)
