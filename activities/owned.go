@@ -3,22 +3,20 @@ package activities
 import (
 	"context"
 
-	"k8s.io/apimachinery/pkg/types"
-
-	"github.com/serin-rollouts/serin/internal/protocol"
-
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/serin-rollouts/serin/internal/canary"
 	"github.com/serin-rollouts/serin/internal/kube"
 	"github.com/serin-rollouts/serin/internal/lock"
 	"github.com/serin-rollouts/serin/internal/owned"
+	"github.com/serin-rollouts/serin/internal/protocol"
 )
 
 func (a *Activities) BoundHPA(ctx context.Context, target canary.Target, size canary.Size) error {

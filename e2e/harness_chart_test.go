@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/base64"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -12,8 +13,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"encoding/base64"
 )
 
 // helmRelease is the chart in testdata, installed with the real helm. Its commands act as an administrator.
@@ -36,11 +35,16 @@ func installChart(t *testing.T, flags ...string) *helmRelease {
 
 func (h *helmRelease) helm(args ...string) string {
 	h.Helper()
-	command := exec.Command("helm", append(args, "--kubeconfig", cluster.kubeconfig, "-n", h.namespace)...)
+	return runHelm(h.shop, args...)
+}
+
+func runHelm(s *shop, args ...string) string {
+	s.Helper()
+	command := exec.Command("helm", append(args, "--kubeconfig", cluster.kubeconfig, "-n", s.namespace)...)
 	var complaints transcript
 	command.Stderr = &complaints
 	printed, err := command.Output()
-	require.NoError(h, err, "helm %s: %s", args, &complaints)
+	require.NoError(s, err, "helm %s: %s", args, &complaints)
 	return string(printed)
 }
 

@@ -76,15 +76,7 @@ func TestHelmGoesOnAfterAPromotion(t *testing.T) {
 	folder := filepath.Dir(s.file("Chart.yaml", "{apiVersion: v2, name: shop, version: 1.0.0}"))
 	require.NoError(t, os.Mkdir(filepath.Join(folder, "templates"), 0o700))
 	require.NoError(t, os.WriteFile(filepath.Join(folder, "templates", "all.yaml"), []byte(chart), 0o600))
-	helm := func(args ...string) string {
-		command := exec.Command("helm", append(args, "--kubeconfig", cluster.kubeconfig, "-n", s.namespace)...)
-		var complaints transcript
-		command.Stderr = &complaints
-		printed, err := command.Output()
-		require.NoError(t, err, "helm %s: %s", args, &complaints)
-		return string(printed)
-	}
-	with := func(verb, values string) string { return helm(verb, "shop", folder, "--set", values) }
+	with := func(verb, values string) string { return runHelm(s, verb, "shop", folder, "--set", values) }
 	with("install", "config=a,delay=0,image="+image("v1"))
 
 	for _, values := range []string{
@@ -100,7 +92,7 @@ func TestHelmGoesOnAfterAPromotion(t *testing.T) {
 	with("upgrade", "config=b,delay=3,image="+image("v3"))
 	s.awaitRolledOut()
 	s.release(s.file("rendered.yaml", with("template", "config=b,delay=4,image="+image("v2")))).isPromoted()
-	helm("rollback", "shop", "1")
+	runHelm(s, "rollback", "shop", "1")
 	s.assertRuns("v1")
 }
 

@@ -5,10 +5,9 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/serin-rollouts/serin/internal/canary"
-	"github.com/serin-rollouts/serin/internal/template"
-
 	"github.com/serin-rollouts/serin/internal/lock"
 	"github.com/serin-rollouts/serin/internal/protocol"
+	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/spec"
 )
 
@@ -32,6 +31,8 @@ func (l *lease) take(ctx workflow.Context, notifier *notifier) error {
 	l.inventory.SharesProgress = l.plan.SharesProgress
 	for _, object := range l.request.Origin.Delivery.New {
 		l.inventory.New = append(l.inventory.New, canary.ObjectRef{Kind: object.Kind, Name: object.Name})
+	}
+	if len(l.inventory.New) > 0 {
 		l.inventory.StableTemplate = template.Digest(l.plan.Stable.Templates.Old) //workflowcheck:ignore it only hashes
 	}
 	held, err := get[lock.Lock](writing(ctx, "Lock "+l.request.Deployment), acts.Lock, l.ref.Target, l.plan.Labels, l.inventory)

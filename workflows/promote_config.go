@@ -3,13 +3,12 @@ package workflows
 import (
 	"slices"
 
-	"github.com/serin-rollouts/serin/internal/template"
-
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/serin-rollouts/serin/internal/canary"
 	"github.com/serin-rollouts/serin/internal/lock"
 	"github.com/serin-rollouts/serin/internal/protocol"
+	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/spec"
 )
 

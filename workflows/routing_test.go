@@ -4,12 +4,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/serin-rollouts/serin/internal/observe"
-
 	"github.com/stretchr/testify/assert"
 
 	"github.com/serin-rollouts/serin/internal/canary"
 	"github.com/serin-rollouts/serin/internal/lock"
+	"github.com/serin-rollouts/serin/internal/observe"
 	"github.com/serin-rollouts/serin/internal/route"
 	"github.com/serin-rollouts/serin/spec"
 )

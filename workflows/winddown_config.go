@@ -5,11 +5,10 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/serin-rollouts/serin/internal/canary"
-	"github.com/serin-rollouts/serin/internal/owned"
-
 	"github.com/serin-rollouts/serin/activities"
+	"github.com/serin-rollouts/serin/internal/canary"
 	"github.com/serin-rollouts/serin/internal/editing"
+	"github.com/serin-rollouts/serin/internal/owned"
 	"github.com/serin-rollouts/serin/internal/ownership"
 	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/internal/verdict"

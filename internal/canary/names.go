@@ -8,11 +8,11 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/serin-rollouts/serin/internal/verdict"
-	"github.com/serin-rollouts/serin/spec"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/serin-rollouts/serin/internal/verdict"
+	"github.com/serin-rollouts/serin/spec"
 )
 
 // The labels on every object and pod of a rollout.

@@ -1,6 +1,8 @@
 package canary
 
 import (
+	"crypto/hmac"
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,9 +13,6 @@ import (
 
 	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/internal/words"
-
-	"crypto/hmac"
-	"crypto/sha256"
 )
 
 func kindOf(live *corev1.ConfigMap) string {

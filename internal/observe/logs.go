@@ -8,14 +8,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/serin-rollouts/serin/internal/diff"
-	"github.com/serin-rollouts/serin/internal/mask"
-
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/serin-rollouts/serin/internal/diff"
 	"github.com/serin-rollouts/serin/internal/health"
 	"github.com/serin-rollouts/serin/internal/kube"
+	"github.com/serin-rollouts/serin/internal/mask"
 	"github.com/serin-rollouts/serin/internal/podlogs"
 	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/internal/verdict"

@@ -8,11 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/serin-rollouts/serin/internal/route"
-	"github.com/serin-rollouts/serin/internal/template"
-
 	"github.com/serin-rollouts/serin/internal/canary"
 	"github.com/serin-rollouts/serin/internal/kube"
+	"github.com/serin-rollouts/serin/internal/route"
+	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
 )

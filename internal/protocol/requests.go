@@ -7,10 +7,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/serin-rollouts/serin/internal/route"
-
 	appsv1 "k8s.io/api/apps/v1"
 
+	"github.com/serin-rollouts/serin/internal/route"
 	"github.com/serin-rollouts/serin/spec"
 )
 

@@ -11,7 +11,6 @@ import (
 	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
-
 	"github.com/serin-rollouts/serin/starter/internal/delivery"
 	"github.com/serin-rollouts/serin/starter/internal/drift"
 	"github.com/serin-rollouts/serin/starter/internal/input"

@@ -7,14 +7,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/serin-rollouts/serin/starter/internal/delivery"
-
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/spec"
+	"github.com/serin-rollouts/serin/starter/internal/delivery"
 	"github.com/serin-rollouts/serin/starter/internal/input"
 	"github.com/serin-rollouts/serin/starter/internal/secrets"
 )

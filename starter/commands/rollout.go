@@ -6,13 +6,12 @@ import (
 	"errors"
 	"time"
 
-	"github.com/serin-rollouts/serin/starter/internal/delivery"
-
 	"github.com/spf13/cobra"
 
 	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
+	"github.com/serin-rollouts/serin/starter/internal/delivery"
 	"github.com/serin-rollouts/serin/starter/internal/input"
 	"github.com/serin-rollouts/serin/starter/internal/session"
 )

@@ -5,10 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/serin-rollouts/serin/starter/internal/delivery"
-
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
+	"github.com/serin-rollouts/serin/starter/internal/delivery"
 	"github.com/serin-rollouts/serin/starter/internal/session"
 	"github.com/serin-rollouts/serin/starter/internal/view"
 )

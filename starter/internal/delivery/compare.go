@@ -15,7 +15,6 @@ import (
 	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/internal/words"
 	"github.com/serin-rollouts/serin/spec"
-
 	"github.com/serin-rollouts/serin/starter/internal/drift"
 	"github.com/serin-rollouts/serin/starter/internal/input"
 	"github.com/serin-rollouts/serin/starter/internal/secrets"

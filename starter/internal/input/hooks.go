@@ -7,10 +7,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/serin-rollouts/serin/internal/manifest"
 	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/spec"
-
-	"github.com/serin-rollouts/serin/internal/manifest"
 )
 
 const hookAnnotation = "helm.sh/hook"

@@ -13,7 +13,6 @@ import (
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/internal/words"
 	"github.com/serin-rollouts/serin/spec"
-
 	"github.com/serin-rollouts/serin/starter/internal/delivery"
 )
 
