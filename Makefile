@@ -44,7 +44,7 @@ chaos:
 
 RUNS ?= 7
 bench:
-	go test -run '^$$' -bench 'RolloutOf|StartOf' -benchtime $(RUNS)x -timeout 2h ./e2e
+	go test -run '^$$' -bench 'RolloutOf|RestOf|StartOf' -benchtime $(RUNS)x -timeout 2h ./e2e
 
 bench-scale:
 	go test -run '^$$' -bench 'ScaleOf|Explain' -benchtime 1x -timeout 2h ./e2e

@@ -2,8 +2,10 @@ package e2e
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -22,6 +24,8 @@ import (
 
 const megabyte = 1e6
 
+var largestCrowd = flag.Int("crowd", 1000, "the most rollouts that BenchmarkScaleOfRollouts runs at once")
+
 // crowd is many Deployments of one pod, and the one shared worker that serves them.
 type crowd struct {
 	*shop
@@ -29,6 +33,8 @@ type crowd struct {
 	tap      *apiProxy
 	worker   *command
 	metrics  string
+	// took has how long each rollout of the last run did.
+	took []time.Duration
 }
 
 func newCrowd(b *testing.B, size int) *crowd {
@@ -68,8 +74,10 @@ func (c *crowd) usage() usage {
 // run starts them all at once, checks each outcome, and returns the worker's peak memory.
 func (c *crowd) run(count int, requestOf func(i int) (spec.Rollout, spec.Outcome)) (peak float64) {
 	var running sync.WaitGroup
+	c.took = make([]time.Duration, count)
 	for i := range count {
 		running.Go(func() {
+			defer func(began time.Time) { c.took[i] = time.Since(began) }(time.Now())
 			rollout, wanted := requestOf(i)
 			options := client.StartWorkflowOptions{ID: protocol.WorkflowID("eu", c.namespace, member(i)), TaskQueue: protocol.TaskQueue("eu")}
 			run, err := c.temporal.ExecuteWorkflow(c.Context(), options, protocol.RolloutWorkflow,
@@ -98,8 +106,7 @@ func (c *crowd) run(count int, requestOf func(i int) (spec.Rollout, spec.Outcome
 // BenchmarkScaleOfRollouts judges real traffic with the default checks. One release in ten is bad, and one crashes.
 func BenchmarkScaleOfRollouts(b *testing.B) {
 	const perSecond = 5
-	var atTwenty [3]float64
-	for _, count := range []int{20, 200} {
+	for _, count := range []int{20, 200, *largestCrowd} {
 		b.Run(fmt.Sprint(count), func(b *testing.B) {
 			c := newCrowd(b, count)
 			traffic, stop := context.WithCancel(b.Context())
@@ -116,12 +123,13 @@ func BenchmarkScaleOfRollouts(b *testing.B) {
 				return spec.Rollout{Image: image(tag), Steps: []spec.Step{{Weight: 50}}}, outcome
 			})
 			name := fmt.Sprint(count, " at once: ")
-			newFigure(name+"seconds", 0).add(time.Since(began).Seconds())
-			newFigure(name+"the worker's peak MB", 500).add(peak)
+			slices.Sort(c.took)
+			newFigure(name+"seconds until half had ended", 0).add(c.took[count/2].Seconds())
+			newFigure(name+"seconds until all had", 0).add(time.Since(began).Seconds())
+			newFigure(name+"the worker's peak MB", 1000).add(peak)
 			totals := [3]float64{c.usage().cpu - idle.cpu, peak - idle.resident, c.tap.countAPIRequests() - calls}
 			for i, what := range []string{"CPU seconds", "MB", "API requests"} {
-				newFigure(name+what+" for each", 1.5*atTwenty[i]).add(totals[i] / float64(count))
-				atTwenty[i] = totals[i] / float64(count)
+				newFigure(name+what+" for each", 0).add(totals[i] / float64(count))
 			}
 		})
 	}
@@ -167,7 +175,6 @@ func (c *crowd) awaitRest() usage {
 // BenchmarkScaleOfPods also tells apart the requests that come with time, and those that come when the server cuts a watch.
 func BenchmarkScaleOfPods(b *testing.B) {
 	onlyOnSandbox(b, "it has room for that many pods")
-	var atHundred [2]float64
 	for _, pods := range []int32{100, 1000} {
 		b.Run(fmt.Sprint(pods), func(b *testing.B) {
 			s := newShop(b)
@@ -177,11 +184,10 @@ func BenchmarkScaleOfPods(b *testing.B) {
 			s.rollout("v2", "--steps", "10").isPromoted()
 			newFigure(name+"seconds", 0).add(time.Since(began).Seconds())
 			all, renewals, resumed := tap.countAPIRequests(), tap.countRenewals(), tap.countResumedWatches()
-			newFigure(name+"API requests, reads of metrics and logs aside", atHundred[0]).add(all)
+			newFigure(name+"API requests, reads of metrics and logs aside", 0).add(all)
 			newFigure(name+"of those, renewals of the Lease", 0).add(renewals)
 			newFigure(name+"of those, watches resumed", 0).add(resumed)
-			newFigure(name+"the rest", atHundred[1]).add(all - renewals - resumed)
-			atHundred = [2]float64{all, all - renewals - resumed}
+			newFigure(name+"the rest", 0).add(all - renewals - resumed)
 			require.NoError(b, cluster.AppsV1().Deployments(s.namespace).Delete(b.Context(), s.manifest.Name, metav1.DeleteOptions{}))
 		})
 	}

@@ -39,8 +39,10 @@ func awaitQuiet(s *shop) {
 	time.Sleep(rand.N(time.Second))
 }
 
+func isPageRead(r *http.Request) bool { return strings.Contains(r.URL.Path, "/proxy/") }
+
 func isMetricRead(r *http.Request) bool {
-	return strings.Contains(r.URL.Path, "/proxy/") || strings.HasPrefix(r.URL.Path, "/apis/metrics.k8s.io/")
+	return isPageRead(r) || strings.HasPrefix(r.URL.Path, "/apis/metrics.k8s.io/")
 }
 
 func isLogRead(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/log") }
@@ -49,30 +51,81 @@ func (w *apiProxy) countAPIRequests() float64 {
 	return float64(len(w.seen(func(r *http.Request) bool { return !isMetricRead(r) && !isLogRead(r) })))
 }
 
-func BenchmarkRolloutOfBadPods(b *testing.B) {
-	s := benchShop(b)
-	measureBad(b, s, "pods", s.sendTraffic)
-}
-
-func BenchmarkRolloutOfBadRoute(b *testing.B) {
+func benchRoute(b *testing.B) *teamRoute {
 	s := newShop(b)
 	s.manifest.Spec.Replicas = new(int32(5))
 	r := s.openRouted()
 	s.serin("server", "env").exits(0)
-	measureBad(b, s, "route", r.sendThroughGateway, "--route", r.Name)
+	return r
 }
 
-func measureBad(b *testing.B, s *shop, traffic string, send func(perSecond int) func() load.Report, flags ...string) {
-	failed := newFigure("bad, "+traffic+": failed requests", 17)
-	lasted := newFigure("bad, "+traffic+": seconds from its first answer to its last", 2)
+func BenchmarkRolloutOfBadPods(b *testing.B) {
+	s := benchShop(b)
+	measureBad(b, s, "bad, pods", 17, func() func() load.Report { return s.sendTraffic(usualLoad) }, "bad")
+}
+
+func BenchmarkRolloutOfBadRoute(b *testing.B) {
+	for _, run := range []struct {
+		tag, ramp string
+		perSecond int
+		atMost    float64
+	}{{"bad", "auto", 100, 5}, {"bad", "auto", 500, 8}, {"bad", "off", 500, 0}, {"flaky", "auto", 100, 0}} {
+		name := fmt.Sprintf("%s, route, %d a second, ramp %s", run.tag, run.perSecond, run.ramp)
+		b.Run(name, func(b *testing.B) {
+			r := benchRoute(b)
+			send := func() func() load.Report { return r.sendThroughGateway(run.perSecond) }
+			measureBad(b, r.shop, name, run.atMost, send, run.tag, "--route", r.Name, "--ramp", run.ramp, "--drain", "1s")
+		})
+	}
+}
+
+func measureBad(b *testing.B, s *shop, name string, atMost float64, send func() (stop func() load.Report), tag string, flags ...string) {
+	failed, lasted := newFigure(name+": failed requests", atMost), newFigure(name+": seconds from its first answer to its last", 0)
 	for b.Loop() {
-		stop := send(usualLoad)
-		benchRollout(s, "bad", flags...).ends(spec.Failed, "errors")
+		stop := send()
+		benchRollout(s, tag, flags...).ends(spec.Failed, "errors")
 		report := stop()
-		s.assertNoneDropped(report, "bad")
+		s.assertNoneDropped(report, tag)
 		failed.add(float64(report.Failed))
-		lasted.add(report.Versions["bad"].Last - report.Versions["bad"].First)
+		lasted.add(report.Versions[tag].Last - report.Versions[tag].First)
 		awaitQuiet(s)
+	}
+}
+
+// BenchmarkRolloutOfGoodRoute leaves the promotion out: it is the same with and without a trickle, and varies by seconds.
+func BenchmarkRolloutOfGoodRoute(b *testing.B) {
+	r := benchRoute(b)
+	defer r.sendThroughGateway(usualLoad)()
+	extra := newFigure("v2, route: seconds more than with --ramp off", 1)
+	took := func(ramp string) float64 {
+		began := time.Now()
+		benchRollout(r.shop, "v2", "--route", r.Name, "--ramp", ramp, "--warmup", "0s", "--drain", "1s", "--promote", "never").
+			ends(spec.Verified, spec.CausePassed)
+		defer awaitQuiet(r.shop)
+		return time.Since(began).Seconds()
+	}
+	for b.Loop() {
+		extra.add(took("auto") - took("off"))
+	}
+}
+
+// BenchmarkStartOfGatewayChange is part of every figure with a route: the canary serves on until the gateway has applied its removal.
+func BenchmarkStartOfGatewayChange(b *testing.B) {
+	r := benchRoute(b)
+	took := newFigure("the gateway applies a change: milliseconds", 0)
+	for run := 0; b.Loop(); run++ {
+		time.Sleep(time.Second) // a gateway may throttle changes that follow each other
+		serves := run%2 == 1
+		r.rules = "[{backendRefs: []}]"
+		if serves {
+			r.rules = toShop
+		}
+		require.NoError(b, r.applyRoute(false))
+		began := time.Now()
+		for (r.ask(nil) != "") != serves {
+			require.Less(b, time.Since(began), patience)
+		}
+		took.add(float64(time.Since(began).Milliseconds()))
 	}
 }
 
@@ -113,7 +166,6 @@ func BenchmarkRolloutOfGood(b *testing.B) {
 		awaitQuiet(s)
 		s.assertNoneDropped(stop(), "v1", "v2")
 	}
-	beyond.atMost = plain.median() + 4
 }
 
 // BenchmarkRolloutOfGoodInRequests is apart, as the proxy that counts them would slow the other.

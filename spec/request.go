@@ -5,6 +5,7 @@ package spec
 import (
 	"bytes"
 	"encoding/json"
+	"strings"
 	"time"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
@@ -45,6 +46,8 @@ type Rollout struct {
 	Canary Canary `json:"canary,omitzero"`
 
 	Steps []Step `json:"steps,omitempty"`
+	// Ramp says whether the canary gets a trickle of requests before its first step. Empty means auto.
+	Ramp RampMode `json:"ramp,omitempty"`
 	// Hold is for the steps that have none of their own.
 	Hold         *Duration   `json:"hold,omitempty"`
 	ReadyTimeout *Duration   `json:"readyTimeout,omitempty"`
@@ -160,6 +163,20 @@ type Header struct {
 type Approval struct {
 	Timeout *Duration `json:"timeout,omitempty"`
 }
+
+// RampMode says how a canary gets to its first step.
+type RampMode string
+
+// The ramp modes.
+const (
+	// RampAuto begins with a trickle wherever a witness counts requests.
+	RampAuto RampMode = "auto"
+	// RampOff gives the first step's whole share at once.
+	RampOff RampMode = "off"
+)
+
+// Is ignores case.
+func (m RampMode) Is(other RampMode) bool { return strings.EqualFold(string(m), string(other)) }
 
 // PromoteMode says what happens to a canary that has passed.
 type PromoteMode string

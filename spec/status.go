@@ -79,6 +79,7 @@ const (
 	PhaseRunningHooks     Phase = "running-hooks"
 	PhaseAwaitingReady    Phase = "awaiting-ready"
 	PhaseShifting         Phase = "shifting-traffic"
+	PhaseTrickling        Phase = "trickling"
 	PhaseHolding          Phase = "holding"
 	PhaseAwaitingEvidence Phase = "awaiting-evidence"
 	PhasePaused           Phase = "paused"

@@ -163,6 +163,9 @@ func (r Request) checkModes(found *problems) {
 	if !slices.Contains([]PromoteMode{PromoteAuto, PromoteManual, PromoteExternal, PromoteNever}, r.Promote) {
 		found.at("spec.promote").add("--promote %q is not known: use auto, manual, external or never", r.Promote)
 	}
+	if r.Ramp != "" && !r.Ramp.Is(RampAuto) && !r.Ramp.Is(RampOff) {
+		found.at("spec.ramp").add("--ramp %q is not known: use auto or off", r.Ramp)
+	}
 	if *r.ReadyTimeout <= 0 {
 		found.at("spec.readyTimeout").add("--ready-timeout is %s: give pods some time to start, such as 5m", *r.ReadyTimeout)
 	}

@@ -16,8 +16,10 @@ var acts *activities.Activities
 
 const (
 	callTimeout = 20 * time.Second
-	// heartbeatTimeout is how soon another worker takes over a wait.
-	heartbeatTimeout = 10 * time.Second
+	// heartbeatTimeout is how soon another worker takes over a wait. Activities pace their heartbeats by it.
+	heartbeatTimeout = 18 * time.Second
+	// guardHeartbeatTimeout can be longer: it only matters if a rollout is terminated while the guard's worker is dead.
+	guardHeartbeatTimeout = time.Minute
 	// longestWait only restarts an attempt. Each wait has its own deadline.
 	longestWait = 30 * 24 * time.Hour
 

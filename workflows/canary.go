@@ -81,13 +81,16 @@ func (c *capacity) createFormat1Objects(ctx workflow.Context) error {
 	return nil
 }
 
-// createCanary makes the Deployment and its HPA, at the first step's size.
+// createCanary makes the Deployment and its HPA, at the size of the first step or of its trickle.
 func (c *capacity) createCanary(ctx workflow.Context) error {
 	owners, err := c.createExpiry(ctx)
 	if err != nil {
 		return err
 	}
 	c.weight = c.stages()[0].Split.Weight
+	if c.tricklesByPods() {
+		c.weight = 0
+	}
 	c.size.Size = c.plan.Sizing.At(c.weight, c.plan.Stable.Replicas)
 	deployment, held := *c.plan.Canary, c.ref.Lock
 	deployment.OwnerReferences = owners

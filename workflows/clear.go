@@ -133,7 +133,8 @@ func clearInChild(ctx workflow.Context, c ClearRequest) (status spec.Status, err
 // It watches for that itself, since Temporal tells a child nothing of a reset.
 func Guard(ctx workflow.Context, c ClearRequest, rollout workflow.Execution) (status spec.Status, err error) {
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	finished, err := get[bool](waiting(ctx, "Wait for the rollout to end"), acts.AwaitEnd, rollout.ID, rollout.RunID)
+	patient := workflow.WithHeartbeatTimeout(waiting(ctx, "Wait for the rollout to end"), guardHeartbeatTimeout)
+	finished, err := get[bool](patient, acts.AwaitEnd, rollout.ID, rollout.RunID)
 	if err != nil || finished {
 		return status, err
 	}

@@ -38,6 +38,7 @@ type judgingState struct {
 func (j *judging) start(ctx workflow.Context) {
 	j.setGoal(0, time.Time{})
 	j.Goal.Round = -1 // the first step's request rate is measured from its hold, not from the wait for pods
+	j.Goal.Trickle.Measure = j.plan.TrickleStep == 1 && !j.tricklesByPods()
 	j.State = checks.NewState(j.plan.Checks)
 	j.keepJudging(ctx)
 }
@@ -81,7 +82,7 @@ func (j *judging) pursueGoal(ctx workflow.Context) error {
 	j.warn(next.Warnings...)
 	j.showChecks(ctx, next.Checks...)
 	if err == nil && next.Verdict == nil && j.Goal == goal {
-		j.Goal.Due, j.Met = time.Time{}, workflow.Now(ctx)
+		j.Goal.Due, j.Goal.Trickle.Measure, j.Met = time.Time{}, false, workflow.Now(ctx)
 	}
 	return next.Verdict.Err()
 }
@@ -106,7 +107,7 @@ func (j *judging) setGoal(index int, due time.Time) {
 func (j *judging) awaitEvidence(ctx workflow.Context) error {
 	goal, now := &j.Goal, workflow.Now(ctx)
 	if j.controls.skipping {
-		goal.Due = time.Time{}
+		goal.Due, goal.Trickle = time.Time{}, checks.TrickleGoal{}
 	}
 	if len(j.plan.Checks.Checks) == 0 || j.controls.skipping || goal.Due.IsZero() && now.Sub(j.Met) < freshFor {
 		return nil

@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -77,24 +78,20 @@ func (s *steps) runStep(ctx workflow.Context, stage plan.Stage) error {
 
 func (s *steps) tryStep(ctx workflow.Context, stage plan.Stage, name string) error {
 	status := &s.status.Steps[stage.Step-1]
-	status.State, s.capacity.weight = spec.StepRunning, stage.Split.Weight
-	if err := s.capacity.grow(ctx, name); err != nil {
+	status.State = spec.StepRunning
+	trickleBegan, err := s.giveShare(ctx, stage, name)
+	if err != nil {
 		return err
 	}
 	s.recordShare(status)
-	if s.current == 0 {
-		if err := s.runJobs(ctx); err != nil {
-			return err
-		}
+	hold := stage.Hold
+	if !trickleBegan.IsZero() {
+		hold = holdAfterTrickle(hold, workflow.Now(ctx).Sub(trickleBegan))
 	}
-	if err := s.traffic.shiftTraffic(ctx, stage.Split); err != nil {
-		return err
-	}
-	s.recordShare(status)
 	if !s.controls.skipping {
-		s.judging.setGoal(s.current, workflow.Now(ctx).Add(time.Duration(stage.Hold)))
+		s.judging.setGoal(s.current, workflow.Now(ctx).Add(time.Duration(hold)))
 	}
-	if err := s.hold(ctx, name, stage.Hold); err != nil {
+	if err := s.hold(ctx, name, hold); err != nil {
 		return err
 	}
 	if err := s.awaitEvidence(ctx); err != nil {
@@ -102,6 +99,29 @@ func (s *steps) tryStep(ctx workflow.Context, stage plan.Stage, name string) err
 	}
 	s.recordShare(status)
 	return nil
+}
+
+// giveShare returns when the step's trickle began, or zero if it had none.
+func (s *steps) giveShare(ctx workflow.Context, stage plan.Stage, name string) (time.Time, error) {
+	byPods, err := s.trickleByPods(ctx, stage, name)
+	if err != nil {
+		return byPods, err
+	}
+	s.capacity.weight = stage.Split.Weight
+	if err := s.capacity.grow(ctx, name); err != nil {
+		return byPods, err
+	}
+	s.recordShare(&s.status.Steps[stage.Step-1])
+	if s.current == 0 {
+		if err := s.runJobs(ctx); err != nil {
+			return byPods, err
+		}
+	}
+	byWeight, err := s.trickleByWeight(ctx, stage, name)
+	if err != nil {
+		return byWeight, err
+	}
+	return cmp.Or(byPods, byWeight), s.traffic.shiftTraffic(ctx, stage.Split)
 }
 
 func (s *steps) recordShare(status *spec.StepStatus) {

@@ -142,18 +142,18 @@ func (t *traffic) shift(ctx workflow.Context, split route.Split) (err error) {
 	if err != nil {
 		return err
 	}
-	t.status.Pods.Share = t.realShare(split.Weight)
+	t.status.Pods.Share = t.realShare(split)
 	return settle(ctx, t.Edits...)
 }
 
 // realShare differs from the weight where a gateway takes only small numbers.
-func (t *traffic) realShare(weight spec.Percent) float64 {
+func (t *traffic) realShare(split route.Split) float64 {
 	for _, step := range t.plan.Steps {
-		if step.Weight == weight {
+		if step.Weight == split.Weight && split.Hundredths == 0 {
 			return step.Share
 		}
 	}
-	return float64(weight)
+	return split.Percent()
 }
 
 // guardRoutes runs beside the steps, and keeps the routes as they should be.

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"sync/atomic"
 	"time"
 
 	"go.temporal.io/sdk/activity"
@@ -16,17 +15,12 @@ import (
 )
 
 const (
-	// HeartbeatEvery is well within the workflows' heartbeat timeout.
-	HeartbeatEvery = 3 * time.Second
-	// Each heartbeat is a write in Temporal. So the more waits a process runs, the less often each records its progress.
-	gapForEachWait = 5 * time.Millisecond
+	// PollEvery is the longest that a wait goes without looking at its caches.
+	PollEvery = 3 * time.Second
 	// With a thousand pods something changes all the time, and each poll reads them all.
 	// So a poll is followed by a rest that is this many times as long as the poll took.
 	restPerPoll, longestRest = 9, 100 * time.Millisecond
 )
-
-// running counts the waits of this process.
-var running atomic.Int64
 
 // A Poll reads the caches of a WatchSet once. It says whether the wait is over, or else when to poll again at the latest.
 type Poll func(now time.Time) (done bool, again time.Time, err error)
@@ -34,11 +28,28 @@ type Poll func(now time.Time) (done bool, again time.Time, err error)
 // Until polls whenever a watched object changes, and never while a cache may be stale. It gives up if the watches fail for long.
 // The poll keeps progress up to date. That is the heartbeat's details, so a retry on any worker starts from its last value.
 func Until[Progress any](ctx context.Context, watches *kube.WatchSet, progress *Progress, poll Poll) error {
-	return UntilDeadline(ctx, watches, progress, time.Time{}, poll)
+	return With(ctx, watches, progress, Options{}, poll)
 }
 
-// UntilDeadline also gives up if the watches are failing at the deadline. While they work, the poll decides what the deadline means.
+// UntilDeadline is Until with Options.Deadline.
 func UntilDeadline[Progress any](ctx context.Context, watches *kube.WatchSet, progress *Progress, deadline time.Time, poll Poll) error {
+	return With(ctx, watches, progress, Options{Deadline: deadline}, poll)
+}
+
+// Options are what only some waits need.
+type Options struct {
+	// Deadline ends the wait if the watches are failing then. While they work, the poll decides what the deadline means.
+	Deadline time.Time
+	// Headline sums up the progress. A change of it is worth an early heartbeat, since commands show what heartbeats carry.
+	Headline func() string
+	// CancelHint changes when the workflow may have cancelled the activity. Only a heartbeat's answer says so, and one is sent at once.
+	CancelHint func() string
+	// HeartbeatEvery is for progress that should be recorded more often than the heartbeat timeout demands.
+	HeartbeatEvery time.Duration
+}
+
+// With is Until with options.
+func With[Progress any](ctx context.Context, watches *kube.WatchSet, progress *Progress, options Options, poll Poll) error {
 	var failing outage
 	if activity.HasHeartbeatDetails(ctx) {
 		if err := activity.GetHeartbeatDetails(ctx, progress, &failing); err != nil {
@@ -54,12 +65,12 @@ func UntilDeadline[Progress any](ctx context.Context, watches *kube.WatchSet, pr
 	}
 	running.Add(1)
 	defer running.Add(-1)
-	var lastHeartbeat time.Time
+	pace := newPace(time.Now(), heartbeatEvery(ctx), options)
 	for {
 		current, err := watches.Current()
 		if !current {
 			failing.extend(time.Now(), err)
-			if failing.endsWait(deadline, outageLimit(ctx)) {
+			if failing.endsWait(options.Deadline, outageLimit(ctx)) {
 				return verdict.New(spec.Inconclusive, spec.CauseClusterError, "Serin could not see the cluster for %s: %s",
 					spec.Duration(failing.For.Round(time.Second)), cmp.Or(failing.Cause, "a list gets no answer"))
 			}
@@ -68,7 +79,7 @@ func UntilDeadline[Progress any](ctx context.Context, watches *kube.WatchSet, pr
 			heartbeat()
 			return err
 		}
-		pause := HeartbeatEvery
+		pause := PollEvery
 		if current {
 			failing = outage{}
 			now := time.Now()
@@ -81,13 +92,15 @@ func UntilDeadline[Progress any](ctx context.Context, watches *kube.WatchSet, pr
 				pause = min(pause, time.Until(again))
 			}
 		}
-		if early := min(gapForEachWait*time.Duration(running.Load()), HeartbeatEvery) - time.Since(lastHeartbeat); early > 0 {
-			pause = min(pause, early)
-		} else {
+		if now := time.Now(); !pace.next(running.Load()).After(now) {
+			pace.sent(now)
 			heartbeat()
-			lastHeartbeat = time.Now()
 		}
-		if err := idle(ctx, watches.Changed, pause); err != nil {
+		err = Idle(ctx, watches.Changed, min(pause, time.Until(pace.next(running.Load()))))
+		if errors.Is(err, errWorkerStops) {
+			heartbeat()
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -95,14 +108,8 @@ func UntilDeadline[Progress any](ctx context.Context, watches *kube.WatchSet, pr
 
 var errWorkerStops = errors.New("go on waiting, as the worker is stopping")
 
-// Rest heartbeats with no details, and then waits for a change or for the pause to end.
-func Rest(ctx context.Context, changed <-chan struct{}, pause time.Duration) error {
-	activity.RecordHeartbeat(ctx)
-	return idle(ctx, changed, pause)
-}
-
-// idle fails at once when the worker is stopping, so that another worker can take the activity.
-func idle(ctx context.Context, changed <-chan struct{}, pause time.Duration) error {
+// Idle waits for a change or for the pause to end. It fails at once when the worker is stopping, so that another can take over.
+func Idle(ctx context.Context, changed <-chan struct{}, pause time.Duration) error {
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
@@ -116,10 +123,7 @@ func idle(ctx context.Context, changed <-chan struct{}, pause time.Duration) err
 
 // Sleep keeps heartbeating.
 func Sleep(ctx context.Context, duration time.Duration) error {
-	for end := time.Now().Add(duration); time.Now().Before(end); {
-		if err := Rest(ctx, nil, min(time.Until(end), HeartbeatEvery)); err != nil {
-			return err
-		}
-	}
-	return nil
+	activity.RecordHeartbeat(ctx) // a caller may sleep many times, each too briefly for KeepAlive
+	defer KeepAlive(ctx)()
+	return Idle(ctx, nil, duration)
 }

@@ -55,7 +55,7 @@ type HoldProgress struct {
 
 // Count adds the time since the last poll, and returns for how long the pods have been ready in all.
 func (p *HoldProgress) Count(now time.Time, ready bool) time.Duration {
-	watched := min(now.Sub(p.lastPoll), 2*HeartbeatEvery) // a longer gap means that the machine slept
+	watched := min(now.Sub(p.lastPoll), 2*PollEvery) // a longer gap means that the machine slept
 	switch {
 	case p.lastPoll.IsZero():
 	case p.wasReady:

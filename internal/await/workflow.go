@@ -3,7 +3,7 @@ package await
 import (
 	"context"
 	"errors"
-	"time"
+	"math"
 
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/activity"
@@ -17,7 +17,8 @@ func WorkflowEnd(ctx context.Context, workflowID, runID string) (finished bool, 
 	defer cancel()
 	ended := make(chan error, 2)
 	go func() { ended <- awaitChain(ctx, activity.GetClient(ctx), workflowID, runID) }()
-	go func() { ended <- Sleep(ctx, time.Duration(1<<62)) }()
+	go func() { ended <- Idle(ctx, nil, math.MaxInt64) }()
+	defer KeepAlive(ctx)()
 	err := <-ended
 	if _, cutShort := errors.AsType[*temporal.WorkflowExecutionError](err); cutShort || errors.Is(err, errDeleted) {
 		return false, nil

@@ -77,6 +77,8 @@ type Plan struct {
 	HPA     *autoscalingv2.HorizontalPodAutoscaler `json:"hpa,omitempty"`
 	Configs []Config                               `json:"configs,omitempty"`
 	Routes  []Routed                               `json:"routes,omitempty"`
+	// WholePercents is set if one of the routes cannot give a share below 1 %.
+	WholePercents bool `json:"wholePercents,omitempty"`
 	// Objects are created before the canary's pods.
 	Objects []Object `json:"objects,omitempty"`
 	// A plan that was stored by format 1 has these three in place of Objects.

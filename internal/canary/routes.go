@@ -119,6 +119,7 @@ func deriveRoute(p *planner, r *route.Route) Routed {
 		p.note("Nothing says when a change to %s is in force, so Serin gives each %s", r.Ref(), routed.Settles)
 	}
 	roundShares(p, r, routed.Backends)
+	p.plan.WholePercents = p.plan.WholePercents || found.HasLargeWeights || routed.Backends.MaxWeight > 0
 	if len(found.Parents) > 0 {
 		deriveGrant(p, routed, found.Services)
 	}

@@ -30,6 +30,8 @@ type Goal struct {
 	Skipping bool `json:"skipping,omitempty"`
 	// Promoting is set once stable is being updated. No more evidence is needed then, so a failing source ends nothing.
 	Promoting bool `json:"promoting,omitempty"`
+	// Trickle is set before the first step. Due is then when the trickle ends at the latest.
+	Trickle TrickleGoal `json:"trickle,omitzero"`
 }
 
 // decide reports whether the runner is done: it has a verdict, or every check lets the step end.
@@ -37,6 +39,9 @@ func (r *Runner) decide(now time.Time, elapsed time.Duration) bool {
 	r.state.Verdict = cmp.Or(r.failure(), r.sourceOutage(elapsed))
 	if r.state.Verdict != nil {
 		return true
+	}
+	if r.goal.Trickle != (TrickleGoal{}) {
+		return r.meetsTrickleGoal(now)
 	}
 	if r.goal.Due.IsZero() || now.Before(r.goal.Due) {
 		return false

@@ -73,6 +73,13 @@ func openHTTP(e *env, index int) reader {
 
 func (h httpReader) pause() time.Duration { return time.Duration(*h.check.HTTP.Interval) }
 
+func (h httpReader) podsToCall(view readyPods) int {
+	if h.transport != nil {
+		return 0
+	}
+	return len(view.oldest(podsRead).Canary)
+}
+
 func (h httpReader) prepare(_ time.Time, view readyPods) readFunc {
 	if len(view.Canary) == 0 {
 		return nil

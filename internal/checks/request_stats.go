@@ -112,6 +112,14 @@ type counterReader struct {
 
 func (c *counterReader) pause() time.Duration { return max(c.statsOf(c.source).Pause(), c.interval) }
 
+func (c *counterReader) podsToCall(view readyPods) int {
+	if c.interval > 0 {
+		return 0
+	}
+	pods := view.oldest(podsRead)
+	return len(pods.Canary) + len(pods.Stable)
+}
+
 func (c *counterReader) prepare(now time.Time, view readyPods) readFunc {
 	if len(view.Canary) == 0 && now.Sub(c.prepared) < idlePause {
 		return nil

@@ -29,6 +29,9 @@ type schedule struct {
 	busy, idle bool
 	// asked is when the latest finished reading began.
 	asked, due time.Time
+	// pods is how many its latest reading called, and claim its part of the worker's budget.
+	pods  int
+	claim float64
 }
 
 // An env is what the readers of one Runner share: what to check, the results so far, and the connections.
@@ -51,6 +54,8 @@ type Runner struct {
 	schedules []*schedule
 	finished  chan func()
 	lastPoll  time.Time
+	// budgetFreeAt is set in a poll once a reader has to wait for the rollout's budget. Those after it wait too, or it might starve.
+	budgetFreeAt time.Time
 }
 
 // Open returns a runner that must be closed. It reads the state only from the first poll on.
@@ -84,6 +89,9 @@ func (r *Runner) Close() {
 	for _, closer := range r.closers {
 		closer()
 	}
+	for _, s := range r.schedules {
+		workerBudget.ask(&s.claim, 0)
+	}
 }
 
 func (e *env) result(index int) result {
@@ -104,7 +112,7 @@ func (r *Runner) Poll(ctx context.Context, now time.Time, view View) (done bool,
 	if !r.lastPoll.IsZero() {
 		elapsed = min(now.Sub(r.lastPoll), maxPollGap)
 	}
-	r.lastPoll = now
+	r.lastPoll, r.budgetFreeAt = now, time.Time{}
 	r.state.advance(r.plan, r.goal)
 	pods := view.readyPods(r.plan, r.goal)
 	if r.state.ServingSince.IsZero() && len(pods.Canary) > 0 {
@@ -113,6 +121,7 @@ func (r *Runner) Poll(ctx context.Context, now time.Time, view View) (done bool,
 	for len(r.finished) > 0 {
 		(<-r.finished)()
 	}
+	r.state.StablePerSecond = r.state.Traffic.StablePerSecond(len(pods.Stable))
 	for index, check := range r.plan.Checks {
 		if judgeView := kindOf(check.Check).judgeView; judgeView != nil {
 			judgeView(view, r.result(index))
@@ -142,10 +151,20 @@ func (r *Runner) startIfDue(ctx context.Context, s *schedule, now time.Time, pod
 	if s.busy || now.Before(s.due) && !endsStep {
 		return s.due
 	}
+	if caller, callsPods := s.reader.(podReader); callsPods {
+		s.pods = caller.podsToCall(pods)
+	}
+	if freeAt := cmp.Or(r.budgetFreeAt, r.state.PodReads.freeAt(s.pods)); s.pods > 0 && now.Before(freeAt) {
+		r.budgetFreeAt = freeAt
+		return freeAt
+	}
 	read := s.reader.prepare(now, pods)
 	s.busy, s.idle = read != nil, read == nil
 	if s.idle {
 		return now.Add(s.reader.pause())
+	}
+	if s.pods > 0 {
+		r.state.PodReads = r.state.PodReads.with(now, s.pods)
 	}
 	go func() {
 		record, err := read(ctx)
@@ -162,7 +181,7 @@ func (r *Runner) startIfDue(ctx context.Context, s *schedule, now time.Time, pod
 }
 
 func (r *Runner) finish(s *schedule, began time.Time, took time.Duration, failure error) {
-	wanted := s.reader.pause()
+	wanted := s.withinBudgets(s.reader.pause())
 	pause := max(wanted, 2*took) // a slow source is read less often
 	if failure != nil {          // retry soon, or with a long interval one error would count as an outage
 		wanted = min(wanted, maxRetryDelay)

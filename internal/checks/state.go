@@ -1,6 +1,8 @@
 package checks
 
 import (
+	"fmt"
+	"math/bits"
 	"slices"
 	"time"
 
@@ -29,6 +31,10 @@ type State struct {
 	Waited time.Duration `json:"waited,omitempty"`
 	// ServingSince is when the canary first had a ready pod.
 	ServingSince time.Time `json:"servingSince,omitzero"`
+	// StablePerSecond is the requests of all of stable's pods. It is nil until they have been measured.
+	StablePerSecond *float64 `json:"stablePerSecond,omitempty"`
+	// PodReads are the latest, so that the next activity keeps to the same limit.
+	PodReads podReads `json:"podReads,omitempty"`
 }
 
 // Memory is what one check keeps.
@@ -81,6 +87,15 @@ func (s *State) advance(plan Plan, goal Goal) {
 		s.Round, s.Waited = goal.Round, 0
 		s.eachTraffic((*judge.Traffic).RestartStep)
 	}
+}
+
+// Headline changes when a check's state does, when there is a new warning, and whenever the canary's requests have quadrupled.
+func (s *State) Headline() string {
+	text := fmt.Sprint(len(s.Warnings), bits.Len64(uint64(s.Traffic.Errors.Total.Canary.Requests))/2)
+	for _, check := range s.Checks {
+		text += " " + string(check.State)
+	}
+	return text
 }
 
 func (s *State) warn(warning string) {

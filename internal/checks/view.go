@@ -44,6 +44,8 @@ func splitOf(plan Plan, goal Goal, canary, stable int) judge.Split {
 		return judge.Split{}
 	case plan.ByPods:
 		split.Share = float64(canary) / float64(canary+stable)
+	case goal.Trickle.Requests > 0:
+		split.Trickling = true
 	case goal.Round >= 0: // else the route has no weight for the canary yet
 		split.Share = float64(plan.Weights[goal.Step-1]) / 100
 	}

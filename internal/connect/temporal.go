@@ -6,11 +6,15 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
+	"time"
 
 	"github.com/spf13/pflag"
+	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/contrib/envconfig"
 	"go.uber.org/zap"
+	"google.golang.org/grpc"
 
 	"github.com/serin-rollouts/serin/internal/logs"
 	"github.com/serin-rollouts/serin/internal/seal"
@@ -67,6 +71,8 @@ func Dial(ctx context.Context, options client.Options, logger *zap.Logger) (clie
 	if isLoopback(options.HostPort) {
 		options.ConnectionOptions.GrpcCompression = &client.GrpcCompressionNone{} // it would only cost time
 	}
+	options.ConnectionOptions.DialOptions = append(slices.Clip(options.ConnectionOptions.DialOptions),
+		grpc.WithChainUnaryInterceptor(awaitSlowHeartbeats))
 	options.Logger = logs.ForTemporal(logger)
 	connection, err := client.DialContext(ctx, options)
 	if err != nil {
@@ -74,4 +80,18 @@ func Dial(ctx context.Context, options client.Options, logger *zap.Logger) (clie
 			options.HostPort, err)
 	}
 	return connection, nil
+}
+
+// awaitSlowHeartbeats replaces the SDK's limit of one second, after which it cancels the activity. On a busy Temporal that restarted
+// waits over and over, which made it busier.
+func awaitSlowHeartbeats(
+	ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption,
+) error {
+	const heartbeatCallTimeout = 6 * time.Second
+	if method == workflowservice.WorkflowService_RecordActivityTaskHeartbeat_FullMethodName {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), heartbeatCallTimeout)
+		defer cancel()
+	}
+	return invoke(ctx, method, request, reply, conn, options...)
 }

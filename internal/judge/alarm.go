@@ -14,6 +14,8 @@ const (
 	// Harm counts as lasting once there is this much evidence both before and after a gap of a second. In the canary's first seconds less is
 	// needed: a rollout has only one such start, so that adds few false alarms.
 	lastingEvidence, openingEvidence, openingSeconds = 5.0, 0.5, 2.0
+	// A trickle takes longer to bring its first requests, so the opening lasts until there are so many, for so long at most.
+	openingRequests, longestOpening = 20, 6.0
 	// recentSeconds is how long the rest of a bad second's evidence is kept, in case the harm lasts.
 	recentSeconds = 2.0
 	// Evidence fades by one nat in this many seconds, or requests on a busy service, so that bursts far apart do not add up.
@@ -42,6 +44,8 @@ type alarm struct {
 	// Recent has the latest poll last.
 	Recent  []recentPoll `json:"recent,omitempty"`
 	Seconds float64      `json:"seconds,omitempty"`
+	// Requests stops at openingRequests.
+	Requests int64 `json:"requests,omitempty"`
 }
 
 type recentPoll struct {
@@ -62,7 +66,9 @@ type pollSize struct {
 
 func (a *alarm) fired() bool { return a.Bet.wealth() >= 1/falseAlarm }
 
-func (a *alarm) opening() bool { return a.Seconds < openingSeconds }
+func (a *alarm) opening() bool {
+	return a.Seconds < openingSeconds || a.Requests < openingRequests && a.Seconds < longestOpening
+}
 
 // stakeOver is the part of timeStake that falls on the next seconds.
 func (a *alarm) stakeOver(seconds float64) float64 {
@@ -96,8 +102,8 @@ func (a *alarm) add(poll model, stake float64, covered pollSize) {
 	if a.lasting() {
 		a.Bet = slices.Clone(a.Uncapped)
 	}
-	a.Seconds += seconds
-	for older := a.Recent[1:]; span(older) >= recentSeconds; older = older[1:] {
+	a.Seconds, a.Requests = a.Seconds+seconds, min(a.Requests+covered.requests, openingRequests)
+	for older := a.Recent[1:]; span(older) >= recentSeconds && !a.opening(); older = older[1:] {
 		a.Recent = older
 	}
 }

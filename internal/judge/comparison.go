@@ -18,6 +18,8 @@ const (
 	idleShare, shareWindow = 0.02, 200
 	// A poll with no stable request to compare with says nothing, so on a quiet service several are pooled.
 	poolRequests, poolSeconds = 4, 60
+	// Nor does one with no canary request. Pooled with the next, its stable requests make an error of the canary stand out more.
+	poolForCanary = 0.5
 	// calm is the alarm's wealth below which nothing looks wrong.
 	calm = 0.01
 	// baselineRequests bounds how far back stable's baseline looks.
@@ -59,7 +61,7 @@ func (c *Comparison) restartStep() { c.Step, c.StepSeconds, c.Alike, c.Rare = Si
 // rearm resets an alarm that has fired for another cause than the release.
 func (c *Comparison) rearm() {
 	if c.Harmful() {
-		c.Alarm = alarm{Seconds: c.Alarm.Seconds}
+		c.Alarm = alarm{Seconds: c.Alarm.Seconds, Requests: c.Alarm.Requests}
 	}
 }
 
@@ -99,7 +101,8 @@ func (c *Comparison) add(t strictness, p poll, seconds float64, inStep bool) {
 		c.prove(c.model(p.forProof, low), p.forProof.Canary, seconds)
 	}
 	c.Pool, c.PoolSeconds = c.Pool.plus(p.forHarm), c.PoolSeconds+seconds
-	if c.Pool.Stable.Requests >= poolRequests || c.PoolSeconds >= poolSeconds || c.StableIsIdle() {
+	awaitsCanary := c.Pool.Canary.Requests == 0 && c.PoolSeconds < poolForCanary
+	if c.Pool.Stable.Requests >= poolRequests && !awaitsCanary || c.PoolSeconds >= poolSeconds || c.StableIsIdle() {
 		c.feedAlarm(t, c.model(c.Pool, high))
 	}
 }

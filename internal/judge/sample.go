@@ -62,6 +62,8 @@ type Split struct {
 	Share float64
 	// These count all ready pods, of which only some may be read.
 	CanaryPods, StablePods int
+	// Trickling is set while a route's weight changes too often for Share to follow it.
+	Trickling bool
 }
 
 func (s Split) known() bool { return s.StablePods > 0 }

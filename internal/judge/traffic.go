@@ -42,8 +42,9 @@ type Traffic struct {
 	latencyTests
 	stepProgress
 
-	Series   Series      `json:"series,omitzero"`
-	Counters podCounters `json:"ledger"`
+	Series     Series      `json:"series,omitzero"`
+	Counters   podCounters `json:"ledger"`
+	StableLoad stableLoad  `json:"stableLoad,omitzero"`
 	// These are on the source's clock: when traffic last moved, the last reading with new samples, and the last reading of all.
 	Moved  time.Time `json:"moved,omitzero"`
 	Polled time.Time `json:"polled,omitzero"`
@@ -95,7 +96,7 @@ func (t *Traffic) Pause() time.Duration {
 	switch moved := t.Moved.IsZero() || t.Read.Sub(t.Moved) < quickFor; {
 	case doubtful, moved && t.Errors.Alarm.opening():
 		return urgentPause
-	case moved:
+	case moved, t.suspicious():
 		return quickPause
 	default:
 		return usualPause
@@ -163,6 +164,7 @@ func (t *Traffic) Observe(rules Rules, reading Reading) {
 	}
 	seconds := reading.At.Sub(t.Polled).Seconds()
 	t.Series.add(t.Polled, increases)
+	t.StableLoad.add(increases)
 	t.Polled = reading.At
 	t.addPoll(rules, increases, reading, max(seconds, urgentPause.Seconds()/2))
 }
@@ -194,7 +196,7 @@ func (t *Traffic) addPoll(rules Rules, increases []increase, reading Reading, se
 	}
 	t.ClientErrors.add(rules.scale(clientErrorsTest), increases, reading.Split, seconds)
 	t.addLatency(rules, t.ClientErrors.withoutScanners(increases), seconds, inStep, t.Errors.StableIsIdle())
-	if rules.MaxMissing > 0 && reading.Split.known() && !t.Counters.SeveralProcesses {
+	if rules.MaxMissing > 0 && reading.Split.known() && !reading.Split.Trickling && !t.Counters.SeveralProcesses {
 		isNew := func(r increase) bool { return r.Canary && r.from.Before(r.ReadySince.Add(settleTime)) }
 		settled := inStep && !slices.ContainsFunc(increases, isNew)
 		t.Missing.add(rules, increases, reading, seconds, settled)

@@ -38,8 +38,9 @@ func Keep(ctx context.Context, newClient func() (*kube.Client, error), held Lock
 	watches := client.NewWatchSet(held.Namespace)
 	defer watches.Close()
 	cache, renewals := watches.Lease(held.LockName()), renewals{succeeded: time.Now()}
+	defer await.KeepAlive(ctx)()
 	for {
-		if err := await.Rest(ctx, watches.Changed, await.HeartbeatEvery); err != nil {
+		if err := await.Idle(ctx, watches.Changed, await.PollEvery); err != nil {
 			return Control{}, err
 		}
 		lease := cache.One()
@@ -81,7 +82,7 @@ type renewals struct {
 
 func (r *renewals) mayTry(now time.Time) bool {
 	cacheIsFilling := !r.seenLease && now.Sub(r.succeeded) < time.Second
-	return !cacheIsFilling && now.Sub(r.tried) >= await.HeartbeatEvery
+	return !cacheIsFilling && now.Sub(r.tried) >= await.PollEvery
 }
 
 // note takes the outcome of an attempt, and fails if there is no point in another.

@@ -69,7 +69,7 @@ func TestRenewalWaitsForTheCacheAndIsPaced(t *testing.T) {
 
 	attempts.tried = noon.Add(time.Second)
 	assert.False(t, attempts.mayTry(noon.Add(2*time.Second)))
-	assert.True(t, attempts.mayTry(attempts.tried.Add(await.HeartbeatEvery)))
+	assert.True(t, attempts.mayTry(attempts.tried.Add(await.PollEvery)))
 }
 
 func TestControlIsTakenOnceAndOnlyUntilItExpires(t *testing.T) {

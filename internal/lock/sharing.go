@@ -71,3 +71,11 @@ func annotation[T Progress | Control](lease *coordinationv1.Lease, key string) (
 	}
 	return value
 }
+
+// ProgressOn is the progress as it is stored. The Lease may be nil.
+func ProgressOn(lease *coordinationv1.Lease) string {
+	if lease == nil {
+		return ""
+	}
+	return lease.Annotations[ProgressKey]
+}

@@ -14,7 +14,11 @@ import (
 	"github.com/serin-rollouts/serin/internal/await"
 	"github.com/serin-rollouts/serin/internal/canary"
 	"github.com/serin-rollouts/serin/internal/checks"
+	"github.com/serin-rollouts/serin/internal/lock"
 )
+
+// recordChecksEvery is how old the numbers in a resting rollout's status may be. A worker that takes over reads on from them.
+const recordChecksEvery = 8 * time.Second
 
 // Judge runs the checks from a state until they have a verdict or meet the goal, and returns their new state.
 // When it is cancelled, that state is the error's details.
@@ -44,7 +48,12 @@ func Judge(
 		return state, err
 	}
 	defer runner.Close()
-	err = await.Until(ctx, s.set, &state, func(now time.Time) (bool, time.Time, error) {
+	// The workflow cancels this activity to give it a new goal, and writes its progress on the Lease in the same moment.
+	lease := s.set.Lease(s.LockName())
+	options := await.Options{
+		Headline: state.Headline, HeartbeatEvery: recordChecksEvery, CancelHint: func() string { return lock.ProgressOn(lease.One()) },
+	}
+	err = await.With(ctx, s.set, &state, options, func(now time.Time) (bool, time.Time, error) {
 		if ctx.Err() != nil { // a reading that the cancellation cut short must not count against its source
 			return false, now, ctx.Err()
 		}

@@ -2,6 +2,7 @@ package observe
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -54,7 +55,8 @@ func Watch(ctx context.Context, client *kube.Client, rollout RolloutRef, last St
 	var progress WatchProgress
 	var services servicePoll
 	seen := last
-	err := await.Until(ctx, s.set, &progress, func(now time.Time) (_ bool, _ time.Time, err error) {
+	options := await.Options{Headline: func() string { return fmt.Sprint(progress.Pods) }}
+	err := await.With(ctx, s.set, &progress, options, func(now time.Time) (_ bool, _ time.Time, err error) {
 		progress.Pods = s.count()
 		if err := s.checkCanary(ctx, &progress, now); err != nil {
 			return false, now, err

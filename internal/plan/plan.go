@@ -34,10 +34,12 @@ const firstCallTimeout = 5 * time.Second
 type Plan struct {
 	canary.Plan
 	// Stages are missing from a plan that format 1 stored. Read them with StagesFor.
-	Stages  []Stage       `json:"stages,omitempty"`
-	Checks  checks.Plan   `json:"checks,omitzero"`
-	User    string        `json:"user,omitempty"`
-	Changes []spec.Change `json:"changes,omitempty"`
+	Stages []Stage `json:"stages,omitempty"`
+	// TrickleStep is the number of the step that begins with a trickle, or 0.
+	TrickleStep int           `json:"trickleStep,omitempty"`
+	Checks      checks.Plan   `json:"checks,omitzero"`
+	User        string        `json:"user,omitempty"`
+	Changes     []spec.Change `json:"changes,omitempty"`
 	// Create is the Deployment itself, if it is missing and the request says how to make it.
 	Create *appsv1.Deployment `json:"create,omitempty"`
 	// Labels are stable's own, for the Lease.
@@ -282,6 +284,7 @@ func (p planning) complete(ctx context.Context, tested corev1.PodTemplateSpec) (
 	}
 	p.read.suggestRoutes(ctx)
 	ofChecks := p.planChecks(ctx)
+	p.result.planTrickle(p.request.Request)
 	if len(problems) == 0 {
 		cause = p.checks.Cause()
 	}

@@ -65,7 +65,7 @@ func TestRestoreKeepsOthersChanges(t *testing.T) {
 
 	_, unchanged, _ := strings.Cut(threeRules, "port: 80}]},")
 	restored.equals(httpRoute(t, `[{timeouts: {request: 5s}, backendRefs: [{name: shop, weight: 1}]},`+unchanged))
-	assert.Equal(t, spec.Percent(50), edited.route().Weight(shop), "a change that keeps the weights is no interference")
+	assert.InDelta(t, 50, edited.route().Weight(shop), 0, "a change that keeps the weights is no interference")
 }
 
 func TestAnyWeightsAreInForceAndAreUndoneExactly(t *testing.T) {
@@ -138,4 +138,17 @@ func TestLinkerdsRouteIsInForceWithNoGeneration(t *testing.T) {
 
 	assert.Equal(t, route.Status{Unconfirmed: true}, r.Status(3))
 	assert.Equal(t, []string{"shop"}, r.Plan(shop).Services)
+}
+
+func TestShareBelowOnePercentNeedsSmallWeights(t *testing.T) {
+	small := httpRoute(t, `[{backendRefs: [{name: shop, weight: 90}, {name: legacy, weight: 10}]}]`)
+	trickling := small.applied(shop, route.SplitOf(3))
+	trickling.has(`[{backendRefs: [{name: shop, weight: 899730}, {name: shop-canary, weight: 270}, {name: legacy, weight: 100000}]}]`)
+	assert.InDelta(t, 0.03, trickling.route().Weight(shop), 1e-9)
+	trickling.restored(shop, small).equals(small)
+	assert.False(t, small.route().Plan(shop).HasLargeWeights)
+
+	large := httpRoute(t, `[{backendRefs: [{name: shop, weight: 900}, {name: legacy, weight: 100}]}]`)
+	assert.True(t, large.route().Plan(shop).HasLargeWeights)
+	large.applied(shop, route.SplitOf(3)).equals(large.applied(shop, route.Split{Weight: 1}))
 }

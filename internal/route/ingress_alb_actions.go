@@ -134,7 +134,7 @@ func (p *ingressPart) applyALB(to Backends, split Split) bool {
 		if !e.sendsToStable(action) {
 			continue
 		}
-		weighted := e.apply(action, Split{Weight: split.Weight})[0]
+		weighted := e.apply(action, Split{Weight: split.Weight, Hundredths: split.Hundredths})[0]
 		sends = true
 		if backend.Port.Name == useAnnotation {
 			p.Metadata.Annotations[albActions+backend.Name] = string(encode(weighted))

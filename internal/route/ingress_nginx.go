@@ -30,6 +30,10 @@ func isCanaryAnnotation(key string) bool { return strings.HasPrefix(key, nginxPr
 // canaryAnnotations always have a weight, since a request without the header falls through to it.
 func canaryAnnotations(split Split) map[string]string {
 	annotations := map[string]string{nginxPrefix + "canary": "true", nginxPrefix + "canary-weight": fmt.Sprint(split.Weight)}
+	if split.Hundredths > 0 {
+		annotations[nginxPrefix+"canary-weight"] = fmt.Sprint(split.Hundredths)
+		annotations[nginxPrefix+"canary-weight-total"] = fmt.Sprint(fineScale)
+	}
 	if split.Header.Name != "" {
 		annotations[nginxPrefix+"canary-by-header"] = split.Header.Name
 		annotations[nginxPrefix+"canary-by-header-value"] = split.Header.Value

@@ -72,7 +72,10 @@ func TestCanaryIngressHasStablesPathsAndOnlyTheAnnotationsThatNGINXReadsThere(t 
 		`{NGINX/canary-weight: "0", NGINX/canary-by-header: X-Try, NGINX/canary-by-header-value: me, NGINX/affinity: cookie}`)))
 	weighted := previewed.applied(to, route.Split{Weight: 5})
 	assert.NotContains(t, string(weighted.json), "by-header")
-	assert.Equal(t, spec.Percent(5), weighted.route().Weight(to))
+	assert.InDelta(t, 5, weighted.route().Weight(to), 0)
+	trickling := weighted.applied(to, route.SplitOf(7)).route()
+	assert.Equal(t, "7", trickling.GetAnnotations()["nginx.ingress.kubernetes.io/canary-weight"])
+	assert.Equal(t, "10000", trickling.GetAnnotations()["nginx.ingress.kubernetes.io/canary-weight-total"])
 	assert.True(t, own.route().StillCopies(users.route(), to))
 	assert.False(t, own.route().StillCopies(ingress(t, "public", "", toShop).route(), to))
 }

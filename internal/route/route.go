@@ -79,6 +79,8 @@ type Findings struct {
 	// Services are those of stable that the route sends requests to, and NamedRules the rules that do so and have a name.
 	Services, NamedRules []string
 	HasCanary            bool
+	// HasLargeWeights is set if its weights leave no room for a share below 1 %.
+	HasLargeWeights bool
 	// Subsets are set for a VirtualService: the parts of those Services that it sends to.
 	Subsets []Subset
 	// Delegates are the routes to which this one hands requests on.
@@ -142,10 +144,12 @@ func (r *Route) Shift(to Backends, split Split, saved json.RawMessage) (edited j
 }
 
 // Weight is the canary's percentage, if Serin wrote it. Otherwise it is 0.
-func (r *Route) Weight(to Backends) spec.Percent {
-	for weight := spec.Percent(100); weight > 0; weight-- {
-		if r.InForce(to, Split{Weight: weight}) {
-			return weight
+func (r *Route) Weight(to Backends) float64 {
+	for part := int32(1); part <= scale; part++ {
+		for _, split := range []Split{SplitOf(part * scale), SplitOf(part)} {
+			if r.InForce(to, split) {
+				return split.Percent()
+			}
 		}
 	}
 	return 0
@@ -196,8 +200,21 @@ func (r Ref) Flag(namespace string) string {
 // Split is the canary's part of the traffic. With a header, the canary gets the requests that have it.
 type Split struct {
 	Weight spec.Percent `json:"weight"`
-	Header spec.Header  `json:"header,omitzero"`
+	// Hundredths is a share below 1 %, in hundredths of a percent. Weight is then 0.
+	Hundredths int32       `json:"hundredths,omitempty"`
+	Header     spec.Header `json:"header,omitzero"`
 }
+
+// SplitOf takes hundredths of a percent. From 1 % up it keeps only the whole percents.
+func SplitOf(hundredths int32) Split {
+	if hundredths < scale {
+		return Split{Hundredths: hundredths}
+	}
+	return Split{Weight: spec.Percent(hundredths / scale)}
+}
+
+// Percent is the share of requests that go by weight.
+func (s Split) Percent() float64 { return float64(s.Weight) + float64(s.Hundredths)/scale }
 
 // Serves reports whether the canary gets any request.
 func (s Split) Serves() bool { return s != Split{} }
@@ -206,7 +223,7 @@ func (s Split) String() string {
 	if s.Header.Name != "" {
 		return "the requests with header " + s.Header.Name
 	}
-	return fmt.Sprintf("%d %%", s.Weight)
+	return fmt.Sprintf("%g %%", s.Percent())
 }
 
 // Backends says which Services a route's traffic is split between.

@@ -120,7 +120,8 @@ var sharedRoutes = map[string]string{
 func TestAnyStepsOfTwoRolloutsAreInForceAndAreUndoneExactly(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 3))
 	anySplit := func() route.Split {
-		return []route.Split{{}, preview, {Weight: 100}, {Weight: spec.Percent(1 + random.IntN(99))}}[random.IntN(4)]
+		part := 1 + random.Int32N(99)
+		return []route.Split{{}, preview, {Weight: 100}, route.SplitOf(100 * part), route.SplitOf(part)}[random.IntN(5)]
 	}
 	for kind, fields := range sharedRoutes {
 		original := store(t, kind, fields)
@@ -137,7 +138,7 @@ func TestAnyStepsOfTwoRolloutsAreInForceAndAreUndoneExactly(t *testing.T) {
 				live = shift(shift(live, ofShop, first), ofMail, second)
 				require.True(t, live.route().InForce(ofShop, first), "%s at %s", live.json, first)
 				require.True(t, live.route().InForce(ofMail, second), "%s at %s", live.json, second)
-				require.False(t, live.route().InForce(ofShop, route.Split{Weight: (first.Weight + 1) % 101}), "%s", live.json)
+				require.False(t, live.route().InForce(ofShop, route.Split{Weight: (first.Weight + 2) % 101}), "%s", live.json)
 			}
 			live.restored(ofShop, original).restored(ofMail, original).equals(original)
 		}

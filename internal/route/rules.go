@@ -70,7 +70,10 @@ func (e editor) find(all rules) Findings {
 	for _, backend := range e.serving(all) {
 		services = append(services, e.service(backend))
 	}
-	return Findings{Services: sortedSet(services), HasCanary: e.hasCanary(all)}
+	hasLargeWeights := slices.ContainsFunc(all, func(rule fields) bool {
+		return slices.ContainsFunc(e.backendsOf(rule), e.isStable) && !fitsScale(e.backendsOf(rule), fineScale)
+	})
+	return Findings{Services: sortedSet(services), HasCanary: e.hasCanary(all), HasLargeWeights: hasLargeWeights}
 }
 
 func sortedSet(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
@@ -103,7 +106,7 @@ func (e editor) apply(all rules, split Split) rules {
 		} else {
 			last = append(last, byHeader...)
 		}
-		edited = append(edited, e.withBackends(rule, e.divide(backends, int(split.Weight), split)))
+		edited = append(edited, e.withBackends(rule, e.divideBy(backends, split)))
 	}
 	return append(edited, last...)
 }

@@ -11,6 +11,8 @@ import (
 const (
 	// A rule's weights are multiplied by this, so that a percentage of any of them is whole.
 	scale = 100
+	// fineScale does the same for hundredths of a percent.
+	fineScale = scale * scale
 	// largestWeight is Gateway API's limit. Istio and Traefik take more.
 	largestWeight = 1_000_000
 	// largestAWSWeight is that of AWS's load balancers. A larger one stops their controller from reconciling the whole balancer.
@@ -42,10 +44,30 @@ func (e editor) fit(backends []fields, scaled bool) (fitted []fields) {
 	return fitted
 }
 
+func fitsScale(backends []fields, times int) bool {
+	return !slices.ContainsFunc(backends, func(backend fields) bool { return weightOf(backend) > largestWeight/times })
+}
+
+// divideBy gives a share below 1 % where the weights allow it, and else 1 %.
+func (e editor) divideBy(backends []fields, split Split) (divided []fields) {
+	if split.Hundredths == 0 || e.MaxWeight > 0 || !fitsScale(backends, fineScale) {
+		return e.divide(backends, int(math.Ceil(split.Percent())), split)
+	}
+	for _, backend := range backends {
+		weight, part := weightOf(backend)*fineScale, weightOf(backend)*int(split.Hundredths)
+		if e.isStable(backend) {
+			divided = append(divided, with(backend, "weight", weight-part), with(e.canaryOf(backend, split), "weight", part))
+		} else {
+			divided = append(divided, with(backend, "weight", weight))
+		}
+	}
+	return divided
+}
+
 // divide puts after each of stable's backends a copy for the canary, with that percentage of its weight.
 func (e editor) divide(backends []fields, percent int, split Split) (divided []fields) {
 	times := scale
-	if e.MaxWeight > 0 || slices.ContainsFunc(backends, func(backend fields) bool { return weightOf(backend) > largestWeight/scale }) {
+	if e.MaxWeight > 0 || !fitsScale(backends, scale) {
 		times = 1 // such weights are fine enough as they are
 	}
 	for _, backend := range backends {
@@ -65,6 +87,7 @@ func (e editor) divide(backends []fields, percent int, split Split) (divided []f
 
 // merge undoes divide.
 func (e editor) merge(backends []fields) (merged []fields) {
+	times := scale
 	for _, backend := range backends {
 		if !e.isCanary(backend) {
 			merged = append(merged, backend)
@@ -73,15 +96,18 @@ func (e editor) merge(backends []fields) (merged []fields) {
 		for i, stable := range slices.Backward(merged) {
 			if e.Canaries[e.service(stable)] == e.service(backend) {
 				merged[i] = with(stable, "weight", weightOf(stable)+weightOf(backend))
+				if part := weightOf(backend); part > 0 && part*scale < weightOf(merged[i]) { // only fineScale gives less than 1 %
+					times = fineScale
+				}
 				break
 			}
 		}
 	}
-	if e.MaxWeight > 0 || slices.ContainsFunc(merged, func(backend fields) bool { return weightOf(backend)%scale != 0 }) {
+	if e.MaxWeight > 0 || slices.ContainsFunc(merged, func(backend fields) bool { return weightOf(backend)%times != 0 }) {
 		return merged
 	}
 	for i, backend := range merged {
-		merged[i] = with(backend, "weight", weightOf(backend)/scale)
+		merged[i] = with(backend, "weight", weightOf(backend)/times)
 	}
 	return merged
 }

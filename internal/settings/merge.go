@@ -53,6 +53,7 @@ func (f *filling) from(r, below spec.Rollout) spec.Rollout {
 	fill(f, "traffic.drain", &r.Traffic.Drain, below.Traffic.Drain)
 	fill(f, "canary", &r.Canary, below.Canary)
 	fill(f, "steps", &r.Steps, below.Steps)
+	fill(f, "ramp", &r.Ramp, below.Ramp)
 	fill(f, "hold", &r.Hold, below.Hold)
 	fill(f, "readyTimeout", &r.ReadyTimeout, below.ReadyTimeout)
 	fill(f, "promote", &r.Promote, below.Promote)

@@ -72,6 +72,8 @@ func (f *requestFlags) define(command *cobra.Command) {
 	o.parse("steps", func(r *spec.Rollout) error { return setSteps(r, *steps) })
 	hold := durationFlag(flags, "hold", defaults.Hold, "How long each step lasts")
 	o.set("hold", func(r *spec.Rollout) { setHold(r, hold) })
+	ramp := flags.String("ramp", string(spec.RampAuto), "`MODE` auto begins the first step with a trickle of requests; off does not")
+	o.set("ramp", func(r *spec.Rollout) { r.Ramp = spec.RampMode(*ramp) })
 	defineTraffic(flags, o)
 	promote := flags.String("promote", string(spec.PromoteAuto), "`MODE` auto, manual (after serin approve), external (by GitOps) or never")
 	o.set("promote", func(r *spec.Rollout) { r.Promote = spec.PromoteMode(*promote) })
@@ -90,6 +92,7 @@ func (f *requestFlags) define(command *cobra.Command) {
 	f.defineForUndo(command)
 	completeWith(command, "secrets", string(secrets.Release), string(secrets.Keep))
 	completeWith(command, "hooks", string(input.RunHooks), string(input.SkipHooks))
+	completeWith(command, "ramp", string(spec.RampAuto), string(spec.RampOff))
 	completeWith(command, "traffic", "pods", "route", "mirror", "none")
 	completeWith(command, "promote", "auto", "manual", "external", "never")
 }

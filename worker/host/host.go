@@ -24,8 +24,8 @@ import (
 const (
 	// Each rollout keeps a few activities waiting, and its rollback must never find the slots taken.
 	activitySlots = 100_000
-	// heartbeatThrottle is how far the live view may lag.
-	heartbeatThrottle = 500 * time.Millisecond
+	// The activities pace their own heartbeats, and the one that learns of a cancellation must not be held back.
+	heartbeatThrottle = 100 * time.Millisecond
 	// stopTimeout is for writes that are under way. Waits are handed over at once.
 	stopTimeout = 20 * time.Second
 )

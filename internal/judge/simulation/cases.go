@@ -81,10 +81,21 @@ func Faulty() []Row {
 	}
 }
 
+// HarmRates are the requests a second at which the harm of a bad release is measured.
+var HarmRates = []float64{100, 500, 10_000}
+
+// HalfFailing is a release that fails half of its requests, on a service that has no other errors.
+func HalfFailing(perSecond float64) Case {
+	return Case{PerSecond: perSecond, CanaryRate: 0.5, Steps: []Step{{0.2, 10 * time.Second}, {0.5, 10 * time.Second}}}
+}
+
 // Summary is many rollouts of one case. Its first four fields are shares of them.
 type Summary struct {
 	Failed, Inconclusive, Promoted, ThresholdFailed float64
 	MedianCaught                                    time.Duration
+	// MedianHarm and MeanHarm are of those that were caught.
+	MedianHarm int64
+	MeanHarm   float64
 }
 
 // Repeat plays the seeds from 0 up.
@@ -96,11 +107,13 @@ func (c Case) Repeat(rollouts int) (summary Summary) {
 	}
 	running.Wait()
 	var caught []time.Duration
+	var harms []int64
 	var inconclusive, promoted, thresholdFailed int
 	for _, result := range results {
 		switch {
 		case result.Outcome == spec.Failed && result.Caught >= 0:
-			caught = append(caught, result.Caught)
+			caught, harms = append(caught, result.Caught), append(harms, result.Harm)
+			summary.MeanHarm += float64(result.Harm)
 		case result.Outcome == spec.Inconclusive:
 			inconclusive++
 		case result.Outcome == spec.Promoted:
@@ -115,7 +128,9 @@ func (c Case) Repeat(rollouts int) (summary Summary) {
 	summary.Promoted, summary.ThresholdFailed = share(promoted), share(thresholdFailed)
 	if len(caught) > 0 {
 		slices.Sort(caught)
-		summary.MedianCaught = caught[len(caught)/2]
+		slices.Sort(harms)
+		summary.MedianCaught, summary.MedianHarm = caught[len(caught)/2], harms[len(harms)/2]
+		summary.MeanHarm /= float64(len(harms))
 	}
 	return summary
 }

@@ -15,6 +15,8 @@ const (
 	errorMargin, slowShare, thresholdWindow = 0.01, 0.05, time.Minute
 	// startTime is how long the canary's first pod takes. Stable alone is read for that long.
 	startTime = 3 * time.Second
+	// shiftTime is from a decision until the gateway has applied the new weight.
+	shiftTime = 300 * time.Millisecond
 )
 
 // Step is a share of traffic, held for a while.
@@ -31,6 +33,9 @@ type Case struct {
 	Steps           []Step
 	EvidenceTimeout time.Duration
 	NoWarmup        bool
+	// Trickle is Serin's default if it is not set. NoTrickle turns it off.
+	Trickle   judge.Trickle
+	NoTrickle bool
 	// Steady requests all take about 105 ms, so that twice as long is still within the same bucket.
 	Steady bool
 
@@ -66,6 +71,8 @@ type Result struct {
 	Outcome spec.Outcome
 	// Caught is how long after the onset it failed.
 	Caught time.Duration
+	// Harm is how many requests the canary had failed by the time that it lost its traffic.
+	Harm int64
 	// ThresholdFailed is set if a fixed threshold would have failed it by then.
 	ThresholdFailed bool
 }
@@ -75,6 +82,8 @@ type rollout struct {
 	witnesses witnesses
 	window    []judge.Sample
 	result    Result
+	// share is the one in force.
+	share float64
 }
 
 var epoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -102,17 +111,60 @@ func (c Case) Run(seed uint64) Result {
 		if i > 0 {
 			r.witnesses.nextStep()
 		}
-		outcome := r.runStep(step, i == len(c.Steps)-1, cmp.Or(c.EvidenceTimeout, time.Duration(*defaults.EvidenceTimeout)))
+		if i == 0 && !c.NoTrickle {
+			step.Hold -= r.runTrickle(step)
+		}
+		outcome := spec.Failed
+		if !r.witnesses.harmful() {
+			outcome = r.runStep(step, i == len(c.Steps)-1, cmp.Or(c.EvidenceTimeout, time.Duration(*defaults.EvidenceTimeout)))
+		}
 		if outcome != "" {
 			r.result.Outcome, r.result.Caught = outcome, r.now-c.Onset
+			r.advance(r.share, shiftTime)
+			r.result.Harm = r.canary.sample.Errors.Bad
 			break
 		}
 	}
 	return r.result
 }
 
+// pause is the time between two readings, within the budget for a rollout's reads of pods.
+func (r *rollout) pause() time.Duration {
+	return max(r.witnesses.metrics.Pause(), judge.ShortestPause(stablePods+canaryPods(r.share)))
+}
+
+// runTrickle returns how long it took. It ends early if the canary is found harmful.
+func (r *rollout) runTrickle(step Step) time.Duration {
+	rule, began, metrics := cmp.Or(r.Trickle, judge.DefaultTrickle), r.now, &r.witnesses.metrics
+	r.witnesses.trickling = true
+	for share := int32(0); r.now-began < step.Hold/2 && !r.witnesses.harmful(); {
+		perSecond, more := metrics.StablePerSecond(1), false
+		share, more = rule.Next(share, int32(10_000*step.Share), perSecond)
+		if !more {
+			break
+		}
+		r.witnesses.restartStep()
+		r.share = float64(share) / 10_000
+		r.advance(r.share, time.Duration(r.random.Float64()*float64(r.pause())))
+		for ; r.now-began < step.Hold/2+metrics.TrickleOvertime(judge.TricklePatience); r.advance(r.share, r.pause()) {
+			r.witnesses.observe(&r.service, 0)
+			r.readThresholds()
+			mayGrow := !r.witnesses.inDoubt() && metrics.TrickleMayGrow(judge.TrickleRequests(share, perSecond), judge.TricklePatience)
+			if mayGrow || r.witnesses.harmful() {
+				break
+			}
+		}
+	}
+	r.witnesses.trickling = false
+	if !r.witnesses.harmful() {
+		r.witnesses.restartStep()
+	}
+	return r.now - began
+}
+
 func (r *rollout) runStep(step Step, last bool, timeout time.Duration) spec.Outcome {
-	pause := r.witnesses.metrics.Pause
+	pause := r.pause
+	r.share = step.Share
 	// The first poll falls anywhere in a second, as bursts do not wait for polls.
 	r.advance(step.Share, time.Duration(r.random.Float64()*float64(pause())))
 	for holdEnds := r.now + step.Hold; r.now < holdEnds+timeout; r.advance(step.Share, pause()) {

@@ -36,3 +36,10 @@ func TestFaultyReleasesAreCaughtAndLateOnesNearlyAsSoon(t *testing.T) {
 		fromTheStart = summary.MedianCaught
 	}
 }
+
+func TestTheTrickleKeepsTheHarmFromGrowingWithTheTraffic(t *testing.T) {
+	quiet, busy := simulation.HalfFailing(100).Repeat(rollouts), simulation.HalfFailing(10_000).Repeat(rollouts)
+	assert.InDelta(t, 1, busy.Failed, 0)
+	assert.LessOrEqual(t, quiet.MedianHarm, int64(5))
+	assert.LessOrEqual(t, busy.MedianHarm, 2*quiet.MedianHarm)
+}

@@ -16,6 +16,7 @@ type witnesses struct {
 	warmup                time.Duration
 	logRules              judge.LogRules
 	polled, gatewayPolled time.Time
+	trickling             bool
 }
 
 func newWitnesses(warmup time.Duration, startIsKnown bool) witnesses {
@@ -33,10 +34,16 @@ func (w *witnesses) nextStep() {
 	w.logs.NextStep()
 }
 
+func (w *witnesses) restartStep() {
+	w.metrics.RestartStep()
+	w.access.RestartStep()
+	w.gateway.RestartStep()
+}
+
 func (w *witnesses) observe(s *service, share float64) {
 	at := epoch.Add(s.now)
 	s.canary.sample.At, s.stable.sample.At = at, at
-	samples, split := []judge.Sample{s.stable.sample}, judge.Split{Share: share, StablePods: 1}
+	samples, split := []judge.Sample{s.stable.sample}, judge.Split{Share: share, StablePods: 1, Trickling: w.trickling}
 	if s.now >= 0 {
 		samples, split.CanaryPods = append(samples, s.canary.sample), 1
 	}
@@ -94,11 +101,18 @@ func (w *witnesses) harmful() bool {
 	return w.metrics.Harmful() || w.metrics.Missing.Lost || w.access.Harmful() || w.gateway.Harmful() || w.logs.Harmful()
 }
 
+func (w *witnesses) inDoubt() bool {
+	m := &w.metrics
+	return m.Doubtful() || m.Mean.Doubtful() || m.Missing.Doubtful() ||
+		w.access.Doubtful() || w.gateway.Doubtful() || w.gateway.Mean.Doubtful() || w.logs.Doubtful()
+}
+
 func (w *witnesses) satisfied(last bool) bool {
 	m := &w.metrics
-	inDoubt := m.Mean.Doubtful() || m.Missing.Doubtful() || last && m.ClientErrors.Doubtful() ||
-		w.access.Doubtful() || w.gateway.Doubtful() || w.gateway.Mean.Doubtful() || w.logs.Doubtful()
-	return !inDoubt && m.Errors.Satisfied(last) && m.Latency.Satisfied(last) && (!last || m.Missing.Proven() || m.Missing.Unprovable())
+	if w.inDoubt() || last && m.ClientErrors.Doubtful() {
+		return false
+	}
+	return m.Errors.Satisfied(last) && m.Latency.Satisfied(last) && (!last || m.Missing.Proven() || m.Missing.Unprovable())
 }
 
 func (w *witnesses) hopeless(last bool) bool {

@@ -50,8 +50,10 @@ func (r *Routers) pickIngress(host, namespace string, request *http.Request) (ch
 
 func goesToCanary(annotations map[string]string, request *http.Request) bool {
 	weight, _ := strconv.Atoi(annotations[nginx+"canary-weight"]) // one that is not a number counts as 0
+	total, _ := strconv.Atoi(annotations[nginx+"canary-weight-total"])
 	header := annotations[nginx+"canary-by-header"]
-	return header != "" && request.Header.Get(header) == annotations[nginx+"canary-by-header-value"] || rand.IntN(100) < weight
+	return header != "" && request.Header.Get(header) == annotations[nginx+"canary-by-header-value"] ||
+		rand.IntN(max(total, 100)) < weight
 }
 
 type targetGroup struct {

@@ -142,7 +142,7 @@ func (r *Rollout) Status(ctx context.Context) (spec.Status, error) {
 	status.Pods.Share = canary.Sizing{Traffic: status.Traffic}.Share(status.Pods.Canary.Ready, status.Pods.Stable.Ready)
 	for _, edit := range r.Routes {
 		if live, err := observe.Routes(r.client, edit.Ref).Get(ctx, edit.Name, metav1.GetOptions{}); err == nil {
-			status.Pods.Share = max(status.Pods.Share, float64(live.Weight(edit.Backends)))
+			status.Pods.Share = max(status.Pods.Share, live.Weight(edit.Backends))
 		}
 	}
 	return status, nil

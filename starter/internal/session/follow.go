@@ -10,8 +10,12 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// maxOutage is how long a command tries to reconnect to Temporal.
-const maxOutage, adjustmentInterval = 2 * time.Minute, 500 * time.Millisecond
+const (
+	// maxOutage is how long a command tries to reconnect to Temporal.
+	maxOutage = 2 * time.Minute
+	// repaintInterval keeps the live view's clocks running. A repaint makes no call.
+	repaintInterval, adjustmentInterval = 500 * time.Millisecond, 500 * time.Millisecond
+)
 
 // Viewer shows a workflow's progress.
 type Viewer interface {
@@ -25,14 +29,10 @@ func (h *Handle) Follow(ctx context.Context, viewer Viewer, stopAt func(spec.Sta
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	t := h.session.Temporal
-	closed := make(chan error, 1) // it wakes the poll, so that the end shows at once
-	if connected := t.client; connected != nil {
-		go func() { closed <- connected.GetWorkflow(ctx, h.WorkflowID, h.RunID).Get(ctx, nil) }()
-	}
-	last, checkedAt := h.memoStatus(), time.Now()
+	updates, last, checkedAt := newUpdates(h), h.memoStatus(), time.Now()
 	var renewed, reported bool
-	err := t.poll(ctx, closed, viewer, func() (bool, time.Duration, error) {
-		status, err := h.Status(ctx)
+	err := t.poll(ctx, updates.wake, viewer, func() (bool, time.Duration, error) {
+		status, err := updates.latest(ctx)
 		if err != nil {
 			return false, 0, err
 		}
@@ -53,7 +53,7 @@ func (h *Handle) Follow(ctx context.Context, viewer Viewer, stopAt func(spec.Sta
 				viewer.ShowError(errors.Join(errors.New("the rollout keeps the credentials that it has"), err))
 			}
 		}
-		return false, pollInterval(status.Phase), nil
+		return false, repaintInterval, nil
 	})
 	return last, err
 }
@@ -92,8 +92,8 @@ func (t *Temporal) adjustment(ctx context.Context, run Run) (report spec.Adjustm
 }
 
 // poll calls check until that is done or ctx ends, and retries through an outage. Wake, which may be nil, cuts a pause short.
-func (t *Temporal) poll(ctx context.Context, wake <-chan error, v Viewer, check func() (done bool, pause time.Duration, _ error)) error {
-	for answeredAt, failing := time.Now(), false; ; {
+func (t *Temporal) poll(ctx context.Context, wake <-chan struct{}, v Viewer, check func() (done bool, pause time.Duration, _ error)) error {
+	for answeredAt, failures := time.Now(), 0; ; {
 		done, pause, err := check()
 		deadline, hasDeadline := ctx.Deadline()
 		switch homeErr := t.checkHome(); {
@@ -114,12 +114,13 @@ func (t *Temporal) poll(ctx context.Context, wake <-chan error, v Viewer, check 
 		if err != nil && t.Embedded() {
 			err = cmp.Or(t.home.CheckDiskSpace(), err)
 		}
-		if err != nil && !failing {
-			v.ShowError(err)
+		if err == nil {
+			failures = 0
+		} else {
+			failures, pause = failures+1, retryInterval
 		}
-		failing = err != nil
-		if failing {
-			pause = retryInterval
+		if failures == t.failuresWorthALine() {
+			v.ShowError(err)
 		}
 		select {
 		case <-ctx.Done():
@@ -130,13 +131,10 @@ func (t *Temporal) poll(ctx context.Context, wake <-chan error, v Viewer, check 
 	}
 }
 
-func pollInterval(phase spec.Phase) time.Duration {
-	switch phase {
-	case spec.PhaseScheduled, spec.PhasePaused, spec.PhaseAwaitingApproval, spec.PhaseAwaitingExternal:
-		return time.Second
-	case spec.PhaseAwaitingReady, spec.PhaseHolding, spec.PhaseAwaitingEvidence, spec.PhasePromoting:
-		return 500 * time.Millisecond
-	default:
-		return 150 * time.Millisecond
+// failuresWorthALine allows the embedded server one failure: it may only be busy, and the next call starts it again if it has stopped.
+func (t *Temporal) failuresWorthALine() int {
+	if t.Embedded() {
+		return 2
 	}
+	return 1
 }

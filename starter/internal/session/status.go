@@ -57,26 +57,38 @@ func (r Run) memoStatus() spec.Status {
 }
 
 // Status returns the run's state. With ErrNoWorker, that is only what its memo has.
-func (h *Handle) Status(ctx context.Context) (status spec.Status, _ error) {
+func (h *Handle) Status(ctx context.Context) (spec.Status, error) {
 	t := h.session.Temporal
 	run, err := t.describe(ctx, h.WorkflowID, h.RunID)
 	if err != nil {
 		return h.memoStatus(), err
 	}
+	return t.statusOf(ctx, run)
+}
+
+func (t *Temporal) statusOf(ctx context.Context, run Run) (status spec.Status, _ error) {
 	if !run.Open {
 		return t.finalStatus(ctx, run)
 	}
 	if err := t.query(ctx, run, &status); err != nil {
+		// A query may get no answer if the workflow closes meanwhile. Its result needs no worker.
+		if later, describeErr := t.describe(ctx, run.WorkflowID, run.RunID); describeErr == nil && !later.Open {
+			return t.finalStatus(ctx, later)
+		}
 		return run.memoStatus(), err
 	}
 	if status.Phase == spec.PhaseEnded { // wait until the workflow has closed, or the same request would still attach to it
 		return t.finalStatus(ctx, run)
 	}
-	if status.Phase != spec.PhaseRollingBack && status.Phase != spec.PhaseCleaningUp {
+	if !isWindingDown(status) {
 		addHeartbeats(&status, run.pending)
 		t.addTargetProgress(ctx, status.Targets)
 	}
 	return status, nil
+}
+
+func isWindingDown(status spec.Status) bool {
+	return status.Phase == spec.PhaseRollingBack || status.Phase == spec.PhaseCleaningUp
 }
 
 // addHeartbeats takes the latest pods and checks from heartbeats, which keep them out of the history.

@@ -49,6 +49,15 @@ func (t *Temporal) Embedded() bool { return t.home != "" }
 // neverStarted saves starting the embedded server only to find it empty.
 func (t *Temporal) neverStarted() bool { return t.Embedded() && !t.home.Used() }
 
+// embeddedHasStopped looks at the home, since a long poll keeps retrying and would not tell.
+func (t *Temporal) embeddedHasStopped() bool {
+	if !t.Embedded() {
+		return false
+	}
+	server, err := t.home.Running()
+	return err == nil && server == nil
+}
+
 // Close ends the connection. The next call connects again.
 func (t *Temporal) Close() {
 	if t.client != nil {

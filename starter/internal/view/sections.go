@@ -216,6 +216,8 @@ func Doing(status spec.Status, now time.Time) string {
 		doing = "starts in " + left
 	case spec.PhaseAwaitingReady:
 		doing = "waiting for canary pods, for up to " + left
+	case spec.PhaseTrickling:
+		doing = fmt.Sprintf("trying a trickle of %g %%", status.Pods.Share)
 	case spec.PhaseHolding:
 		doing = "holding, " + left + " left"
 		if !status.Until.After(now) {

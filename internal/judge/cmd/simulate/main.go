@@ -46,6 +46,7 @@ func main() {
 		fmt.Printf("| %s | %.1f %% | %.1f %% | %.1f s |\n",
 			row.Name, 100*summary.Failed, 100*summary.Inconclusive, summary.MedianCaught.Seconds())
 	}
+	missed = append(missed, printHarm(*rollouts)...)
 	if len(missed) > 0 {
 		fmt.Fprintln(os.Stderr, "missed:", strings.Join(missed, "; "))
 		os.Exit(1)
