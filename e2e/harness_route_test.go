@@ -131,6 +131,11 @@ func (r *teamRoute) awaitShare(tag string, weight float64) {
 }
 
 func (r *teamRoute) sendThroughGateway(perSecond int) (stop func() load.Report) {
+	if cluster.proxy == "" { // it runs beside the gateway, with no tunnel in between
+		stop = sync.OnceValue(runLoadCommand(r.shop, perSecond, cluster.gatewayURL, "-host", r.host()))
+		r.Cleanup(func() { stop() })
+		return stop
+	}
 	ctx, cancel := context.WithCancel(r.Context())
 	report := make(chan load.Report, 1)
 	go func() { report <- load.Run(ctx, cluster.gatewayURL, r.host(), perSecond) }()

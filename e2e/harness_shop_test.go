@@ -327,7 +327,7 @@ func (s *shop) assertNoPodRestartsAt(apply func()) {
 func (s *shop) sendTraffic(perSecond int) (stop func() load.Report) {
 	s.Helper()
 	if cluster.proxy == "" {
-		stop = runLoadCommand(s, perSecond)
+		stop = runLoadCommand(s, perSecond, "http://"+s.service.Spec.ClusterIP+"/")
 	} else {
 		ctx, cancel := context.WithCancel(s.Context())
 		report := make(chan load.Report, 1)

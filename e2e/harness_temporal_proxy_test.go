@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/api/proxy"
+	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 	"google.golang.org/grpc"
@@ -43,7 +44,8 @@ func (p *temporalProxy) note(ctx context.Context, request any, info *grpc.UnaryS
 	p.mu.Lock()
 	p.calls[path.Base(info.FullMethod)]++
 	p.mu.Unlock()
-	return handler(ctx, request)
+	answer, err := handler(ctx, request)
+	return answer, serviceerror.ToStatus(err).Err()
 }
 
 // count is of the calls of one method, or of all if that is empty.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"os/exec"
+	"slices"
 	"strconv"
 	"syscall"
 
@@ -14,11 +15,10 @@ import (
 
 const usualLoad = 100
 
-func runLoadCommand(s *shop, perSecond int) (stop func() load.Report) {
+func runLoadCommand(s *shop, perSecond int, url string, ownFlags ...string) (stop func() load.Report) {
 	s.Helper()
-	url := "http://" + s.service.Spec.ClusterIP + "/"
 	generator := func(flags ...string) *exec.Cmd {
-		args := append(append([]string{}, cluster.loadCommand[1:]...), "-rps", strconv.Itoa(perSecond))
+		args := slices.Concat(cluster.loadCommand[1:], ownFlags, []string{"-rps", strconv.Itoa(perSecond)})
 		return exec.Command(cluster.loadCommand[0], append(append(args, flags...), url)...)
 	}
 	s.eventually("the node sends to the Service", func() bool {
@@ -27,7 +27,7 @@ func runLoadCommand(s *shop, perSecond int) (stop func() load.Report) {
 		return err == nil && json.Unmarshal(output, &report) == nil && report.Requests > 0 && report.Versions["none"] == nil
 	})
 	var output bytes.Buffer
-	running := generator("-for", (2 * patience).String())
+	running := generator("-for", (4 * patience).String())
 	running.Stdout = &output
 	require.NoError(s, running.Start())
 	return func() (report load.Report) {

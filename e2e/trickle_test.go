@@ -21,7 +21,7 @@ func TestTrickleGoesThroughEveryRouter(t *testing.T) {
 	for _, kind := range routers {
 		t.Run(kind.name, func(t *testing.T) {
 			r := newShop(t).open().addRouter(kind, "shop")
-			stop := r.sendThroughGateway(4 * usualLoad)
+			stop := r.sendThroughGateway(2 * usualLoad)
 			flags := append([]string{"--route", r.Flag(r.namespace), "--steps", "50", "--hold", "1m"}, kind.flags...)
 
 			status := r.judged("bad", flags...).ends(spec.Failed, "errors")
