@@ -90,6 +90,7 @@ func (a *Activities) ForgetConnection(_ context.Context, key string) error {
 }
 
 func (a *Activities) Plan(ctx context.Context, target canary.Target, request protocol.Request) (plan.Plan, error) {
+	defer await.KeepAlive(ctx)()
 	return fetch(a.client(target.Connection), func(c *kube.Client) (plan.Plan, error) {
 		return plan.Make(ctx, a.access(c, target.Connection, template.Pair{}), target, request)
 	})

@@ -9,6 +9,7 @@ import (
 	"go/types"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -62,7 +63,7 @@ func TestEveryWaitWithProgressHasItsHeartbeatListed(t *testing.T) {
 	for _, function := range declaredFunctions(t, "../internal/*/*.go") {
 		for node := range ast.Preorder(function) {
 			call, isCall := node.(*ast.CallExpr)
-			isWait := isCall && strings.HasPrefix(types.ExprString(call.Fun), "await.Until")
+			isWait := isCall && slices.Contains([]string{"await.Until", "await.UntilDeadline", "await.With"}, types.ExprString(call.Fun))
 			if isWait && !strings.HasPrefix(types.ExprString(call.Args[2]), "&struct{}{") {
 				found++
 				assert.Contains(t, heartbeats, cmp.Or(listedAs[function.Name.Name], function.Name.Name))

@@ -5,6 +5,8 @@ import (
 	"flag"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -18,11 +20,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/serin-rollouts/serin/internal/protocol"
-	"github.com/serin-rollouts/serin/sandbox/load"
 	"github.com/serin-rollouts/serin/spec"
 )
 
-const megabyte = 1e6
+const megabyte, membersOfANamespace = 1e6, 20
 
 var largestCrowd = flag.Int("crowd", 1000, "the most rollouts that BenchmarkScaleOfRollouts runs at once")
 
@@ -30,9 +31,10 @@ var largestCrowd = flag.Int("crowd", 1000, "the most rollouts that BenchmarkScal
 type crowd struct {
 	*shop
 	temporal client.Client
-	tap      *apiProxy
-	worker   *command
-	metrics  string
+	// namespaces has one for each group of members.
+	namespaces []string
+	worker     *command
+	metrics    string
 	// took has how long each rollout of the last run did.
 	took []time.Duration
 }
@@ -41,20 +43,39 @@ func newCrowd(b *testing.B, size int) *crowd {
 	onlyOnSandbox(b, "it has room for that many pods")
 	c := &crowd{shop: newShop(b)}
 	for i := range size {
-		c.addSmallShop(cluster.Client, member(i))
+		if i%membersOfANamespace == 0 {
+			c.namespaces = append(c.namespaces, c.anotherNamespace())
+		}
+		c.shopOf(i).addSmallShop(cluster.Client, member(i))
 	}
 	for i := range size {
-		c.eventually("it serves", func() bool { return c.endpoints(member(i)) == 1 })
+		c.eventually("it serves", func() bool { return c.shopOf(i).endpoints(member(i)) == 1 })
 	}
 	server := c.onRunner()
 	c.temporal, c.env, c.flags = server.dialTemporal(), server.temporalEnv(), []string{"--cluster", "eu"}
-	c.tap, c.lifetime = c.proxyAPI(), 2*time.Hour
+	c.lifetime = 2 * time.Hour
 	c.worker = c.startWorker("--listen", "127.0.0.1:0")
 	c.metrics = "http://" + c.worker.listensAt() + "/metrics"
 	return c
 }
 
 func member(i int) string { return fmt.Sprint("shop", i) }
+
+func (c *crowd) shopOf(i int) *shop {
+	own := *c.shop
+	own.namespace = c.namespaces[i/membersOfANamespace]
+	return &own
+}
+
+// sendTraffic calls the pods within this process: thousands of connections a second would take both cores.
+func (c *crowd) sendTraffic(ctx context.Context, count, perSecond int) {
+	for tick := time.Tick(time.Second / time.Duration(perSecond)); ctx.Err() == nil; <-tick {
+		for i := range count {
+			request := &http.Request{Host: member(i) + "." + c.namespaces[i/membersOfANamespace], URL: &url.URL{Path: "/"}}
+			cluster.sandbox.Services.ServeHTTP(httptest.NewRecorder(), request)
+		}
+	}
+}
 
 // usage is the worker's, by its own metrics.
 type usage struct{ cpu, resident, goroutines float64 }
@@ -79,9 +100,10 @@ func (c *crowd) run(count int, requestOf func(i int) (spec.Rollout, spec.Outcome
 		running.Go(func() {
 			defer func(began time.Time) { c.took[i] = time.Since(began) }(time.Now())
 			rollout, wanted := requestOf(i)
-			options := client.StartWorkflowOptions{ID: protocol.WorkflowID("eu", c.namespace, member(i)), TaskQueue: protocol.TaskQueue("eu")}
+			namespace := c.shopOf(i).namespace
+			options := client.StartWorkflowOptions{ID: protocol.WorkflowID("eu", namespace, member(i)), TaskQueue: protocol.TaskQueue("eu")}
 			run, err := c.temporal.ExecuteWorkflow(c.Context(), options, protocol.RolloutWorkflow,
-				spec.Request{Namespace: c.namespace, Deployment: member(i), Rollout: rollout})
+				spec.Request{Namespace: namespace, Deployment: member(i), Rollout: rollout})
 			var status spec.Status
 			if assert.NoError(c, err) && assert.NoError(c, run.Get(c.Context(), &status)) {
 				assert.Equal(c, wanted, status.Outcome, "%s: %s", member(i), status.Reason)
@@ -111,10 +133,8 @@ func BenchmarkScaleOfRollouts(b *testing.B) {
 			c := newCrowd(b, count)
 			traffic, stop := context.WithCancel(b.Context())
 			defer stop()
-			for i := range count {
-				go load.Run(traffic, cluster.proxy, member(i)+"."+c.namespace, perSecond)
-			}
-			idle, calls, began := c.usage(), c.tap.countAPIRequests(), time.Now()
+			go c.sendTraffic(traffic, count, perSecond)
+			idle, began := c.usage(), time.Now()
 			peak := c.run(count, func(i int) (spec.Rollout, spec.Outcome) {
 				tag, outcome := "v2", spec.Promoted
 				if i%10 < 2 {
@@ -127,10 +147,8 @@ func BenchmarkScaleOfRollouts(b *testing.B) {
 			newFigure(name+"seconds until half had ended", 0).add(c.took[count/2].Seconds())
 			newFigure(name+"seconds until all had", 0).add(time.Since(began).Seconds())
 			newFigure(name+"the worker's peak MB", 1000).add(peak)
-			totals := [3]float64{c.usage().cpu - idle.cpu, peak - idle.resident, c.tap.countAPIRequests() - calls}
-			for i, what := range []string{"CPU seconds", "MB", "API requests"} {
-				newFigure(name+what+" for each", 0).add(totals[i] / float64(count))
-			}
+			newFigure(name+"CPU seconds for each", 0).add((c.usage().cpu - idle.cpu) / float64(count))
+			newFigure(name+"MB for each", 0).add((peak - idle.resident) / float64(count))
 		})
 	}
 }
@@ -154,7 +172,7 @@ func BenchmarkScaleOfTime(b *testing.B) {
 	listing := newFigure("serin list, after those: seconds", 1)
 	for range 5 {
 		began := time.Now()
-		require.Contains(b, c.serin("list").exits(0).stdout.String(), member(0))
+		require.Contains(b, c.shopOf(0).serin("list").exits(0).stdout.String(), member(0))
 		listing.add(time.Since(began).Seconds())
 	}
 }

@@ -38,6 +38,8 @@ type Cluster struct {
 	Kubeconfig string
 	// Proxy is the URL that leads to Services. A request's Host header picks one: a route's hostname, or SERVICE.NAMESPACE.
 	Proxy string
+	// Services is what answers at Proxy, for load that must cost little.
+	Services http.Handler
 
 	dir string
 	log *log.Logger

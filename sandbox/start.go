@@ -115,7 +115,7 @@ func (c *Cluster) startNode(ctx context.Context, plane *controlplane.ControlPlan
 	if err != nil {
 		return err
 	}
-	c.Proxy, c.pods = "http://"+address.String(), kubelet.Listener
+	c.Proxy, c.Services, c.pods = "http://"+address.String(), proxy, kubelet.Listener
 	_, err = c.serve("unix", c.tunnelSocket(), &tunnel.Tunnel{
 		Certificate: certificate,
 		Pods:        kubelet.Listener,

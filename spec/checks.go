@@ -276,21 +276,21 @@ func (k CheckKind) BuiltIn() bool {
 
 // Kind is empty unless exactly one is set.
 func (c Check) Kind() CheckKind {
-	kind, _ := c.settings() //workflowcheck:ignore reflection only reads the fields
+	kind, _ := c.setField() //workflowcheck:ignore reflection only reads the fields
 	return kind
 }
 
-// settings returns the one field that is set, with its kind.
-func (c Check) settings() (kind CheckKind, settings any) {
+// setField returns the one field that is set, with its kind.
+func (c Check) setField() (kind CheckKind, field reflect.Value) {
 	check := reflect.ValueOf(c)
-	for _, field := range kindFields {
-		switch value := check.Field(field.index); {
+	for _, candidate := range kindFields {
+		switch value := check.Field(candidate.index); {
 		case value.IsNil():
 		case kind != "":
-			return "", nil
+			return "", reflect.Value{}
 		default:
-			kind, settings = field.kind, value.Interface()
+			kind, field = candidate.kind, value
 		}
 	}
-	return kind, settings
+	return kind, field
 }

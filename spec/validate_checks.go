@@ -73,9 +73,9 @@ func (c Check) problems() *problems {
 	found.unless(validCheckName.MatchString(c.Name), "a name has up to 40 lower-case letters, digits and '-'")
 	found.unless(c.NoData == NoDataInconclusive || c.NoData == NoDataPass || c.NoData == NoDataFail,
 		"noData is one of inconclusive, pass and fail")
-	kind, settings := c.settings() //workflowcheck:ignore reflection only reads the fields
+	kind, field := c.setField() //workflowcheck:ignore reflection only reads the fields
 	found.unless(!c.Disabled || kind.BuiltIn(), "only a built-in check can be disabled: leave this one out")
-	if settings, ok := settings.(interface{ validate(*problems) }); ok {
+	if settings, ok := field.Interface().(interface{ validate(*problems) }); ok {
 		settings.validate(found)
 	}
 	return found

@@ -43,6 +43,12 @@ func reading(ctx workflow.Context, summary string) workflow.Context {
 	})
 }
 
+// planning may wait long for other plans. The activity limits the time of its own calls.
+func planning(ctx workflow.Context, summary string) workflow.Context {
+	const longest = 30 * time.Minute
+	return workflow.WithHeartbeatTimeout(workflow.WithStartToCloseTimeout(reading(ctx, summary), longest), heartbeatTimeout)
+}
+
 // writing waits for a cancelled call to end, so that it cannot land after the rollback.
 func writing(ctx workflow.Context, summary string) workflow.Context {
 	return workflow.WithActivityOptions(ctx, workflow.ActivityOptions{

@@ -122,7 +122,7 @@ func (s *shared) adoptSettings() {
 }
 
 func (s *shared) makePlan(ctx workflow.Context) (err error) {
-	s.plan, err = get[plan.Plan](reading(ctx, "Plan: read the cluster and try each write"), acts.Plan, s.ref.Target, s.asAsked())
+	s.plan, err = get[plan.Plan](planning(ctx, "Plan: read the cluster and try each write"), acts.Plan, s.ref.Target, s.asAsked())
 	if err != nil {
 		return err
 	}

@@ -54,12 +54,16 @@ func openLogs(e *env, indexes []int) reader {
 
 func (l logsReader) memory() *logsMemory { return l.state.Memory[l.index].Logs }
 
-// pause is short, since a poll only takes what the streams have brought.
+// pause follows that of the requests' source. A poll makes no call, and only takes what the streams have brought.
 func (l logsReader) pause() time.Duration {
-	if l.plan.primary() == FromLogs {
-		return min(l.statsOf(FromLogs).Pause(), logsPause)
+	switch pause := l.state.Traffic.Pause(); {
+	case l.plan.primary() == FromLogs:
+		return min(pause, logsPause)
+	case l.result(l.index).memory.InDoubt:
+		return logsPause
+	default:
+		return max(pause, logsPause)
 	}
-	return logsPause
 }
 
 func (l logsReader) prepare(now time.Time, view readyPods) readFunc {

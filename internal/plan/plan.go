@@ -27,8 +27,13 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// firstCallTimeout is short, so that a cluster behind a VPN that is off is reported soon.
-const firstCallTimeout = 5 * time.Second
+const (
+	// firstCallTimeout is short, so that a cluster behind a VPN that is off is reported soon.
+	firstCallTimeout = 5 * time.Second
+	// partTimeout is for each part of a plan. The wait for a turn between the two does not count: with hundreds of rollouts it is
+	// long, and a plan that timed out there would only go to the back of the queue.
+	partTimeout = time.Minute
+)
 
 // Plan is everything that a rollout will do, or the verdict that it must not start. It is stored in histories.
 type Plan struct {
@@ -117,7 +122,9 @@ func Make(ctx context.Context, access checks.Access, target canary.Target, reque
 	return d.result, nil
 }
 
-func (p planning) run(ctx context.Context) error {
+func (p planning) run(whole context.Context) error {
+	ctx, cancel := context.WithTimeout(whole, partTimeout)
+	defer cancel()
 	if err := p.identify(ctx); err != nil {
 		return err
 	}
@@ -142,11 +149,13 @@ func (p planning) run(ctx context.Context) error {
 		return err
 	}
 	p.warnings = append(p.warnings, edited.Warnings...)
-	p.endTurn, err = p.client.TakeTurn(ctx)
+	p.endTurn, err = p.client.TakeTurn(whole)
 	if err != nil {
 		return err
 	}
 	defer p.endTurn()
+	ctx, cancel = context.WithTimeout(whole, partTimeout)
+	defer cancel()
 	if err := p.read.readCluster(ctx, edited.Template); err != nil {
 		return err
 	}
