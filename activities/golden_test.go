@@ -32,6 +32,7 @@ var heartbeats = map[string]reflect.Type{
 	"Hold":          reflect.TypeFor[await.HoldProgress](),
 	"HoldSize":      reflect.TypeFor[scaling.SizeProgress](),
 	"Judge":         reflect.TypeOf((*Activities).Judge).Out(0),
+	"WatchBake":     reflect.TypeFor[observe.BakeProgress](),
 	"Watch":         reflect.TypeFor[observe.WatchProgress](),
 }
 

@@ -21,10 +21,10 @@ import (
 )
 
 // startPrometheus returns once it has scraped all of stable.
-func startPrometheus(s *shop, every time.Duration) sandbox.Prometheus {
+func startPrometheus(s *shop, every time.Duration, more ...string) sandbox.Prometheus {
 	s.Helper()
 	onlyOnSandbox(s.TB, "it can start a Prometheus")
-	prometheus, err := cluster.sandbox.StartPrometheus(s.Context(), s.namespace, every)
+	prometheus, err := cluster.sandbox.StartPrometheus(s.Context(), s.namespace, every, more...)
 	require.NoError(s, err)
 	s.Cleanup(func() { assert.NoError(s, prometheus.Stop()) })
 	s.eventually("Prometheus has scraped stable", func() bool {

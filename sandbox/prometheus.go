@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/netip"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/serin-rollouts/serin/sandbox/internal/controlplane"
@@ -14,7 +15,7 @@ import (
 )
 
 const prometheusConfig = `
-global: {scrape_interval: %dms, scrape_timeout: 1s}
+global: {scrape_interval: %dms, evaluation_interval: 1s, scrape_timeout: 1s}
 scrape_configs:
   - job_name: pods
     proxy_url: http://%s
@@ -32,8 +33,8 @@ type Prometheus struct {
 	Stop func() error
 }
 
-// StartPrometheus returns one that scrapes the pods of a namespace, every second or more.
-func (c *Cluster) StartPrometheus(ctx context.Context, namespace string, every time.Duration) (Prometheus, error) {
+// StartPrometheus returns one that scrapes the pods of a namespace, every second or more. More is further keys of its configuration.
+func (c *Cluster) StartPrometheus(ctx context.Context, namespace string, every time.Duration, more ...string) (Prometheus, error) {
 	program, err := programs.FindPrometheus(ctx, c.log.Writer())
 	if err != nil {
 		return Prometheus{}, err
@@ -50,7 +51,8 @@ func (c *Cluster) StartPrometheus(ctx context.Context, namespace string, every t
 	if err != nil {
 		return Prometheus{}, err
 	}
-	url, err := plane.StartPrometheus(ctx, program, fmt.Sprintf(prometheusConfig, every.Milliseconds(), proxy, c.Kubeconfig, namespace))
+	config := fmt.Sprintf(prometheusConfig, every.Milliseconds(), proxy, c.Kubeconfig, namespace) + strings.Join(more, "\n")
+	url, err := plane.StartPrometheus(ctx, program, config)
 	if err != nil {
 		return Prometheus{}, errors.Join(fmt.Errorf("start Prometheus: %w", err), plane.Stop())
 	}

@@ -51,10 +51,13 @@ type Check struct {
 	CPU             *UsageCheck           `json:"cpu,omitempty" manifest:"bare" check:"cpu,builtin"`
 	Memory          *UsageCheck           `json:"memory,omitempty" manifest:"bare" check:"memory,builtin"`
 
-	PromQL *PromQLCheck `json:"promql,omitempty" check:"promql"`
-	HTTP   *HTTPCheck   `json:"http,omitempty" check:"http"`
-	Job    *JobCheck    `json:"job,omitempty" check:"job"`
-	Labels *LabelsCheck `json:"labels,omitempty" check:"labels"`
+	PromQL  *PromQLCheck  `json:"promql,omitempty" check:"promql"`
+	HTTP    *HTTPCheck    `json:"http,omitempty" check:"http"`
+	Job     *JobCheck     `json:"job,omitempty" check:"job"`
+	Labels  *LabelsCheck  `json:"labels,omitempty" check:"labels"`
+	Compare *CompareCheck `json:"compare,omitempty" check:"compare"`
+	Alerts  *AlertsCheck  `json:"alerts,omitempty" check:"alerts"`
+	Datadog *DatadogCheck `json:"datadog,omitempty" check:"datadog"`
 }
 
 // NoData says what it means when a check's source works, and has too little to judge by.
@@ -167,6 +170,55 @@ type LabelsCheck struct {
 	Deployment string `json:"deployment,omitempty"`
 }
 
+// CompareCheck compares one of the pods' own metrics with stable's: a counter for each request, a gauge, or a histogram's mean.
+type CompareCheck struct {
+	Metric string `json:"metric"`
+	// Labels maps a label to a regular expression. Only the series count in which each one matches.
+	Labels map[string]string `json:"labels,omitempty"`
+	Worse  Direction         `json:"worse"`
+	// Tolerance is the difference that does not matter.
+	Tolerance *Rate `json:"tolerance,omitempty"`
+}
+
+// Direction is the way in which a metric gets worse.
+type Direction string
+
+// The directions.
+const (
+	Lower  Direction = "lower"
+	Higher Direction = "higher"
+)
+
+// AlertsCheck holds the start back while a matching alert fires, and fails the release if one begins.
+type AlertsCheck struct {
+	// URL is an Alertmanager's. Without it, the ALERTS of the rollout's Prometheus are read.
+	URL string `json:"url,omitempty"`
+	// Matchers, such as severity="critical", must all hold.
+	Matchers    []string   `json:"matchers"`
+	BearerToken *Secret    `json:"bearerToken,omitempty"`
+	BasicAuth   *BasicAuth `json:"basicAuth,omitempty"`
+	CA          *Secret    `json:"ca,omitempty"`
+	Interval    *Duration  `json:"interval,omitempty"`
+}
+
+// Server is how to reach the Alertmanager, whose logins are those of a Prometheus.
+func (a AlertsCheck) Server() *Prometheus {
+	return &Prometheus{URL: a.URL, BearerToken: a.BearerToken, BasicAuth: a.BasicAuth, CA: a.CA}
+}
+
+// DatadogCheck keeps the latest complete point of every series of a query within a range.
+type DatadogCheck struct {
+	Query string   `json:"query"`
+	Min   *float64 `json:"min,omitempty"`
+	Max   *float64 `json:"max,omitempty"`
+	// URL is that of the site's API, such as https://api.datadoghq.eu.
+	URL string `json:"url,omitempty"`
+	// APIKey and AppKey are the variables DD_API_KEY and DD_APP_KEY, by default.
+	APIKey *Secret `json:"apiKey,omitempty"`
+	AppKey *Secret `json:"appKey,omitempty"`
+	Polling
+}
+
 // Metrics names the request metrics, where Serin does not recognise or find them.
 type Metrics struct {
 	// Requests is a counter. Its series count as errors where ErrorLabel matches the regular expression ErrorValues.
@@ -210,24 +262,37 @@ type Prometheus struct {
 	URL         string     `json:"url"`
 	BearerToken *Secret    `json:"bearerToken,omitempty"`
 	BasicAuth   *BasicAuth `json:"basicAuth,omitempty"`
-	// CA is in PEM.
-	CA      *Secret           `json:"ca,omitempty"`
-	Headers map[string]Secret `json:"headers,omitempty"`
+	OAuth2      *OAuth2    `json:"oauth2,omitempty"`
+	SigV4       *SigV4     `json:"sigv4,omitempty"`
+	// CA, ClientCert and ClientKey are in PEM.
+	CA         *Secret           `json:"ca,omitempty"`
+	ClientCert *Secret           `json:"clientCert,omitempty"`
+	ClientKey  *Secret           `json:"clientKey,omitempty"`
+	Headers    map[string]Secret `json:"headers,omitempty"`
 	// PodLabel and NamespaceLabel are found by trying the usual ones, by default.
 	PodLabel       string `json:"podLabel,omitempty"`
 	NamespaceLabel string `json:"namespaceLabel,omitempty"`
+}
+
+// OAuth2 gets tokens by the client credentials grant.
+type OAuth2 struct {
+	TokenURL     string   `json:"tokenUrl"`
+	ClientID     string   `json:"clientId"`
+	ClientSecret Secret   `json:"clientSecret"`
+	Scopes       []string `json:"scopes,omitempty"`
+	// EndpointParams are sent to the TokenURL too, such as an audience.
+	EndpointParams map[string]string `json:"endpointParams,omitempty"`
+}
+
+// SigV4 signs requests for Amazon Managed Service for Prometheus, with AWSCredentials.
+type SigV4 struct {
+	Region string `json:"region"`
 }
 
 // BasicAuth is HTTP's.
 type BasicAuth struct {
 	Username string `json:"username"`
 	Password Secret `json:"password"`
-}
-
-// Secret names a file or an environment variable on the worker's side, so that its value never enters a history.
-type Secret struct {
-	File string `json:"file,omitempty"`
-	Env  string `json:"env,omitempty"`
 }
 
 // CheckKind is the field of a Check that is set.
@@ -244,10 +309,13 @@ const (
 	CheckCPU             CheckKind = "cpu"
 	CheckMemory          CheckKind = "memory"
 
-	CheckPromQL CheckKind = "promql"
-	CheckHTTP   CheckKind = "http"
-	CheckJob    CheckKind = "job"
-	CheckLabels CheckKind = "labels"
+	CheckPromQL  CheckKind = "promql"
+	CheckHTTP    CheckKind = "http"
+	CheckJob     CheckKind = "job"
+	CheckLabels  CheckKind = "labels"
+	CheckCompare CheckKind = "compare"
+	CheckAlerts  CheckKind = "alerts"
+	CheckDatadog CheckKind = "datadog"
 )
 
 // A kindField is a field of Check with a tag such as `check:"http"` or `check:"logs,builtin"`. That tag is all that declares a kind.

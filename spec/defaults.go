@@ -18,6 +18,8 @@ const (
 	defaultWarmup          = Duration(30 * time.Second)
 	defaultEvidenceTimeout = Duration(10 * time.Minute)
 	defaultInterval        = Duration(5 * time.Second)
+	// Datadog's rate limit may be the whole organisation's.
+	defaultDatadogInterval = Duration(30 * time.Second)
 	defaultJobTimeout      = Duration(5 * time.Minute)
 	defaultQuantile        = 0.99
 	// A query has already averaged over its window. One HTTP call has not.
@@ -79,6 +81,14 @@ func (c Check) withDefaults() Check {
 	case c.HTTP != nil:
 		c.HTTP = new(*c.HTTP)
 		c.HTTP.Polling = c.HTTP.withDefaults(defaultHTTPFailures)
+	case c.Compare != nil:
+		c.Compare = new(*c.Compare)
+		c.Compare.Worse = Direction(strings.ToLower(string(c.Compare.Worse)))
+	case c.Alerts != nil:
+		c.Alerts = new(*c.Alerts)
+		c.Alerts.Interval = cmp.Or(c.Alerts.Interval, new(defaultInterval))
+	case c.Datadog != nil:
+		c.Datadog = new(c.Datadog.withDefaults())
 	case c.Job != nil:
 		c.Job = new(*c.Job)
 		c.Job.Timeout = cmp.Or(c.Job.Timeout, new(defaultJobTimeout))
@@ -88,4 +98,11 @@ func (c Check) withDefaults() Check {
 
 func (p Polling) withDefaults(failures int32) Polling {
 	return Polling{Interval: cmp.Or(p.Interval, new(defaultInterval)), Failures: cmp.Or(p.Failures, &failures)}
+}
+
+func (d DatadogCheck) withDefaults() DatadogCheck {
+	d.URL, d.Interval = cmp.Or(d.URL, "https://api.datadoghq.com"), cmp.Or(d.Interval, new(defaultDatadogInterval))
+	d.APIKey, d.AppKey = cmp.Or(d.APIKey, &Secret{Env: "DD_API_KEY"}), cmp.Or(d.AppKey, &Secret{Env: "DD_APP_KEY"})
+	d.Polling = d.Polling.withDefaults(defaultQueryFailures)
+	return d
 }

@@ -65,6 +65,8 @@ const (
 	OnStart    Occasion = "start"
 	OnApproval Occasion = "approval"
 	OnVerdict  Occasion = "verdict"
+	// OnBake is a promotion whose verdict follows its bake. It goes to those who take verdicts.
+	OnBake Occasion = "bake"
 )
 
 // Notice is what a webhook is sent. It may come twice.
@@ -79,17 +81,6 @@ type Notice struct {
 	Outcome    Outcome   `json:"outcome"`
 	Cause      Cause     `json:"cause,omitempty"`
 	Text       string    `json:"text"`
-}
-
-// Secrets lists all that the rollout names.
-func (r Rollout) Secrets() []Secret {
-	secrets := r.Prometheus.Secrets()
-	for _, notification := range r.Notify {
-		if notification.URLFrom != nil {
-			secrets = append(secrets, *notification.URLFrom)
-		}
-	}
-	return secrets
 }
 
 func (n Notification) withDefaults() Notification {

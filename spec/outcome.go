@@ -69,6 +69,8 @@ type Cause string
 const (
 	CausePassed       Cause = "passed"
 	CauseStepsSkipped Cause = "steps-skipped"
+	// CauseBakeCutShort is a promotion whose bake someone ended, or ended with another template.
+	CauseBakeCutShort Cause = "bake-cut-short"
 	CauseUndone       Cause = "undone"
 	CauseCreated      Cause = "created"
 	CauseNoChange     Cause = "no-change"
@@ -85,6 +87,10 @@ const (
 	CauseBusy      Cause = "busy"
 	// CauseNoWitness is a service whose requests no witness can count.
 	CauseNoWitness Cause = "no-witness"
+	// CauseFrozen is a start during a freeze, or outside the windows.
+	CauseFrozen Cause = "frozen"
+	// CauseAlertFiring is a start that an alert has held back for too long.
+	CauseAlertFiring Cause = "alert-firing"
 )
 
 // Causes of failed. A failed check gives its CheckKind.
@@ -142,6 +148,8 @@ const (
 const (
 	CauseCleanupFailed   Cause = "cleanup-failed"
 	CauseStableUnhealthy Cause = "stable-unhealthy"
+	// CauseBakeIncomplete is a release that stays out, though its bake could not tell whether it is well.
+	CauseBakeIncomplete Cause = "bake-incomplete"
 )
 
 // Causes when there is no outcome.

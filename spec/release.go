@@ -97,7 +97,7 @@ func (t TargetStatus) String() string {
 	return strings.TrimSuffix(t.Namespace+"/"+t.Deployment+" on "+cmp.Or(t.Context, t.Cluster), " on ")
 }
 
-// Request is the target's rollout. Each field that the target sets replaces the release's whole.
+// Request is the target's rollout. Each field that the target sets replaces the release's whole, but it can only add to the freezes.
 func (r Release) Request(target WaveTarget) (Request, error) {
 	request := Request{Namespace: target.Namespace, Deployment: target.Deployment}
 	var fields, own map[string]json.RawMessage
@@ -107,6 +107,9 @@ func (r Release) Request(target WaveTarget) (Request, error) {
 	}
 	maps.Copy(fields, own)
 	err = recode(fields, &request.Rollout)
+	if len(target.Freezes) > 0 {
+		request.Freezes = slices.Concat(r.Rollout.Freezes, target.Freezes)
+	}
 	if target.Force != nil {
 		request.Force = *target.Force
 	}

@@ -58,6 +58,15 @@ type Rollout struct {
 	// Notify tells webhooks of the start, of a wanted approval and of the verdict.
 	Notify []Notification `json:"notify,omitempty"`
 
+	// Bake is how long the promoted pods are judged against their past. If they go bad, the release is undone.
+	Bake *Duration `json:"bake,omitempty"`
+
+	// No rollout starts or is promoted during one of the Freezes, or outside all of the Windows.
+	Freezes []Freeze `json:"freezes,omitempty"`
+	Windows []Window `json:"windows,omitempty"`
+	// WaitForWindow delays the start until that is allowed, where the rollout would else be refused.
+	WaitForWindow bool `json:"waitForWindow,omitempty"`
+
 	// At delays the start.
 	At time.Time `json:"at,omitzero"`
 	// Force turns the refusals that name it into warnings.

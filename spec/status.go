@@ -40,6 +40,8 @@ type Status struct {
 	Changes []Change    `json:"changes,omitempty"`
 	// Promotion is set once stable has all of its pods on the new template.
 	Promotion Promotion `json:"promotion,omitzero"`
+	// Bake is set from the promotion on, if the rollout has one.
+	Bake Bake `json:"bake,omitzero"`
 	// NotApplied is what else in the input differs from the cluster.
 	NotApplied []Unapplied `json:"notApplied,omitempty"`
 	// Objects says what would become of each object of the input. Only a dry run has it.
@@ -63,6 +65,18 @@ type Status struct {
 	EndedAt   time.Time `json:"endedAt,omitzero"`
 }
 
+// Bake is the time after a promotion in which the pods are judged against their past.
+type Bake struct {
+	// WorkflowID names the workflow that goes on from the rollout. Its result is the final status.
+	WorkflowID string    `json:"workflowId"`
+	Duration   Duration  `json:"duration"`
+	Until      time.Time `json:"until"`
+	// Checks are the bake's. Those of the Status are the canary's.
+	Checks []CheckStatus `json:"checks,omitempty"`
+	// Undone is set once the bake has taken the release back.
+	Undone bool `json:"undone,omitempty"`
+}
+
 // SkippedSteps reports whether someone cut the steps short with promote.
 func (s Status) SkippedSteps() bool {
 	return slices.ContainsFunc(s.Steps, func(step StepStatus) bool { return step.State == StepSkipped })
@@ -75,6 +89,7 @@ type Phase string
 const (
 	PhasePlanning         Phase = "planning"
 	PhaseScheduled        Phase = "scheduled"
+	PhaseBlocked          Phase = "blocked"
 	PhaseStarting         Phase = "starting"
 	PhaseRunningHooks     Phase = "running-hooks"
 	PhaseAwaitingReady    Phase = "awaiting-ready"
@@ -87,6 +102,7 @@ const (
 	PhaseAwaitingExternal Phase = "awaiting-external"
 	PhaseAwaitingWave     Phase = "awaiting-wave"
 	PhasePromoting        Phase = "promoting"
+	PhaseBaking           Phase = "baking"
 	PhaseRollingBack      Phase = "rolling-back"
 	PhaseCleaningUp       Phase = "cleaning-up"
 	PhaseEnded            Phase = "ended"
@@ -228,7 +244,7 @@ type Gate struct {
 // Is reports whether the two are the same wait.
 func (g Gate) Is(other Gate) bool { return g.Name == other.Name && g.Until.Equal(other.Until) }
 
-// Approved is one approval. By is what the caller said, and is not checked.
+// Approved is one approval, or one use of --force to pass a freeze or an alert. By is what the caller said, and is not checked.
 type Approved struct {
 	Gate string    `json:"gate"`
 	By   string    `json:"by"`

@@ -75,6 +75,7 @@ func (r Request) problems() *problems {
 	r.checkSize(&found)
 	r.checkJudging(&found)
 	r.checkNotifications(&found)
+	r.checkCalendar(&found)
 	return &found
 }
 
@@ -165,6 +166,9 @@ func (r Request) checkModes(found *problems) {
 	}
 	if r.Ramp != "" && !r.Ramp.Is(RampAuto) && !r.Ramp.Is(RampOff) {
 		found.at("spec.ramp").add("--ramp %q is not known: use auto or off", r.Ramp)
+	}
+	if r.Bake != nil && (*r.Bake < 0 || *r.Bake > MaxWait) {
+		found.at("spec.bake").add("--bake is %s: use from 0s to %s", *r.Bake, MaxWait)
 	}
 	if *r.ReadyTimeout <= 0 {
 		found.at("spec.readyTimeout").add("--ready-timeout is %s: give pods some time to start, such as 5m", *r.ReadyTimeout)

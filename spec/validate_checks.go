@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/serin-rollouts/serin/internal/matcher"
 )
 
 const (
@@ -46,7 +48,7 @@ func (r Judging) checkJudging(found *problems) {
 			found.add("two checks are named %s: give each its own name", check.Name)
 		case kind.BuiltIn() && slices.ContainsFunc(r.Checks[:i], func(other Check) bool { return other.Kind() == kind }):
 			found.add("there are two %s checks: keep one", kind)
-		case (kind == CheckPromQL || kind == CheckGateway && !check.Disabled) && r.Prometheus == nil:
+		case check.needsPrometheus() && r.Prometheus == nil:
 			found.add("check %s has no Prometheus to ask: give --prometheus URL", check.Name)
 		}
 		for _, problem := range check.problems().texts() {
@@ -57,6 +59,10 @@ func (r Judging) checkJudging(found *problems) {
 	if r.Prometheus != nil {
 		r.Prometheus.check(found.at("spec.prometheus"))
 	}
+}
+
+func (c Check) needsPrometheus() bool {
+	return c.PromQL != nil || c.Gateway != nil && !c.Disabled || c.Alerts != nil && c.Alerts.URL == ""
 }
 
 func kindKeys() string {
@@ -113,6 +119,40 @@ func (p PromQLCheck) validate(found *problems) {
 		found.unless(values.Label != "" && len(values.Good)+len(values.Bad) > 0, "values needs a label, and its good or its bad values")
 	}
 	p.check(found)
+}
+
+func (d DatadogCheck) validate(found *problems) {
+	PromQLCheck{Query: d.Query, Min: d.Min, Max: d.Max, Polling: d.Polling}.validate(found)
+	found.unless(urlProblem(d.URL) == "", "the url must be that of your site's API, such as https://api.datadoghq.eu")
+	found.unless(d.APIKey.isValid() && d.AppKey.isValid(), "a key needs either a file or an env, as in `apiKey: {env: DD_API_KEY}`")
+}
+
+func (c CompareCheck) validate(found *problems) {
+	found.unless(validMetricName.MatchString(c.Metric), "give a metric's name without labels or braces, such as orders_total")
+	found.unless(c.Worse == Lower || c.Worse == Higher, "say which way is worse: `worse: lower` or `worse: higher`")
+	found.unless(c.Tolerance == nil || *c.Tolerance > 0 && (c.Worse != Lower || *c.Tolerance < 100),
+		"the tolerance must be above 0 %, and below 100 % where lower is worse")
+	for _, label := range sortedKeys(c.Labels) {
+		found.unless(validMetricName.MatchString(label) && isPattern(c.Labels[label]),
+			fmt.Sprintf("labels: %q needs a label's name and a regular expression, as in `result: miss`", label))
+	}
+}
+
+func (a AlertsCheck) validate(found *problems) {
+	found.unless(len(a.Matchers) > 0, `it needs matchers, or any alert anywhere would stop it: give one such as namespace="{{.Namespace}}"`)
+	for _, text := range a.Matchers {
+		if _, err := matcher.Parse(variable.ReplaceAllString(text, "x")); err != nil { //workflowcheck:ignore it only parses
+			found.add("%v", err)
+		}
+	}
+	found.unless(*a.Interval >= shortestInterval, "the interval must be 1s or more")
+	if a.URL == "" {
+		found.unless(a.BearerToken == nil && a.BasicAuth == nil && a.CA == nil, "a login is for an Alertmanager: give its url")
+		return
+	}
+	found.unless(urlProblem(a.URL) == "",
+		"the url must be an Alertmanager's, such as http://alertmanager.monitoring:9093, and hold no password")
+	a.Server().checkLogin(found, "alerts")
 }
 
 func (h HTTPCheck) validate(found *problems) {
@@ -199,31 +239,27 @@ func (p *Prometheus) check(found *problems) {
 	if problem := urlProblem(p.URL); problem != "" {
 		found.add("--prometheus %s", problem)
 	}
-	found.unless(p.BearerToken == nil || p.BasicAuth == nil, "prometheus has both bearerToken and basicAuth: keep one")
-	for _, secret := range p.Secrets() {
-		found.unless((secret.File == "") != (secret.Env == ""),
-			"a secret under prometheus needs either a file or an env, as in `bearerToken: {env: TOKEN}`")
-	}
+	p.checkLogin(found, "prometheus")
 	for _, label := range []string{p.PodLabel, p.NamespaceLabel} {
 		found.unless(isName(label), fmt.Sprintf("prometheus: %q is not a label's name", label))
 	}
 }
 
-// Secrets lists all that it names.
-func (p *Prometheus) Secrets() (secrets []Secret) {
-	if p == nil {
-		return nil
-	}
-	for _, secret := range []*Secret{p.BearerToken, p.CA} {
-		if secret != nil {
-			secrets = append(secrets, *secret)
+func (p *Prometheus) checkLogin(found *problems, key string) {
+	var logins []string
+	for i, isSet := range []bool{p.BearerToken != nil, p.BasicAuth != nil, p.OAuth2 != nil, p.SigV4 != nil} {
+		if isSet {
+			logins = append(logins, []string{"bearerToken", "basicAuth", "oauth2", "sigv4"}[i])
 		}
 	}
-	if p.BasicAuth != nil {
-		secrets = append(secrets, p.BasicAuth.Password)
+	if len(logins) > 1 {
+		found.add("%s has both %s and %s: keep one", key, logins[0], logins[1])
 	}
-	for _, name := range sortedKeys(p.Headers) {
-		secrets = append(secrets, p.Headers[name])
-	}
-	return secrets
+	p.eachSecret(func(secret *Secret) {
+		found.unless(secret.isValid(), "a secret under "+key+" needs either a file or an env, as in `bearerToken: {env: TOKEN}`")
+	})
+	found.unless((p.ClientCert == nil) == (p.ClientKey == nil), key+" needs both clientCert and clientKey, or neither")
+	found.unless(p.OAuth2 == nil || p.OAuth2.ClientID != "" && urlProblem(p.OAuth2.TokenURL) == "",
+		key+".oauth2 needs a clientId, and a tokenUrl that starts with https:// and holds no password")
+	found.unless(p.SigV4 == nil || p.SigV4.Region != "", key+".sigv4 needs a region, such as eu-west-1")
 }

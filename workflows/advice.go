@@ -11,7 +11,7 @@ import (
 )
 
 // advice is what to do next, given how the rollout has ended.
-func advice(ending *verdict.Verdict, request protocol.Request, configsUnsaved bool) string {
+func advice(ending *verdict.Verdict, request protocol.Request, unsaved bool) string {
 	switch ending.Cause {
 	case spec.CauseSuperseded:
 		return "Follow the newer template: serin watch " + commandTarget(request)
@@ -78,7 +78,7 @@ func advice(ending *verdict.Verdict, request protocol.Request, configsUnsaved bo
 	if overridden := request.Image != "" || len(request.Images) > 0 || len(request.Env) > 0; request.Origin.Manifest && !overridden {
 		next = adviceToApply(request.Origin.NotApplied)
 	}
-	if configsUnsaved {
+	if unsaved {
 		back = "release the earlier manifests, as `serin undo` restores no ConfigMap"
 	}
 	return next + ". To go back: " + back

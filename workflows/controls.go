@@ -112,6 +112,8 @@ func (c *controls) cannotPromote() string {
 		return "it was started with --promote never"
 	case c.status.Phase == spec.PhaseScheduled:
 		return "it has not started: abort it, and run it again without --at"
+	case c.status.Phase == spec.PhaseBlocked:
+		return "a freeze, a window or an alert holds it back: abort it, and run it again with --force"
 	case c.skipping && !c.status.Paused:
 		return "its steps are already being skipped"
 	default:

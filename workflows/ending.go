@@ -65,7 +65,7 @@ func withConfigs(configs []canary.Config) string {
 
 // vouches reports whether the check has shown that the canary works. The other kinds can only find faults.
 func vouches(check spec.CheckStatus) bool {
-	proves := check.Kind == spec.CheckErrors || check.Kind == spec.CheckLatency || !check.Kind.BuiltIn()
+	proves := check.Kind == spec.CheckErrors || check.Kind == spec.CheckLatency || !check.Kind.BuiltIn() && check.Kind != spec.CheckAlerts
 	return proves && check.State == spec.CheckPassing
 }
 
@@ -132,8 +132,8 @@ func (s *shared) result(ctx workflow.Context, ending *verdict.Verdict) spec.Stat
 			status.Steps[i].State = spec.StepStopped
 		}
 	}
-	configsUnsaved := len(s.inventory.Configs) > 0 && !status.Promotion.SavedConfigs
-	if next := cmp.Or(ending.Advice, advice(ending, s.request, configsUnsaved)); next != "" {
+	unsaved := len(s.inventory.Configs) > 0 && !status.Promotion.SavedConfigs
+	if next := cmp.Or(ending.Advice, advice(ending, s.request, unsaved)); next != "" {
 		status.Next = append(status.Next, next)
 	}
 	if len(s.plan.Hooks) > 0 && s.lockTried && ending.Outcome.ExitCode() == 0 {

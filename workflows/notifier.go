@@ -54,14 +54,24 @@ func (n *notifier) send(ctx workflow.Context, notice spec.Notice) {
 	}
 	try("an Event", activities.NoticeAttempts, acts.PostEvent, connection, n.ref.Stable.UID, notice)
 	for i, notification := range n.request.Notify {
-		if slices.Contains(notification.When, notice.Occasion) {
+		if slices.Contains(notification.When, notice.Occasion) || notice.Occasion == spec.OnBake && takesVerdicts(notification) {
 			try(fmt.Sprint("notification ", i+1), throttledAttempts, acts.Notify, connection, notification, notice)
 		}
 	}
 }
 
+func takesVerdicts(notification spec.Notification) bool {
+	return slices.Contains(notification.When, spec.OnVerdict)
+}
+
 // notifyResult waits for all notices, because the caller's credentials are removed next.
 func (n *notifier) notifyResult(ctx workflow.Context, ending *verdict.Verdict, rollbackTook time.Duration) {
+	if n.bakesAfter(ending) { // the bake gives the verdict
+		text := fmt.Sprintf("Rollout %s is promoted: %s, and bakes for %s", n.status.ID, ending.Reason, n.plan.Guards.Bake)
+		n.send(ctx, spec.Notice{Occasion: spec.OnBake, Outcome: spec.Running, Text: text})
+		n.sending.Wait(ctx)
+		return
+	}
 	text := fmt.Sprintf("Rollout %s ended %s: %s", n.status.ID, cmp.Or(ending.Outcome, "in an error"), ending.Reason)
 	if n.plan.UndoesTo != 0 && ending.Outcome == spec.Promoted {
 		text = fmt.Sprintf("Undo %s is done: %s", n.status.ID, ending.Reason)

@@ -24,19 +24,17 @@ func (s *shared) planAndSchedule(ctx workflow.Context) error {
 	if err := s.begin(ctx); err != nil {
 		return err
 	}
-	if err := s.clearAndPlan(ctx); err != nil {
-		return err
-	}
-	if wait := s.request.At.Sub(workflow.Now(ctx)); wait > 0 && s.plan.Create == nil {
-		s.setPhase(ctx, spec.PhaseScheduled, wait, "Scheduled for %s, when it is planned again", s.request.At.UTC().Format(time.RFC3339))
-		if err := workflow.NewTimerWithOptions(ctx, wait, workflow.TimerOptions{Summary: "Wait for the start time"}).Get(ctx, nil); err != nil {
-			return err
+	var alertsEnd time.Time
+	for waited := true; waited; {
+		err := s.clearAndPlan(ctx)
+		if err == nil {
+			waited, err = s.awaitStart(ctx, &alertsEnd)
 		}
-		s.status.Phase, s.status.Until = spec.PhasePlanning, time.Time{}
-		if err := s.clearAndPlan(ctx); err != nil {
+		if err != nil {
 			return err
 		}
 	}
+	s.recordPassed(ctx, s.plan.Guards.Passed...)
 	if s.plan.Change != "" {
 		return s.publish(ctx)
 	}
@@ -157,6 +155,7 @@ func Plan(ctx workflow.Context, request protocol.Request) (spec.Status, error) {
 		err = s.makePlan(ctx)
 	}
 	if err == nil {
+		s.warnOfBlockers()
 		err = verdict.New(spec.Planned, spec.CausePassed, "the plan found no problem, and nothing was changed")
 	}
 	ctx, _ = workflow.NewDisconnectedContext(ctx)

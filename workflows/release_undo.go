@@ -15,7 +15,7 @@ import (
 // rollBack undoes what the stopped wave has promoted, and if asked the earlier waves too, last first.
 func (l *release) rollBack(ctx workflow.Context, stoppedAt int) {
 	for wave := stoppedAt; wave >= 1 && (wave == stoppedAt || l.request.OnFailure == spec.OnFailureUndo); wave-- {
-		promoted := l.chosen(func(t *target) bool { return t.Wave == wave && t.Outcome == spec.Promoted && !t.undoing })
+		promoted := l.chosen(func(t *target) bool { return t.Wave == wave && t.Outcome == spec.Promoted && !t.undoing && !baking(t) })
 		if len(promoted) > 0 {
 			l.setPhase(ctx, spec.PhaseRollingBack, 0, "Wave %d: undoing %s", wave, words.Count(len(promoted), "promotion"))
 			for group := range slices.Chunk(promoted, cmp.Or(int(l.request.Waves[wave-1].MaxParallel), int(l.request.MaxParallel), len(promoted))) {
@@ -46,16 +46,21 @@ func (l *release) undoGroup(ctx workflow.Context, group []*target) {
 	}
 }
 
+const configsUnsaved = "an undo would not restore its ConfigMaps or Secrets"
+
+// undoRequest takes back one promotion, and no later change. That makes it safe to force.
+func undoRequest(released protocol.Request, promotion spec.Promotion) protocol.Request {
+	released.Member.Undoes = promotion
+	return protocol.Request{Connection: released.Connection, Member: released.Member, Request: spec.Request{
+		Namespace: released.Namespace, Deployment: released.Deployment, Undo: true,
+		Rollout: spec.Rollout{ReadyTimeout: released.ReadyTimeout, Notify: released.Notify, Force: true},
+	}}
+}
+
 func (l *release) undo(ctx workflow.Context, t *target) {
-	result := spec.Status{Reason: "an undo would not restore its ConfigMaps or Secrets"}
+	result := spec.Status{Reason: configsUnsaved}
 	if released := t.request; len(released.ConfigMaps)+len(released.Origin.Delivery.Secrets) == 0 || t.promotion.SavedConfigs {
-		released.Member.Undoes = t.promotion
-		child := t.start(ctx, protocol.RolloutWorkflow,
-			protocol.Request{Connection: released.Connection, Member: released.Member, Request: spec.Request{
-				Namespace: released.Namespace, Deployment: released.Deployment, Undo: true,
-				// Forcing is safe, as it takes back only this release's own change.
-				Rollout: spec.Rollout{ReadyTimeout: released.ReadyTimeout, Notify: released.Notify, Force: true},
-			}})
+		child := t.start(ctx, protocol.RolloutWorkflow, undoRequest(released, t.promotion))
 		if inTime, _ := awaitFor(ctx, endPatience, "an undo", child.IsReady); !inTime {
 			l.giveUpOn(t, "it was promoted, and its undo has not ended")
 			return

@@ -99,6 +99,7 @@ func (l *release) runWave(ctx workflow.Context, number int) {
 		l.setPhase(ctx, spec.PhaseHolding, 0, "%s: starting %s", name, words.Count(len(group), "rollout"))
 		l.runGroup(ctx, group)
 	}
+	l.awaitBakes(ctx, name)
 	if wave.Hold > 0 && l.stopped == nil {
 		l.setPhase(ctx, spec.PhaseHolding, wave.Hold, "%s is out: holding for %s", name, wave.Hold)
 		_, _ = awaitFor(ctx, time.Duration(wave.Hold), "the hold", func() bool { return l.stopped != nil }) // either way it is over
@@ -122,10 +123,12 @@ func (l *release) runGroup(ctx workflow.Context, group []*target) {
 }
 
 func (l *release) awaitStragglers(ctx workflow.Context) {
-	if !l.noneRunning() {
-		_, _ = awaitFor(ctx, endPatience, "the rest of the wave to roll back", l.noneRunning)
+	unfinished := func(t *target) bool { return running(t) || baking(t) }
+	allFinished := func() bool { return !slices.ContainsFunc(l.targets, unfinished) }
+	if !allFinished() {
+		_, _ = awaitFor(ctx, endPatience, "the rest of the wave to roll back", allFinished)
 	}
-	for _, t := range l.chosen(running) {
+	for _, t := range l.chosen(unfinished) {
 		l.giveUpOn(t, "it has not finished rolling back, and goes on with that once its cluster and workers answer")
 	}
 }
@@ -160,8 +163,16 @@ func (l *release) rollOut(ctx workflow.Context, t *target, group []*target) {
 	if result.Outcome == "" { // other targets may have been changed by now
 		result.Outcome, result.Cause = spec.Inconclusive, spec.CauseClusterError
 	}
+	t.ID, t.promotion = result.ID, result.Promotion
+	l.takeResult(ctx, t, result)
+	if result.Bake.WorkflowID != "" {
+		l.followBake(ctx, t, result.Bake.WorkflowID)
+	}
+}
+
+func (l *release) takeResult(ctx workflow.Context, t *target, result spec.Status) {
 	l.note(t, result)
-	t.ID, t.EndedAt, t.promotion = result.ID, workflow.Now(ctx), result.Promotion
+	t.EndedAt = workflow.Now(ctx)
 	l.logEvent(ctx, "%s: %s", t, t.Outcome)
 	if result.Outcome.ExitCode() == 0 {
 		t.passes = waveRounds

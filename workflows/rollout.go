@@ -30,7 +30,11 @@ func Rollout(ctx workflow.Context, request protocol.Request) (spec.Status, error
 		signalRelease(ctx, r.request, news{Failure: ending})
 	}
 	r.markRefused(ctx, ending)
-	return r.end(ctx, r.windDown(ctx, ending))
+	ending = r.windDown(ctx, ending)
+	if r.bakesAfter(ending) {
+		return r.endWithBake(ctx, ending)
+	}
+	return r.end(ctx, ending)
 }
 
 // run takes the rollout as far forward as it goes. Whatever stops it, windDown then removes the canary.

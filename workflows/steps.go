@@ -37,7 +37,10 @@ func (s *steps) run(ctx workflow.Context) error {
 			return err
 		}
 	}
-	return s.awaitGoAhead(ctx)
+	if err := s.awaitGoAhead(ctx); err != nil {
+		return err
+	}
+	return s.awaitOpening(ctx)
 }
 
 // runStep gives the canary a step's capacity, then its traffic, and holds it there.

@@ -9,6 +9,9 @@ import (
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/temporal"
+
+	"github.com/serin-rollouts/serin/internal/protocol"
+	"github.com/serin-rollouts/serin/spec"
 )
 
 // WorkflowEnd waits for a workflow to close, in this run or a later one, and reports whether it ran to its own end.
@@ -43,4 +46,18 @@ func awaitChain(ctx context.Context, temporal client.Client, workflowID, firstRu
 		return err
 	}
 	return temporal.GetWorkflow(ctx, workflowID, info.GetExecution().GetRunId()).Get(ctx, nil)
+}
+
+// BakeResult waits for a bake's workflow, which is no child of the caller's.
+func BakeResult(ctx context.Context, workflowID string) (spec.Status, error) {
+	if _, err := WorkflowEnd(ctx, workflowID, ""); err != nil {
+		return spec.Status{}, err
+	}
+	var status spec.Status
+	err := activity.GetClient(ctx).GetWorkflow(ctx, workflowID, "").Get(ctx, &status)
+	_, cutShort := errors.AsType[*temporal.WorkflowExecutionError](err)
+	if _, gone := errors.AsType[*serviceerror.NotFound](err); cutShort || gone {
+		return spec.Status{Outcome: spec.NeedsAttention, Cause: spec.CauseBakeIncomplete, Reason: protocol.BakeTerminated}, nil
+	}
+	return status, err
 }

@@ -42,6 +42,8 @@ func (m badShare) describe(sides judge.Sides) string {
 	switch {
 	case m.stats.plan.Scaling:
 		return fmt.Sprintf("%s, and %s %s before the first step", text, words.Percent(m.Baseline.Rate()), ofAll(m.Baseline))
+	case m.stats.plan.Baking:
+		return fmt.Sprintf("%s, and %s %s before the release", text, words.Percent(m.Baseline.Rate()), ofAll(m.Baseline))
 	case m.StableIsIdle():
 		return fmt.Sprintf("canary %s, stable %s %s when it last had traffic", text, words.Percent(m.Baseline.Rate()), ofAll(m.Baseline))
 	default:
@@ -68,6 +70,10 @@ func showTotals(r result, total judge.Sides) {
 func (m badShare) judgeProof(r result, numbers string) {
 	last := m.stats.goal.Last
 	switch {
+	case m.stats.plan.Baking && m.Total.Canary.Requests == 0:
+		r.set(spec.CheckNoData, "no request yet")
+	case m.stats.plan.Baking:
+		r.pass(numbers)
 	case m.Step.Canary.Requests == 0:
 		r.set(spec.CheckNoData, numbers+"; no canary request in this step yet")
 	case last && m.limitRate > 0 && m.limit.Step.Rate() > m.limitRate:

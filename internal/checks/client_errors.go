@@ -23,6 +23,8 @@ func judgeClientErrors(c requestStats, r result) {
 	switch {
 	case found.Harmful:
 		r.fail(recent + c.describeFailures(true))
+	case c.plan.Baking:
+		r.pass(numbers)
 	case inDoubt && (c.goal.Last || c.goal.Skipping):
 		r.doubt(recent + c.describeFailures(true) + "; that may be the release, or one client")
 	case inDoubt:

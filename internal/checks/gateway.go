@@ -41,7 +41,7 @@ func openGateway(e *env, indexes []int) reader {
 	gateway := e.plan.Gateway
 	return &counterReader{
 		env: e, source: FromGateway, indexes: indexes, where: "of " + gateway.Name + " in Prometheus",
-		from:     metrics.GatewayQuerier{Prometheus: e.prometheus, Gateway: *gateway, Counter: gateway.Family.Counter()},
+		from:     metrics.GatewayQuerier{Prometheus: e.prometheus, Gateway: *gateway, Counter: gateway.Family.Counter(), Promoted: e.plan.Baking},
 		interval: cmp.Or(gateway.Interval, unknownInterval),
 	}
 }

@@ -51,7 +51,9 @@ func planHTTP(ctx context.Context, p *Planner, check *Check) {
 	}
 }
 
-func httpCanScale(check spec.Check) bool { return !strings.Contains(check.HTTP.URL, ".CanaryHost") }
+func namesCanaryHost(check spec.Check) bool { return strings.Contains(check.HTTP.URL, ".CanaryHost") }
+
+func httpCanScale(check spec.Check) bool { return !namesCanaryHost(check) }
 
 type httpReader struct {
 	*env

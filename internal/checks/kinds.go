@@ -27,6 +27,8 @@ type kind struct {
 
 	// canScale reports whether the check works without a canary, as `serin scale` needs. If it is nil, the check does not.
 	canScale func(spec.Check) bool
+	// cannotBake reports whether the check needs what is gone after the promotion. If it is nil, the check does not.
+	cannotBake func(spec.Check) bool
 	// isWitness is set if a listed check tells how the canary answers, so that the rollout needs no other witness.
 	isWitness bool
 	// alwaysHasData is set if the check cannot have too little data, so that its noData has no effect.
@@ -50,10 +52,13 @@ func init() {
 		{name: spec.CheckGateway, planBuiltIn: planGateway, judgeRequests: judgeGateway},
 		{name: spec.CheckCPU, planBuiltIn: planUsage},
 		{name: spec.CheckMemory}, // planUsage plans both
-		{name: spec.CheckPromQL, plan: planPromQL, open: openPromQL, canScale: promQLCanScale, isWitness: true},
-		{name: spec.CheckHTTP, plan: planHTTP, open: openHTTP, canScale: httpCanScale, isWitness: true},
+		{name: spec.CheckPromQL, plan: planPromQL, open: openPromQL, canScale: promQLCanScale, cannotBake: namesStablePods, isWitness: true},
+		{name: spec.CheckHTTP, plan: planHTTP, open: openHTTP, canScale: httpCanScale, cannotBake: namesCanaryHost, isWitness: true},
 		{name: spec.CheckJob, inWorkflow: true, isWitness: true, alwaysHasData: true},
 		{name: spec.CheckLabels, plan: planLabels, judgeView: judgeLabels, canScale: labelsCanScale, alwaysHasData: true},
+		{name: spec.CheckCompare, plan: planCompare, judgeRequests: judgeCompared},
+		{name: spec.CheckAlerts, plan: planAlerts, open: openAlerts, canScale: always, alwaysHasData: true},
+		{name: spec.CheckDatadog, plan: planDatadog, open: openDatadog, isWitness: true},
 	}
 }
 

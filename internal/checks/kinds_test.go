@@ -22,7 +22,8 @@ func TestEveryKindInSpecIsRegisteredAndCanRun(t *testing.T) {
 
 		assert.NotEmpty(t, check.Kind(), "spec.Check.%s needs a `check` tag", field.Name)
 		assert.Equal(t, check.Kind(), kind.name, "spec.Check.%s needs a line in kinds.go", field.Name)
-		assert.True(t, check.Kind().BuiltIn() || kind.open != nil || kind.judgeView != nil || kind.inWorkflow, "nothing runs %s", kind.name)
+		assert.True(t, check.Kind().BuiltIn() || kind.open != nil || kind.judgeView != nil || kind.judgeRequests != nil ||
+			kind.inWorkflow, "nothing runs %s", kind.name)
 	}
 	assert.Len(t, kinds, declared)
 }

@@ -54,6 +54,9 @@ func describeMeans(c requestStats, timings judge.Timings) string {
 	if timings.Canary.Requests == 0 {
 		return "no request has been timed"
 	}
+	if c.plan.Baking {
+		return fmt.Sprintf("%s on average, and %s before the release", millis(timings.Canary.Mean()), millis(c.Mean.Baseline.Mean()))
+	}
 	if c.plan.Scaling {
 		return fmt.Sprintf("%s on average, and %s before the first step", millis(timings.Canary.Mean()), millis(c.Mean.Baseline.Mean()))
 	}

@@ -165,6 +165,9 @@ func (l logsReader) podLogs(at time.Time, pods metrics.Pods, batches []podlogs.B
 
 func (l logsReader) describeTraces() string {
 	canary, stable := l.memory().Traces()
+	if l.plan.Baking {
+		return fmt.Sprintf("the pods logged %s, and the old ones %s beside the canary", count(canary, "stack trace"), words.Number(stable))
+	}
 	return fmt.Sprintf("canary logged %s, stable %s", count(canary, "stack trace"), words.Number(stable))
 }
 

@@ -43,6 +43,10 @@ type Plan struct {
 	AsksWhenSkipping bool `json:"asksWhenSkipping,omitempty"`
 	// Scaling is set when the pods are compared with their own past.
 	Scaling bool `json:"scaling,omitempty"`
+	// Baking is set when the promoted pods are compared with what stable did before.
+	Baking bool `json:"baking,omitempty"`
+	// Firing says which alerts hold the start back, if any.
+	Firing string `json:"firing,omitempty"`
 }
 
 func (p Plan) primary() Source { return cmp.Or(p.Primary, FromMetrics) }
@@ -65,6 +69,11 @@ type Check struct {
 	Source Source `json:"source,omitempty"`
 	// Endpoint is where an http check with a path goes.
 	Endpoint kube.Endpoint `json:"endpoint,omitzero"`
+	// Compared is the index of a compare check's rule.
+	Compared int `json:"compared,omitempty"`
+	// An alerts check blames on the release those that start after Since, and are not Ignored.
+	Since   time.Time `json:"since,omitzero"`
+	Ignored []string  `json:"ignored,omitempty"`
 }
 
 // Source is something that is read once for several checks.
@@ -96,8 +105,7 @@ func (a Access) connect(namespace string, config spec.Prometheus) (*metrics.Prom
 	if err := a.Permit(config.URL); err != nil {
 		return nil, err
 	}
-	secrets := func(secret spec.Secret) (string, error) { return a.Secret(secret, config.URL) }
-	return metrics.Connect(a.Client, a.Direct(), namespace, config, secrets)
+	return metrics.Connect(a.Client, a.Direct(), namespace, config, a.Secret)
 }
 
 // Direct returns a new transport, whose idle connections the caller must close.

@@ -28,6 +28,8 @@ type Planner struct {
 	Routed map[string]string
 	// Unscraped is set if the PodMonitors and ServiceMonitors that select stable do not select the canary.
 	Unscraped bool
+	// IgnoresAlerts lets it start although some are firing.
+	IgnoresAlerts bool
 
 	findings
 	plan       Plan
@@ -98,6 +100,8 @@ func (p *Planner) planListed(ctx context.Context) {
 // findings is what a Planner has to tell the user. Any problem refuses the rollout.
 type findings struct {
 	Notes, Warnings, Problems []string
+	// Passed says which firing alerts IgnoresAlerts has passed.
+	Passed []string
 	// NoWitness is set if one of the problems is that no witness was found. It says why each is missing, and how to add it.
 	NoWitness []string
 	// invalid counts the problems that are mistakes in a check itself.

@@ -60,9 +60,11 @@ func checkWarmup(p *Planner, check Check) {
 	}
 }
 
-func promQLCanScale(check spec.Check) bool {
-	return !strings.Contains(check.PromQL.Query, ".StablePods")
+func namesStablePods(check spec.Check) bool {
+	return strings.Contains(check.PromQL.Query, ".StablePods")
 }
+
+func promQLCanScale(check spec.Check) bool { return !namesStablePods(check) }
 
 type queryReader struct {
 	*env
@@ -97,14 +99,14 @@ func (q queryReader) prepare(now time.Time, view readyPods) readFunc {
 			series = badValueShares(check, series)
 		}
 		return func() error {
-			judgeQuery(q.result(q.index), query, series, view.Canary)
+			judgeQuery(q.result(q.index), check, query, series, view.Canary)
 			return nil
 		}, nil
 	}
 }
 
-func judgeQuery(r result, query string, series model.Vector, pods []*corev1.Pod) {
-	check, status := *r.check.PromQL, r.status
+func judgeQuery(r result, check spec.PromQLCheck, query string, series model.Vector, pods []*corev1.Pod) {
+	status := r.status
 	if r.failed() {
 		return
 	}

@@ -73,7 +73,7 @@ func TestQueryDoesNotPassWhileAReadyPodHasNoSeries(t *testing.T) {
 		}
 		check := Check{Check: spec.Check{PromQL: &spec.PromQLCheck{Max: new(1.0), PodLabel: "pod"}}}
 		r := result{check: check, status: &spec.CheckStatus{}, failures: new(int32), memory: &Memory{}}
-		judgeQuery(r, "up", series, pods)
+		judgeQuery(r, *check.PromQL, "up", series, pods)
 		return *r.status
 	}
 	assert.Equal(t, spec.CheckNoData, weigh("first").State)

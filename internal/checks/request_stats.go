@@ -93,6 +93,9 @@ func (c requestStats) describeFailures(clientErrors bool) string {
 	if len(answers) == 0 {
 		return ""
 	}
+	if c.plan.Baking {
+		return "; the pods answered " + words.List(firstN(answers, named))
+	}
 	return "; the canary answered " + words.List(firstN(answers, named))
 }
 

@@ -74,7 +74,7 @@ func Open(plan Plan, goal Goal, state *State, access Access, wake func()) (_ *Ru
 	for index, check := range plan.Checks {
 		if open := kindOf(check.Check).open; open != nil {
 			r.schedules = append(r.schedules, &schedule{reader: open(e, index), indexes: []int{index}})
-		} else if check.Kind().BuiltIn() {
+		} else if check.Kind().BuiltIn() || countsRequests(check.Check) {
 			fed[check.source()] = append(fed[check.source()], index)
 		}
 	}
@@ -113,6 +113,9 @@ func (r *Runner) Poll(ctx context.Context, now time.Time, view View) (done bool,
 		elapsed = min(now.Sub(r.lastPoll), maxPollGap)
 	}
 	r.lastPoll, r.budgetFreeAt = now, time.Time{}
+	if r.state.Step < r.goal.Step || r.state.Round != r.goal.Round {
+		r.state.StepBegan = now
+	}
 	r.state.advance(r.plan, r.goal)
 	pods := view.readyPods(r.plan, r.goal)
 	if r.state.ServingSince.IsZero() && len(pods.Canary) > 0 {

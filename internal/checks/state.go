@@ -19,8 +19,9 @@ type State struct {
 	// Verdict is set when the checks end the rollout.
 	Verdict *verdict.Verdict `json:"verdict,omitempty"`
 
-	Step  int `json:"step"`
-	Round int `json:"round,omitempty"`
+	Step      int       `json:"step"`
+	Round     int       `json:"round,omitempty"`
+	StepBegan time.Time `json:"stepBegan,omitzero"`
 	// Traffic is the primary source's.
 	Traffic judge.Traffic `json:"traffic,omitzero"`
 	// These have an item for each check of the plan: its bad answers in a row, how long its source has been failing, and all else.
@@ -42,12 +43,14 @@ type Memory struct {
 	// InDoubt is set while a pending check has seen something bad. Waived is set while a check has no data and needs none.
 	InDoubt bool `json:"inDoubt,omitempty"`
 	Waived  bool `json:"waived,omitempty"`
-	// NextQuery is when Prometheus may be asked again. Of the checks that share a query, the first keeps it.
+	// NextQuery is when Prometheus or Datadog may be asked again. Of the checks that share a query, the first keeps it.
 	NextQuery time.Time `json:"nextQuery,omitzero"`
 	// Traffic is for a source that counts requests and is not the primary one.
 	Traffic *judge.Traffic `json:"traffic,omitempty"`
 	Logs    *logsMemory    `json:"logs,omitempty"`
 	Gauge   judge.Gauge    `json:"gauge,omitzero"`
+	// Past is what a pod used before the promotion, for a bake.
+	Past *pastUsage `json:"past,omitempty"`
 }
 
 // NewState is the state before the first poll. Workflows pass it to activities, so it must stay the same for a stored plan.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -67,7 +68,7 @@ type usageReader struct {
 func (usageReader) pause() time.Duration { return usagePause }
 
 func (u usageReader) prepare(now time.Time, view readyPods) readFunc {
-	if len(view.Canary) == 0 || view.deployment == nil || u.goal.Promoting {
+	if len(view.Canary) == 0 || view.deployment == nil || u.goal.Promoting && !u.plan.Baking {
 		return nil
 	}
 	if now.Sub(health.ReadySince(view.Canary[0])) < u.plan.Rules.Warmup {
@@ -124,16 +125,38 @@ func (u usageReader) average(measured []metricsv1beta1.PodMetrics, pods []*corev
 	return podUsage{sum.millicores / max(count, 1), sum.bytes / max(count, 1), sum.load / float64(max(len(followed), 1)), sum.at}
 }
 
+// pastUsage is what a pod used of one resource, at so many requests a second.
+type pastUsage struct {
+	Used float64 `json:"used"`
+	Load float64 `json:"load,omitempty"`
+}
+
+// pastOf is for a bake. If the rollout was too short for stable to be measured, the bake's own first reading stands in.
+func pastOf(r result, now podUsage) podUsage {
+	first := pastUsage{Used: now.bytes, Load: now.load}
+	if r.check.CPU != nil {
+		first.Used = now.millicores
+	}
+	r.memory.Past = cmp.Or(r.memory.Past, &first)
+	return podUsage{millicores: r.memory.Past.Used, bytes: r.memory.Past.Used, load: r.memory.Past.Load, at: now.at}
+}
+
 // loadRatio is how many times as many requests a canary pod gets as a stable pod. It is at least 1, since an idle pod has a cost too.
 func loadRatio(canary, stable podUsage, view readyPods) float64 {
 	if canary.load > 0 && stable.load > 0 {
 		return max(canary.load/stable.load, 1)
+	}
+	if len(view.Stable) == 0 { // a bake, whose pods may each have twice the load that stable's had beside the canary
+		return 2
 	}
 	const minShare = 1e-6
 	return max(view.split.OfPod(true)/max(view.split.OfPod(false), minShare), 1)
 }
 
 func (u usageReader) judgeUsage(r result, canary, stable podUsage, view readyPods) {
+	if u.plan.Baking && !canary.at.IsZero() {
+		stable = pastOf(r, canary)
+	}
 	if canary.at.IsZero() || stable.at.IsZero() {
 		if r.memory.Gauge.Readings == 0 {
 			r.set(spec.CheckNoData, "metrics-server has not measured a warm pod of each side yet")
@@ -151,6 +174,9 @@ func (u usageReader) judgeUsage(r result, canary, stable podUsage, view readyPod
 		gauge.Observe(canary.at, canary.bytes, stable.bytes, times*stable.bytes+slackBytes)
 		evidence.Witness, evidence.Canary.MemoryBytes, evidence.Stable.MemoryBytes = spec.WitnessMemory, int64(gauge.Canary), int64(gauge.Stable)
 		evidence.Summary = fmt.Sprintf("a canary pod uses %.0fMi of memory, one of stable's %.0fMi", gauge.Canary/(1<<20), gauge.Stable/(1<<20))
+	}
+	if u.plan.Baking {
+		evidence.Summary = strings.NewReplacer("a canary pod", "a pod", "one of stable's", "and earlier").Replace(evidence.Summary)
 	}
 	u.state.setEvidence(evidence)
 	r.status.Limit = tolerance.String() + " more than stable"

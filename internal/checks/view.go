@@ -40,6 +40,8 @@ func (v View) readyPods(plan Plan, goal Goal) readyPods {
 func splitOf(plan Plan, goal Goal, canary, stable int) judge.Split {
 	split := judge.Split{CanaryPods: canary, StablePods: stable}
 	switch {
+	case plan.Baking:
+		split.Share = 1
 	case goal.Promoting, stable == 0, !plan.ByPods && len(plan.Weights) == 0:
 		return judge.Split{}
 	case plan.ByPods:

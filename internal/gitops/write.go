@@ -147,8 +147,12 @@ func ReplicaSets(ctx context.Context, client *kube.Client, deployment *appsv1.De
 func UnmarkReplicaSets(ctx context.Context, client *kube.Client, deployment *appsv1.Deployment) error {
 	sets, err := ReplicaSets(ctx, client, deployment)
 	for _, set := range sets {
-		if err == nil && metav1.IsControlledBy(&set, deployment) && IsMarked(&set) {
-			_, err = kube.Patch(ctx, client.AppsV1().ReplicaSets(set.Namespace), set.Name, Unmarking(&set)...)
+		operations := Unmarking(&set)
+		if set.Annotations[rejectedKey] != "" && isCurrent(deployment, &set) { // it is going out again
+			operations = append(operations, kube.Remove("metadata", "annotations", rejectedKey))
+		}
+		if err == nil && metav1.IsControlledBy(&set, deployment) && len(operations) > 0 {
+			_, err = kube.Patch(ctx, client.AppsV1().ReplicaSets(set.Namespace), set.Name, operations...)
 		}
 		if apierrors.IsNotFound(err) || apierrors.IsInvalid(err) { // someone else has been faster
 			err = nil

@@ -29,6 +29,13 @@ func (c *Connections) SaveWithVariables(key string, kubeconfig []byte, secrets [
 		if value, set := os.LookupEnv(secret.Env); set {
 			values[secret.Env] = value
 		}
+		if secret.Env == spec.AWSCredentials { // the server may have been started with another profile, or none
+			found, err := connect.AWSCredentials()
+			if err != nil {
+				return invalid("%v", err)
+			}
+			values[secret.Env] = found
+		}
 	}
 	return errors.Join(c.Save(key, kubeconfig), c.saveVariables(key, values))
 }

@@ -11,6 +11,8 @@ const (
 
 	// maxEvidenceOfOneSecond is the most, in nats, that one second may count by itself: about two errors at a 20 % share.
 	maxEvidenceOfOneSecond = 3.0
+	// maxEvidenceThatMustLast takes its place where harm must last: half an hour may have two bursts close together.
+	maxEvidenceThatMustLast = 2.0
 	// Harm counts as lasting once there is this much evidence both before and after a gap of a second. In the canary's first seconds less is
 	// needed: a rollout has only one such start, so that adds few false alarms.
 	lastingEvidence, openingEvidence, openingSeconds = 5.0, 0.5, 2.0
@@ -62,6 +64,8 @@ type pollSize struct {
 	requests int64
 	// excess is the share of them that were bad, beyond what is usual.
 	excess float64
+	// mustLast is as in strictness.
+	mustLast bool
 }
 
 func (a *alarm) fired() bool { return a.Bet.wealth() >= 1/falseAlarm }
@@ -85,7 +89,7 @@ func (a *alarm) add(poll model, stake float64, covered pollSize) {
 	if !a.doubtful() {
 		a.Uncapped = slices.Clone(a.Bet)
 	}
-	ratios, allowed := poll.against(1, harms), a.allowance()
+	ratios, allowed := poll.against(1, harms), a.allowance(covered.mustLast)
 	evidence := logMean(ratios, harmWeights)
 	if math.Abs(evidence) < negligibleEvidence {
 		evidence = 0
@@ -99,7 +103,7 @@ func (a *alarm) add(poll model, stake float64, covered pollSize) {
 	a.Bet.play(stake, harmWeights, capped)
 	brief := seconds >= longPoll && covered.excess*seconds <= 1
 	a.Recent = append(a.Recent, recentPoll{seconds, evidence, min(max(evidence, 0), allowed), brief})
-	if a.lasting() {
+	if a.lasting() && (!covered.mustLast || seconds >= longPoll) {
 		a.Bet = slices.Clone(a.Uncapped)
 	}
 	a.Seconds, a.Requests = a.Seconds+seconds, min(a.Requests+covered.requests, openingRequests)
@@ -109,8 +113,11 @@ func (a *alarm) add(poll model, stake float64, covered pollSize) {
 }
 
 // allowance is how much evidence the next poll may add.
-func (a *alarm) allowance() float64 {
+func (a *alarm) allowance(mustLast bool) float64 {
 	allowed, seconds := maxEvidenceOfOneSecond, 0.0
+	if mustLast {
+		allowed = maxEvidenceThatMustLast
+	}
 	for _, poll := range slices.Backward(a.Recent) {
 		if seconds >= aboutOneSecond {
 			break

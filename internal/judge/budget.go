@@ -6,15 +6,17 @@ type strictness struct {
 	tolerated float64
 	// budget is the test's α, as a part of falseAlarm.
 	budget float64
+	// mustLast keeps each second's evidence capped, so that harm has to go on for several seconds.
+	mustLast bool
 }
 
 // Errors have half of the false-alarm budget, since they must be caught soonest. All other tests share the other half.
 var (
-	errorsTest       = strictness{tolerated, 1}
-	slowTest         = strictness{tolerated, 0.2}
-	meanTest         = strictness{tolerated, 0.1}
-	clientErrorsTest = strictness{2, 0.1} // 4xx vary more between clients than errors do between pods
-	tracesTest       = strictness{tolerated, 0.1}
+	errorsTest       = strictness{tolerated: tolerated, budget: 1}
+	slowTest         = strictness{tolerated: tolerated, budget: 0.2}
+	meanTest         = strictness{tolerated: tolerated, budget: 0.1}
+	clientErrorsTest = strictness{tolerated: 2, budget: 0.1} // 4xx vary more between clients than errors do between pods
+	tracesTest       = strictness{tolerated: tolerated, budget: 0.1}
 )
 
 // secondaryBudget scales the budgets of a secondary witness, since it counts the same requests as the primary one.
@@ -23,6 +25,9 @@ const secondaryBudget = 0.1
 func (r Rules) scale(t strictness) strictness {
 	if r.Secondary {
 		t.budget *= secondaryBudget
+	}
+	if r.againstPast {
+		t = t.againstPast()
 	}
 	return t
 }

@@ -25,6 +25,8 @@ type ClientErrors struct {
 	OtherPods Comparison `json:"otherPods"`
 	// Window is the requests since the canary last had no excess.
 	Window excess `json:"stretch"`
+	// PastPerSecond is set for a bake. It is how many requests a second came before it, if that is known.
+	PastPerSecond *float64 `json:"pastPerSecond,omitempty"`
 	// Harmful is final.
 	Harmful bool `json:"harmful,omitempty"`
 }
@@ -59,6 +61,9 @@ func (c *ClientErrors) add(t strictness, increases []increase, split Split, seco
 	c.All.add(t, all, seconds, false)
 	c.OtherPods.add(t, others, seconds, false)
 	c.Harmful = c.hasExcess() && (c.OtherPods.Harmful() || c.All.Harmful() && c.replaced())
+	if c.PastPerSecond != nil { // a scanner now reaches all pods
+		c.Harmful = c.hasExcess() && c.All.Harmful() && c.replacedPast()
+	}
 	if !c.Harmful {
 		c.OtherPods.rearm()
 	}
@@ -78,7 +83,7 @@ func (e *excess) add(poll Sides, increases []increase, split Split) {
 			e.ByPod[r.Pod] += r.ClientErrors
 		}
 		switch {
-		case !split.known():
+		case !split.known() && split.Share < 1:
 		case r.Canary:
 			e.CanaryShare += r.seconds * split.OfPod(true)
 		default:

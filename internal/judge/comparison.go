@@ -120,7 +120,7 @@ func (c *Comparison) feedAlarm(t strictness, pool model) {
 		c.BadWindow, c.BadSeconds = Sides{}, 0
 	}
 	c.BadWindow, c.BadSeconds = c.BadWindow.plus(c.Pool), c.BadSeconds+c.PoolSeconds
-	covered := pollSize{c.PoolSeconds, c.Pool.Canary.Requests, c.Pool.Canary.Rate() - c.Pool.Stable.Rate()}
+	covered := pollSize{c.PoolSeconds, c.Pool.Canary.Requests, c.Pool.Canary.Rate() - c.Pool.Stable.Rate(), t.mustLast}
 	stake := c.take(t, c.Alarm.stakeOver(c.PoolSeconds))
 	c.Alarm.add(func(harm float64) float64 { return pool(t.tolerated * harm) }, stake, covered)
 	c.Pool, c.PoolSeconds = Sides{}, 0
@@ -191,7 +191,7 @@ func (l *Limit) Exceeded() bool { return l.Alarm.fired() }
 // Doubtful is as for a Comparison.
 func (l *Limit) Doubtful() bool { return l.Alarm.doubtful() }
 
-func (l *Limit) add(canary Tally, rate, seconds float64) {
+func (l *Limit) add(canary Tally, rate, seconds float64, mustLast bool) {
 	if l.Exceeded() || l.Total.Requests+canary.Requests == 0 {
 		return
 	}
@@ -199,6 +199,6 @@ func (l *Limit) add(canary Tally, rate, seconds float64) {
 	if l.Total.Requests == 0 {
 		stake += firstStake + stepsStake
 	}
-	l.Alarm.add(binomial(canary, rate), stake, pollSize{seconds, canary.Requests, canary.Rate()})
+	l.Alarm.add(binomial(canary, rate), stake, pollSize{seconds, canary.Requests, canary.Rate(), mustLast})
 	l.Total, l.Step = l.Total.plus(canary), l.Step.plus(canary)
 }

@@ -169,6 +169,7 @@ func (l *podCounters) complete(reading Reading) bool {
 func (s Sample) since(before Sample) Sample {
 	s.Errors = Tally{s.Errors.Requests - before.Errors.Requests, s.Errors.Bad - before.Errors.Bad}
 	s.ClientErrors -= before.ClientErrors
+	s.Compared = measuresSince(s.Compared, before.Compared)
 	switch {
 	case before.Durations.Count == 0:
 	case slices.Equal(s.Durations.Bounds, before.Durations.Bounds):

@@ -52,7 +52,7 @@ func (l *latencyTests) addLatency(rules Rules, increases []increase, seconds flo
 		l.Latency.add(rules.scale(slowTest), slowerThan(l.SlowBound), seconds, inStep)
 		l.Mean.add(rules.scale(meanTest), timings, seconds, stableIsIdle)
 		if rules.MaxLatency > 0 {
-			l.LatencyLimit.add(slowerThan(rules.MaxLatency).forHarm.Canary, rules.MaxSlowRate, seconds)
+			l.LatencyLimit.add(slowerThan(rules.MaxLatency).forHarm.Canary, rules.MaxSlowRate, seconds, rules.againstPast)
 		}
 	}
 	if l.SlowBound == 0 {

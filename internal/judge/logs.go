@@ -58,6 +58,8 @@ type Logs struct {
 	New traces `json:"new"`
 	// Unjudged counts down the seconds of doubt after a new pod has printed a trace that may be normal at a start.
 	Unjudged float64 `json:"unjudged,omitempty"`
+	// AgainstPast is set for a bake.
+	AgainstPast bool `json:"againstPast,omitempty"`
 }
 
 // NextStep must also be called before the first step.
@@ -107,7 +109,10 @@ func (l *Logs) Observe(rules LogRules, pods []PodLog, split Split, seconds float
 	for _, kind := range counted {
 		l.remember(kind)
 	}
-	followed, half := exposureOf(pods, split), strictness{tracesTest.tolerated, tracesTest.budget / 2}
+	followed, half := exposureOf(pods, split), strictness{tolerated: tracesTest.tolerated, budget: tracesTest.budget / 2}
+	if l.AgainstPast { // a trace is not counted for each request, so the traffic's own growth must be tolerated too
+		half = half.againstPast().againstPast()
+	}
 	l.All.add(half, all, followed, seconds)
 	if !followed.stableIsIdle() {
 		l.New.add(half, unshared, followed, seconds)

@@ -39,9 +39,9 @@ func (t Timings) plus(other Timings) Timings {
 	return Timings{t.Canary.plus(other.Canary), t.Stable.plus(other.Stable)}
 }
 
-func (t Timings) slow() bool {
+func (m *Mean) isSlow(t Timings) bool {
 	canary, stable := t.Canary.Mean(), t.Stable.Mean()
-	return t.Stable.Requests > 0 && canary > meanTest.tolerated*stable && canary-stable > noticeable
+	return t.Stable.Requests > 0 && canary > max(m.Tolerated, meanTest.tolerated)*stable && canary-stable > noticeable
 }
 
 // Mean compares mean latency, which shows a slowdown that crosses no bucket bound. A sum says nothing of the spread of
@@ -57,6 +57,9 @@ type Mean struct {
 	// StepRequests are the canary's in the present step.
 	StepRequests float64 `json:"stepRequests"`
 
+	// Tolerated is set where the mean may be more times stable's than usual.
+	Tolerated float64 `json:"tolerated,omitempty"`
+
 	stakes
 	Seconds float64 `json:"seconds"`
 	Bet     bet     `json:"bet,omitempty"`
@@ -68,7 +71,7 @@ type Mean struct {
 func (m *Mean) Latest() Timings { return m.Recent.plus(m.Block) }
 
 // Doubtful reports that the canary has lately been slow, and the next blocks will tell whether it stays so.
-func (m *Mean) Doubtful() bool { return m.Latest().slow() }
+func (m *Mean) Doubtful() bool { return m.isSlow(m.Latest()) }
 
 // Satisfied reports whether a step may end.
 func (m *Mean) Satisfied() bool { return m.StepRequests >= blockRequests && !m.Doubtful() }
@@ -97,17 +100,23 @@ func (m *Mean) remember(stable Timing) {
 }
 
 func (m *Mean) closeBlock(t strictness) {
-	ratios := make([]float64, len(slowChances))
-	for i, chance := range slowChances {
-		if !m.Block.slow() {
-			chance = 1 - chance
-		}
-		ratios[i] = math.Log(2 * chance)
-	}
+	ratios := signRatios(m.isSlow(m.Block))
 	m.Bet.play(m.take(t, timeStake*spread(m.Seconds, m.Seconds+m.BlockSeconds, hour)), slowWeights, ratios)
 	m.Recent = Timings{m.Recent.Canary.scaled(recentKeeps), m.Recent.Stable.scaled(recentKeeps)}.plus(m.Block)
 	m.Seconds, m.Block, m.BlockSeconds = m.Seconds+m.BlockSeconds, Timings{}, 0
 	// If a few requests take most of the time, the side with less traffic misses them in most blocks. So the sums must agree too.
-	m.Harmful = m.Bet.wealth() >= 1/falseAlarm && m.Recent.slow()
+	m.Harmful = m.Bet.wealth() >= 1/falseAlarm && m.isSlow(m.Recent)
 	m.Bet.limit(1 / falseAlarm)
+}
+
+// signRatios are the log-likelihood ratios of one block in a sign test.
+func signRatios(isBad bool) []float64 {
+	ratios := make([]float64, len(slowChances))
+	for i, chance := range slowChances {
+		if !isBad {
+			chance = 1 - chance
+		}
+		ratios[i] = math.Log(2 * chance)
+	}
+	return ratios
 }

@@ -25,6 +25,8 @@ type Sample struct {
 	// ClientErrors is how many of its requests were answered with a 4xx.
 	ClientErrors int64     `json:"clientErrors,omitempty"`
 	Durations    Histogram `json:"durations,omitzero"`
+	// Compared has one for each of Rules.Compared.
+	Compared []Measure `json:"compared,omitempty"`
 }
 
 // Process tells apart the processes that answer on one port. Each time is in Unix seconds, and 0 if the page does not have it.

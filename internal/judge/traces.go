@@ -59,6 +59,7 @@ func (t *traces) add(limits strictness, printed LogKind, followed exposure, seco
 		poll = func(times float64) float64 { return float64(printed.Canary)*math.Log(times) - times*expected }
 	}
 	harmful := model(func(harm float64) float64 { return poll(limits.tolerated * harm) })
-	t.Alarm.add(harmful, t.take(limits, t.Alarm.stakeOver(seconds)), pollSize{seconds: seconds, requests: int64(followed.canaryRequests)})
+	t.Alarm.add(harmful, t.take(limits, t.Alarm.stakeOver(seconds)),
+		pollSize{seconds: seconds, requests: int64(followed.canaryRequests), mustLast: limits.mustLast})
 	t.Recent = min(max(t.Recent+logMean(harmful.against(1, harms), harmWeights)-recentFade*seconds, 0), maxRecentEvidence)
 }

@@ -31,6 +31,11 @@ type Rules struct {
 	// At most MaxSlowRate of requests may take longer than the bucket bound MaxLatency, in seconds.
 	MaxLatency  float64 `json:"maxLatency,omitempty"`
 	MaxSlowRate float64 `json:"maxSlowRate,omitempty"`
+
+	Compared []CompareRule `json:"compared,omitempty"`
+
+	// againstPast is as in Traffic.
+	againstPast bool
 }
 
 // Traffic judges the requests that one witness counts. It is stored as JSON, in which the embedded structs' keys stay flat.
@@ -41,6 +46,10 @@ type Traffic struct {
 	Missing      Missing      `json:"missing,omitzero"`
 	latencyTests
 	stepProgress
+	// Compared has one for each of Rules.Compared, from the first poll on.
+	Compared []Compared `json:"compared,omitempty"`
+	// AgainstPast is set for a bake.
+	AgainstPast bool `json:"againstPast,omitempty"`
 
 	Series     Series      `json:"series,omitzero"`
 	Counters   podCounters `json:"ledger"`
@@ -158,6 +167,7 @@ func (t *Traffic) Observe(rules Rules, reading Reading) {
 	if t.Polled.IsZero() {
 		t.learnStable(reading)
 	}
+	rules.againstPast = t.AgainstPast
 	increases := t.Counters.increases(rules, reading)
 	if len(increases) == 0 {
 		return
@@ -192,10 +202,14 @@ func (t *Traffic) addPoll(rules Rules, increases []increase, reading Reading, se
 	}
 	t.Errors.add(rules.scale(errorsTest), errors, seconds, inStep)
 	if rules.MaxErrorRate > 0 {
-		t.ErrorLimit.add(errors.forHarm.Canary, rules.MaxErrorRate, seconds)
+		t.ErrorLimit.add(errors.forHarm.Canary, rules.MaxErrorRate, seconds, rules.againstPast)
 	}
 	t.ClientErrors.add(rules.scale(clientErrorsTest), increases, reading.Split, seconds)
 	t.addLatency(rules, t.ClientErrors.withoutScanners(increases), seconds, inStep, t.Errors.StableIsIdle())
+	t.addCompared(rules, increases, seconds)
+	if rules.MaxMissing > 0 && t.AgainstPast {
+		t.Missing.addAgainstPast(t.StableLoad, increases, seconds)
+	}
 	if rules.MaxMissing > 0 && reading.Split.known() && !reading.Split.Trickling && !t.Counters.SeveralProcesses {
 		isNew := func(r increase) bool { return r.Canary && r.from.Before(r.ReadySince.Add(settleTime)) }
 		settled := inStep && !slices.ContainsFunc(increases, isNew)

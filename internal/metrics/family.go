@@ -57,6 +57,9 @@ type Family struct {
 	InFlight string `json:"inFlight,omitempty"`
 	Started  string `json:"started,omitempty"`
 
+	// Compared are read from the same page, so that they cost no scrape of their own and match its requests.
+	Compared []Compared `json:"compared,omitempty"`
+
 	// Meaning says in words what counts as an error.
 	Meaning string `json:"-"`
 }
@@ -72,29 +75,35 @@ func (f Family) names() []string {
 	if f.Durations != "" {
 		names = append(names, f.Durations+bucketSuffix, f.Durations+sumSuffix, f.Durations+countSuffix)
 	}
+	names = append(names, f.comparedNames()...)
 	return slices.DeleteFunc(sortedSet(names), func(name string) bool { return name == "" })
 }
 
 // Counter adds up the series of one pod.
 type Counter struct {
 	Family
-	failed, refused, succeeded, ignored, kept matcher
+	failed, refused, succeeded, ignored, kept labelTests
+	compared                                  []labelTests
 }
 
 // Counter panics on an invalid pattern. Those that users give have been validated.
 func (f Family) Counter() Counter {
-	return Counter{f, compile(f.Errors), compile(f.ClientErrors), compile(f.Successes), compile(f.Ignored), compile(f.Only)}
+	var compared []labelTests
+	for _, metric := range f.Compared {
+		compared = append(compared, compile(metric.Only))
+	}
+	return Counter{f, compile(f.Errors), compile(f.ClientErrors), compile(f.Successes), compile(f.Ignored), compile(f.Only), compared}
 }
 
-type matcher []struct {
+type labelTests []struct {
 	label   model.LabelName
 	pattern *regexp.Regexp
 }
 
 func fullMatch(pattern string) *regexp.Regexp { return regexp.MustCompile("^(?:" + pattern + ")$") }
 
-func compile(matches []Match) matcher {
-	compiled := make(matcher, len(matches))
+func compile(matches []Match) labelTests {
+	compiled := make(labelTests, len(matches))
 	for i, match := range matches {
 		compiled[i].label, compiled[i].pattern = match.Label, fullMatch(match.Pattern)
 	}
@@ -102,7 +111,7 @@ func compile(matches []Match) matcher {
 }
 
 // first returns the value of the first label that matches.
-func (m matcher) first(series *model.Sample) (value string, matched bool) {
+func (m labelTests) first(series *model.Sample) (value string, matched bool) {
 	for _, match := range m {
 		if value, has := series.Metric[match.label]; has && match.pattern.MatchString(string(value)) {
 			return string(value), true
@@ -112,7 +121,7 @@ func (m matcher) first(series *model.Sample) (value string, matched bool) {
 }
 
 // all passes over a label that the series does not have.
-func (m matcher) all(series *model.Sample) bool {
+func (m labelTests) all(series *model.Sample) bool {
 	for _, match := range m {
 		if value, has := series.Metric[match.label]; has && !match.pattern.MatchString(string(value)) {
 			return false
@@ -173,7 +182,7 @@ func (c Counter) Count(series model.Vector, sample *judge.Sample) {
 	if c.Started != "" {
 		sample.InFlight = max(sample.InFlight-sample.Errors.Requests, 0)
 	}
-	sample.Durations = c.durations(series)
+	sample.Durations, sample.Compared = c.durations(series), c.measures(series)
 }
 
 func (c Counter) countRequests(series *model.Sample, sample *judge.Sample) {

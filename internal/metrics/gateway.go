@@ -124,7 +124,7 @@ func (p *Prometheus) inspectGateway(ctx context.Context, gateway Gateway, series
 		status.applyTo(family, labelValues(series))
 	}
 	gateway.Interval = p.interval(ctx, family.Requests, series[0])
-	reading, err := GatewayQuerier{p, gateway, family.Counter()}.Read(ctx, Pods{})
+	reading, err := GatewayQuerier{Prometheus: p, Gateway: gateway, Counter: family.Counter()}.Read(ctx, Pods{})
 	for _, sample := range reading.Samples {
 		gateway.Bounds = sample.Durations.Bounds
 	}
@@ -144,6 +144,8 @@ type GatewayQuerier struct {
 	Prometheus *Prometheus
 	Gateway    Gateway
 	Counter    Counter
+	// Promoted is set once stable's series are those of the new pods. They are then given as the canary's.
+	Promoted bool
 }
 
 // Read sends one query. A side that has no series yet has had no request.
@@ -167,6 +169,12 @@ func (q GatewayQuerier) Read(ctx context.Context, pods Pods) (Reading, error) {
 		canary.ReadySince = health.ReadySince(pods.Canary[len(pods.Canary)-1])
 	}
 	stable := judge.Sample{Pod: "stable", WholeSide: true, At: scraped}
+	if q.Promoted {
+		canary.Pod = stable.Pod
+		q.Counter.Count(ofSide("stable"), &canary)
+		reading.Samples = []judge.Sample{canary} // the failures that it has counted may be those of the old pods
+		return reading, nil
+	}
 	q.Counter.Count(ofSide("canary"), &canary)
 	q.Counter.Count(ofSide("stable"), &stable)
 	reading.Samples, reading.Failures = []judge.Sample{canary, stable}, q.Counter.failures(ofSide("canary"))

@@ -94,7 +94,8 @@ func TestGatewayTellsTheSidesFromEachOtherAndFromTheirNeighbours(t *testing.T) {
 			assert.Equal(t, []float64{0.3}, gateway.Bounds)
 			assert.Equal(t, 15*time.Second, gateway.Interval)
 
-			reading, err := GatewayQuerier{store.Prometheus, *gateway, gateway.Family.Counter()}.Read(t.Context(), Pods{})
+			reading, err := GatewayQuerier{Prometheus: store.Prometheus, Gateway: *gateway, Counter: gateway.Family.Counter()}.
+				Read(t.Context(), Pods{})
 			require.NoError(t, err)
 			require.Len(t, reading.Samples, 2)
 			canary, stable := reading.Samples[0], reading.Samples[1]

@@ -3,7 +3,6 @@ package metrics
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/http"
@@ -14,9 +13,7 @@ import (
 
 	"github.com/prometheus/client_golang/api"
 	promv1 "github.com/prometheus/client_golang/api/prometheus/v1"
-	promconfig "github.com/prometheus/common/config"
 	"github.com/prometheus/common/model"
-	"k8s.io/client-go/util/cert"
 
 	"github.com/serin-rollouts/serin/internal/kube"
 	"github.com/serin-rollouts/serin/spec"
@@ -24,16 +21,16 @@ import (
 
 const queryTimeout = 10 * time.Second
 
-// Secrets gives the value of a file or a variable on the worker's side.
-type Secrets func(spec.Secret) (string, error)
-
 // Prometheus is a connection to a Prometheus, or to another store with its query API. It must be closed.
 type Prometheus struct {
 	config    spec.Prometheus
 	secrets   Secrets
 	direct    *http.Transport
 	transport http.RoundTripper
+	client    storeClient
 	api       promv1.API
+	// Product names the server in errors.
+	Product string
 	// NoCache adds a parameter without which VictoriaMetrics answers as of half a minute ago. Try sets it if the store accepts it.
 	NoCache  bool
 	throttle throttle
@@ -41,35 +38,23 @@ type Prometheus struct {
 
 // Connect sends no query. A Service without a namespace is looked for in the given one.
 func Connect(client *kube.Client, direct *http.Transport, namespace string, config spec.Prometheus, secrets Secrets) (*Prometheus, error) {
-	p := &Prometheus{config: config, secrets: secrets, direct: direct}
+	p := &Prometheus{config: config, secrets: secrets, direct: direct, Product: "Prometheus"}
 	p.transport = p.direct
-	if config.BearerToken == nil && config.BasicAuth == nil { // the API server would not pass them on
+	if !hasLogin(config) { // the API server would not pass one on
 		p.transport = &kube.Dispatcher{Client: client, Namespace: namespace, Direct: p.direct}
 	}
-	if config.CA != nil {
-		certificates, err := secrets(*config.CA)
-		if err != nil {
-			return nil, err
-		}
-		pool, err := cert.NewPoolFromBytes([]byte(certificates))
-		if err != nil {
-			return nil, fmt.Errorf("prometheus.ca has no certificate: give one in PEM (%w)", err)
-		}
-		p.direct.TLSClientConfig = &tls.Config{RootCAs: pool}
+	transport, err := p.logIn()
+	if err != nil {
+		return nil, err
 	}
-	var transport http.RoundTripper = sender{p}
-	if token := config.BearerToken; token != nil {
-		transport = promconfig.NewAuthorizationCredentialsRoundTripper("Bearer", secretReader{secrets, *token}, transport)
-	} else if basic := config.BasicAuth; basic != nil {
-		username := promconfig.NewInlineSecret(basic.Username)
-		transport = promconfig.NewBasicAuthRoundTripper(username, secretReader{secrets, basic.Password}, transport)
-	}
-	// A redirect would take the secrets to another address.
-	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	apiClient, err := api.NewClient(api.Config{Address: config.URL, Client: &http.Client{Transport: transport, CheckRedirect: stay}})
-	p.api = promv1.NewAPI(storeClient{apiClient, p})
+	p.client = storeClient{apiClient, p}
+	p.api = promv1.NewAPI(p.client)
 	return p, err
 }
+
+// stay follows no redirect, which would take the secrets to another address.
+func stay(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 
 // Close ends idle connections.
 func (p *Prometheus) Close() { p.direct.CloseIdleConnections() }
@@ -80,7 +65,7 @@ type sender struct{ *Prometheus }
 func (p sender) RoundTrip(request *http.Request) (*http.Response, error) {
 	request = request.Clone(request.Context())
 	for name, secret := range p.config.Headers {
-		value, err := secretReader{p.secrets, secret}.Fetch(request.Context())
+		value, err := p.reader(secret).Fetch(request.Context())
 		if err != nil {
 			return nil, err
 		}
@@ -97,26 +82,6 @@ func (p sender) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	return response, err
 }
-
-// A secretReader asks Secrets at each request, since tokens in files are rotated and a shared worker allows only some.
-type secretReader struct {
-	secrets Secrets
-	secret  spec.Secret
-}
-
-func (s secretReader) Description() string { return s.secret.File + s.secret.Env }
-func (secretReader) Immutable() bool       { return false }
-
-func (s secretReader) Fetch(context.Context) (string, error) {
-	value, err := s.secrets(s.secret)
-	if err != nil {
-		return "", secretError{err}
-	}
-	return strings.TrimSpace(value), nil
-}
-
-// A secretError already names the secret, so it is shown without the words that the library puts before it.
-type secretError struct{ error }
 
 // Try sends a first query, and waits a little for a store that is throttling.
 func (p *Prometheus) Try(ctx context.Context) (err error) {
@@ -177,7 +142,7 @@ func (p *Prometheus) explain(err error) error {
 		err = fmt.Errorf("no answer within %s", queryTimeout)
 	}
 	if err != nil {
-		return fmt.Errorf("the Prometheus at %s: %w", p.config.URL, err)
+		return fmt.Errorf("the %s at %s: %w", p.Product, p.config.URL, err)
 	}
 	return nil
 }

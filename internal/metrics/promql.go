@@ -61,6 +61,11 @@ func (f Family) groupLabels() []model.LabelName {
 	for _, match := range slices.Concat(f.Errors, f.ClientErrors, f.Successes, f.Only) {
 		labels = append(labels, match.Label)
 	}
+	for _, metric := range f.Compared {
+		for _, match := range metric.Only {
+			labels = append(labels, match.Label)
+		}
+	}
 	return labels
 }
 
@@ -78,7 +83,7 @@ func (f Family) parts(keep []model.LabelName, matchers ...string) []string {
 	var names []string
 	for _, name := range f.names() {
 		isUnused := name == f.created() || name == processStart || name == f.Durations+countSuffix && name != f.Requests && !f.MeanOnly
-		if !isUnused && !slices.Contains(names, f.stored(name)) {
+		if (!isUnused || slices.Contains(f.comparedNames(), name)) && !slices.Contains(names, f.stored(name)) {
 			names = append(names, f.stored(name))
 		}
 	}

@@ -37,6 +37,8 @@ func Event(notice spec.Notice, deployment types.UID) *corev1.Event {
 	switch notice.Occasion {
 	case spec.OnApproval:
 		event.Reason = "CanaryAwaitsApproval"
+	case spec.OnBake:
+		event.Reason, event.Annotations = "CanaryBaking", map[string]string{changeKey: notice.Change}
 	case spec.OnVerdict:
 		event.Reason, event.Annotations = eventReason(notice.Outcome), map[string]string{causeKey: string(notice.Cause), changeKey: notice.Change}
 		if notice.Outcome.ExitCode() != 0 {

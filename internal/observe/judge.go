@@ -35,14 +35,10 @@ func Judge(
 	if activity.HasHeartbeatDetails(ctx) {
 		state = checks.State{} // await fills it in from the heartbeat, and must not mix two states
 	}
-	hide, err := secretHider(ctx, access.Client, rollout.Namespace, rollout.Secrets)
-	if apierrors.IsForbidden(err) {
-		hide = hideWhole
-	} else if err != nil {
+	access, err = hidingSecrets(ctx, access, rollout)
+	if err != nil {
 		return state, err
 	}
-	hideEnv := access.Redact
-	access.Redact = func(text string) string { return hideEnv(hide(text)) }
 	runner, err := checks.Open(plan, goal, &state, access, s.set.Wake)
 	if err != nil {
 		return state, err
@@ -65,4 +61,15 @@ func Judge(
 		return state, temporal.NewCanceledError(state)
 	}
 	return state, err
+}
+
+// hidingSecrets adds the values of the release's Secrets to what the checks hide.
+func hidingSecrets(ctx context.Context, access checks.Access, rollout RolloutRef) (checks.Access, error) {
+	hide, err := secretHider(ctx, access.Client, rollout.Namespace, rollout.Secrets)
+	if apierrors.IsForbidden(err) {
+		hide, err = hideWhole, nil
+	}
+	hideEnv := access.Redact
+	access.Redact = func(text string) string { return hideEnv(hide(text)) }
+	return access, err
 }

@@ -15,6 +15,9 @@ func (p planning) planCreation(ctx context.Context) error {
 	if problems := p.request.Problems(); len(problems) > 0 {
 		return verdict.Refusal(spec.CauseInvalid, problems...)
 	}
+	if err := p.checkCalendar(ctx, false); err != nil {
+		return err
+	}
 	wanted := p.request.Origin.Create.DeepCopy()
 	edited := template.Edit(wanted.Spec.Template, p.request.Rollout)
 	if len(edited.Problems) > 0 {

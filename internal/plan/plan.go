@@ -22,6 +22,7 @@ import (
 	"github.com/serin-rollouts/serin/internal/lock"
 	"github.com/serin-rollouts/serin/internal/ownership"
 	"github.com/serin-rollouts/serin/internal/protocol"
+	"github.com/serin-rollouts/serin/internal/settings"
 	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
@@ -43,6 +44,7 @@ type Plan struct {
 	// TrickleStep is the number of the step that begins with a trickle, or 0.
 	TrickleStep int           `json:"trickleStep,omitempty"`
 	Checks      checks.Plan   `json:"checks,omitzero"`
+	Guards      Guards        `json:"guards,omitzero"`
 	User        string        `json:"user,omitempty"`
 	Changes     []spec.Change `json:"changes,omitempty"`
 	// Create is the Deployment itself, if it is missing and the request says how to make it.
@@ -78,6 +80,7 @@ type draft struct {
 	request protocol.Request
 	// own is the request before settings and defaults. settingsNotes say what the settings have added.
 	own           spec.Rollout
+	settings      settings.Sources
 	settingsNotes []string
 	// held is the Deployment as it is stored, if a pause of Serin's holds it.
 	held *appsv1.Deployment
@@ -250,7 +253,11 @@ func (p planning) alreadyRuns(edited, tested corev1.PodTemplateSpec) bool {
 }
 
 func (p planning) complete(ctx context.Context, tested corev1.PodTemplateSpec) (err error) {
+	if err := p.checkCalendar(ctx, true); err != nil {
+		return err
+	}
 	p.result.Plan = canary.NewPlan(p.target, p.request, p.cluster, tested)
+	p.result.Problems = append(p.result.Problems, p.planBake()...)
 	p.result.Labels, p.result.Stable.Restarts = p.cluster.Stable.Labels, p.restarts
 	p.result.Revision, p.result.Stages = template.RevisionOf(p.cluster.Stable), stagesOf(p.request.Steps)
 	if p.held != nil {
@@ -322,7 +329,9 @@ func (p planning) planChecks(ctx context.Context) (problems []string) {
 	// The checks' sources may be slow, so free the memory and let the next plan read first.
 	planner.Services, p.cluster = slices.Clone(planner.Services), canary.ClusterState{}
 	p.endTurn()
+	planner.IgnoresAlerts = p.result.Guards.Forced
 	p.result.Checks = planner.Plan(ctx)
+	p.result.Guards.Passed = append(p.result.Guards.Passed, planner.Passed...)
 	p.result.Notes, p.warnings = append(p.result.Notes, planner.Notes...), append(p.warnings, planner.Warnings...)
 	return planner.Problems
 }

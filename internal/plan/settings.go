@@ -20,6 +20,7 @@ func (p reader) readSettings(ctx context.Context) error {
 	if sources.Hidden {
 		p.warn("without the right to get ConfigMap %s, Serin did not read the namespace's settings", settings.ConfigMap)
 	}
+	p.settings = sources
 	merged, notes := sources.Below(p.own)
 	if len(notes) == 0 {
 		return verdict.Refusal(spec.CauseInvalid, p.request.Problems()...).Err()

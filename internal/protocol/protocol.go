@@ -15,6 +15,7 @@ const (
 	RolloutWorkflow   = "Rollout"
 	PlanWorkflow      = "Plan"
 	ReleaseWorkflow   = "Release"
+	BakeWorkflow      = "Bake"
 	ScaleWorkflow     = "Scale"
 	SetHPAWorkflow    = "SetHPA"
 	DeleteHPAWorkflow = "DeleteHPA"
@@ -34,10 +35,11 @@ const (
 // Rejected is the type of the error from an update that does not apply.
 const Rejected = "Rejected"
 
-// The activities whose heartbeats carry a Heartbeat: the pods in one, and the checks in the other.
+// The activities whose heartbeats carry a Heartbeat: the pods in the first, and the checks in the others.
 const (
 	WatchActivity = "Watch"
 	JudgeActivity = "Judge"
+	BakeActivity  = "WatchBake"
 )
 
 // Heartbeat is the part of a heartbeat that commands show.
@@ -74,6 +76,12 @@ func ReleaseID(name string) string { return "release/" + name }
 // GuardID names the workflow that clears a rollout if that is terminated.
 func GuardID(rollout string) string { return "guard/" + rollout }
 
+// BakeID names the workflow that goes on from a rollout once that has promoted.
+func BakeID(rollout string) string { return "bake/" + rollout }
+
+// BakeTerminated is the reason for a bake that has no result.
+const BakeTerminated = "the release is out, but its bake was terminated in Temporal"
+
 // The search attributes.
 var (
 	ClusterAttribute    = temporal.NewSearchAttributeKeyKeyword("SerinCluster")
@@ -105,4 +113,7 @@ type Memo struct {
 	// Digest tells a repeated request from a different one.
 	Digest     string `json:"digest,omitempty"`
 	Connection string `json:"connection,omitempty"`
+	// HasBake is set for a rollout that has handed over to its bake, and IsBake for that workflow.
+	HasBake bool `json:"hasBake,omitempty"`
+	IsBake  bool `json:"isBake,omitempty"`
 }

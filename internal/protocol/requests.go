@@ -92,6 +92,8 @@ type Connection struct {
 	// A shared worker refuses the request if its cluster matches neither.
 	Server    string `json:"server,omitempty"`
 	Authority string `json:"authority,omitempty"`
+	// Caller is who ran the command, by its own word.
+	Caller string `json:"caller,omitempty"`
 }
 
 // Membership ties a rollout to the release that has started it.

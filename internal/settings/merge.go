@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/serin-rollouts/serin/internal/calendar"
 	"github.com/serin-rollouts/serin/internal/words"
 	"github.com/serin-rollouts/serin/spec"
 )
@@ -21,6 +22,14 @@ func (s Sources) Below(own spec.Rollout) (_ spec.Rollout, notes []string) {
 		}
 	}
 	return own, notes
+}
+
+// Calendar adds every source's freezes and windows to the request's own.
+func (s Sources) Calendar(own calendar.Calendar) calendar.Calendar {
+	for _, source := range s.List {
+		own = own.With(source.Rollout)
+	}
+	return own
 }
 
 // filling has the names of the settings that were taken.
@@ -63,6 +72,11 @@ func (f *filling) from(r, below spec.Rollout) spec.Rollout {
 	fill(f, "warmup", &r.Warmup, below.Warmup)
 	fill(f, "evidenceTimeout", &r.EvidenceTimeout, below.EvidenceTimeout)
 	fill(f, "notify", &r.Notify, below.Notify)
+	fill(f, "bake", &r.Bake, below.Bake)
+	fill(f, "waitForWindow", &r.WaitForWindow, below.WaitForWindow)
+	// These two are only for showing and validating. All sources' hold together: see Calendar.
+	fill(f, "freezes", &r.Freezes, below.Freezes)
+	fill(f, "windows", &r.Windows, below.Windows)
 	fill(f, "force", &r.Force, below.Force)
 	own := r.Checks
 	for _, check := range below.Checks { // one check of the request's must not turn the namespace's others off

@@ -38,7 +38,8 @@ func TestRequestComesBeforeAnnotationBeforeConfigMap(t *testing.T) {
 
 func TestEverySettingIsTaken(t *testing.T) {
 	sources := sourcesOf(t, `{traffic: {mode: route, route: a, routes: [b], drain: 1s}, autoscaling: {maxReplicas: 1}, replicas: 1,
-		canary: {name: a}, steps: [{weight: 1}], ramp: auto, hold: 1s, readyTimeout: 1s, promote: never,
+		canary: {name: a}, steps: [{weight: 1}], ramp: auto, bake: 1s, waitForWindow: true, freezes: [{reason: a}], windows: [{to: a}],
+		 hold: 1s, readyTimeout: 1s, promote: never,
 		checks: [{errors: {}}], checkMode: health,
 		metrics: {port: 1}, prometheus: {url: a}, warmup: 1s, evidenceTimeout: 1s, notify: [{url: "http://a"}], force: true}`)
 	all := sources.List[0].Rollout

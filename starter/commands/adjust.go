@@ -20,12 +20,13 @@ func adjustmentCommand(command *cobra.Command) *cobra.Command {
 }
 
 // adjust runs a workflow to its end, and prints its result. Namespace points into its input.
-func adjust(ctx context.Context, a app, workflow session.Workflow, namespace *string, prometheus *spec.Prometheus) error {
+func adjust(ctx context.Context, a app, workflow session.Workflow, namespace *string, judging spec.Judging) error {
 	return a.clients.withSession(func(s *session.Session) error {
-		if err := s.ResolvePaths(prometheus); err != nil {
+		withSecrets := spec.Rollout{Judging: judging}
+		if err := s.ResolvePaths(withSecrets); err != nil {
 			return err
 		}
-		*namespace, workflow.Secrets = s.Namespace, prometheus.Secrets()
+		*namespace, workflow.Secrets = s.Namespace, withSecrets.Secrets()
 		report, err := runAdjustment(ctx, a.out, s, workflow)
 		if err != nil {
 			return err

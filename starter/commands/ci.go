@@ -3,7 +3,6 @@ package commands
 import (
 	"cmp"
 	"os"
-	"os/user"
 
 	"github.com/spf13/cobra"
 
@@ -12,15 +11,6 @@ import (
 	"github.com/serin-rollouts/serin/starter/internal/github"
 	"github.com/serin-rollouts/serin/starter/internal/session"
 )
-
-// caller is the name that the rollout's events give. Nothing verifies it.
-func caller() string {
-	name := "a user of serin"
-	if account, err := user.Current(); err == nil {
-		name = account.Username
-	}
-	return cmp.Or(os.Getenv("GITHUB_TRIGGERING_ACTOR"), os.Getenv("GITLAB_USER_LOGIN"), name)
-}
 
 const strandedWarning = "this rollout runs on this CI runner, and loses its worker when the job ends: " +
 	"end the job with `serin watch`, or use shared workers"

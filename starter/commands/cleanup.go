@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/serin-rollouts/serin/internal/protocol"
+	"github.com/serin-rollouts/serin/spec"
 	"github.com/serin-rollouts/serin/starter/internal/session"
 )
 
@@ -24,7 +25,7 @@ Leases alone, so it works from any machine. A rollout is abandoned two minutes a
 				}
 				r.Deployments = append(r.Deployments, name)
 			}
-			return adjust(cmd.Context(), a, cleanupWorkflow(&r), &r.Namespace, nil)
+			return adjust(cmd.Context(), a, cleanupWorkflow(&r), &r.Namespace, spec.Judging{})
 		},
 	})
 	command.Flags().BoolVarP(&r.AllNamespaces, "all-namespaces", "A", false, "Look in every namespace")

@@ -45,13 +45,13 @@ func controlCommand(a app, name, done, short, more string) *cobra.Command {
 			if !handle.Open {
 				return notRunning(name, handle.Memo.Deployment, handle.Memo.Outcome)
 			}
-			if err := handle.Control(ctx, name, caller()); err != nil {
+			if err := handle.Control(ctx, name, session.Caller()); err != nil {
 				return err
 			}
 			return showStatus(ctx, a.out, handle, confirm)
 		},
 		remote: func(ctx context.Context, _ *session.Session, rollout *remote.Rollout) error {
-			if err := rollout.Control(ctx, name, caller()); err != nil {
+			if err := rollout.Control(ctx, name, session.Caller()); err != nil {
 				return err
 			}
 			return showRemoteStatus(ctx, rollout, confirm)
@@ -62,6 +62,10 @@ func controlCommand(a app, name, done, short, more string) *cobra.Command {
 }
 
 func notRunning(action, deployment string, latest spec.Outcome) error {
+	if latest == spec.Running {
+		return verdict.New(spec.Refused, spec.CauseNotFound,
+			"cannot %s %s: it is promoted, and bakes on another Temporal server. `serin undo` takes it back from here", action, deployment)
+	}
 	return verdict.New(spec.Refused, spec.CauseNotFound,
 		"cannot %s %s: no rollout is running, and the latest ended as %s", action, deployment, cmp.Or(latest, "an error"))
 }
@@ -91,7 +95,7 @@ func abortLocal(ctx context.Context, out *printer, handle *session.Handle, timeo
 	if !handle.Open {
 		return notRunning(protocol.Abort, handle.Memo.Deployment, handle.Memo.Outcome)
 	}
-	if err := handle.Abort(ctx, caller()); err != nil {
+	if err := handle.Abort(ctx, session.Caller()); err != nil {
 		return err
 	}
 	switch status, err := watchLocal(ctx, out, handle, timeout); {
@@ -121,7 +125,7 @@ func abortRemote(ctx context.Context, out *printer, s *session.Session, rollout 
 		return err
 	}
 	out.say("Rollout %s runs elsewhere: asking it through its Lease to roll back", status.ID)
-	switch gone, err := rollout.Abort(ctx, caller()); {
+	switch gone, err := rollout.Abort(ctx, session.Caller()); {
 	case ctx.Err() != nil:
 		status.Reason, out.exitCode = "it has been asked to roll back, and has not finished", spec.Running.ExitCode()
 		return out.printResult(status)
@@ -138,7 +142,7 @@ func abortRemote(ctx context.Context, out *printer, s *session.Session, rollout 
 	if promoted, err := rollout.WasPromoted(ctx); err != nil || promoted {
 		return cmp.Or(err, abortTooLate(status.Deployment+" has the tested template", "`serin undo "+commandArgs(status)+"`"))
 	}
-	status.Outcome, status.Cause, status.Reason = spec.Aborted, spec.CauseRequested, "stopped by "+caller()
+	status.Outcome, status.Cause, status.Reason = spec.Aborted, spec.CauseRequested, "stopped by "+session.Caller()
 	status.Phase, status.Pods.Canary, status.Pods.Share, status.Next = spec.PhaseEnded, spec.PodCount{}, 0, nil
 	status.Gate, status.Until, status.Notes, status.Steps = spec.Gate{}, time.Time{}, nil, nil
 	return out.printResult(status)

@@ -109,7 +109,7 @@ func (action rolloutAction) tryRemote(ctx context.Context, s *session.Session, f
 		return true, action.remote(ctx, s, rollout)
 	}
 	ended, _ := remote.Ended(ctx, reader, f) // the right to list Events is optional
-	if len(ended) > 0 && ended[0].ID != local.Memo.ID && ended[0].EndedAt.After(local.EndedAt) {
+	if len(ended) > 0 && ended[0].ID != local.Memo.ID && cmp.Or(ended[0].EndedAt, ended[0].StartedAt).After(local.EndedAt) {
 		return true, action.remoteEnded(ended[0])
 	}
 	return false, nil

@@ -109,7 +109,7 @@ func hpaSetCommand(a app) *cobra.Command {
 			}
 			summary := describeTargets([]spec.Workload{r.HPAs[0].Target})
 			workflow := session.Workflow{Type: protocol.SetHPAWorkflow, Summary: summary, Input: &r, Connection: &r.Connection}
-			return adjust(cmd.Context(), a, workflow, &r.Namespace, nil)
+			return adjust(cmd.Context(), a, workflow, &r.Namespace, spec.Judging{})
 		},
 	})
 	flags := command.Flags()
@@ -137,7 +137,7 @@ func hpaDeleteCommand(a app) *cobra.Command {
 			}
 			summary := cmp.Or(r.Selector, strings.Join(args, ", "))
 			workflow := session.Workflow{Type: protocol.DeleteHPAWorkflow, Summary: summary, Input: &r, Connection: &r.Connection}
-			return adjust(cmd.Context(), a, workflow, &r.Namespace, nil)
+			return adjust(cmd.Context(), a, workflow, &r.Namespace, spec.Judging{})
 		},
 	})
 	command.Flags().StringArrayVarP(&selectors, "selector", "l", nil, "Delete those that match this label `SELECTOR`")

@@ -97,7 +97,7 @@ func readAll(
 		}
 		request := &given.Request
 		request.Namespace = cmp.Or(request.Namespace, s.Namespace)
-		if err := cmp.Or(what.apply(given), s.ResolvePaths(request.Prometheus, request.Notify...)); err != nil {
+		if err := cmp.Or(what.apply(given), s.ResolvePaths(request.Rollout)); err != nil {
 			return nil, err
 		}
 		if len(all) > 0 && request.Namespace != all[0].Request.Namespace {

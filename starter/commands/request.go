@@ -77,11 +77,14 @@ func (f *requestFlags) define(command *cobra.Command) {
 	defineTraffic(flags, o)
 	promote := flags.String("promote", string(spec.PromoteAuto), "`MODE` auto, manual (after serin approve), external (by GitOps) or never")
 	o.set("promote", func(r *spec.Rollout) { r.Promote = spec.PromoteMode(*promote) })
+	bake := durationFlag(flags, "bake", new(spec.Duration), "Judge the promoted pods for this long, and undo the release if they go bad")
+	o.set("bake", func(r *spec.Rollout) { r.Bake = bake })
 	defineJudging(command, o, spec.ChecksAuto)
 	defineCanarySize(flags, o)
 	notify := flags.StringArray("notify", nil, "Tell the webhook at this `URL`, or at the one in the variable of this name, as for Slack")
 	o.set("notify", func(r *spec.Rollout) { addNotifications(r, *notify) })
-	at := flags.String("at", "", "Start at this `TIME`: 2026-03-01T22:00:00Z, or a local \"2026-03-01 22:00\"")
+	at := flags.String("at", "",
+		"Start at this `TIME`: 2026-03-01T22:00:00Z, a local \"2026-03-01 22:00\", or next-window for when freezes and windows allow it")
 	o.parse("at", func(r *spec.Rollout) error { return setStartTime(r, *at) })
 	flags.StringVar((*string)(&f.modes.Secrets), "secrets", "",
 		"`MODE` release tests and promotes the Secrets that the files change; keep leaves the cluster's as they are")
@@ -102,7 +105,7 @@ func (f *requestFlags) defineForUndo(command *cobra.Command) {
 	f.flags = command.Flags()
 	readyTimeout := durationFlag(f.flags, "ready-timeout", defaults.ReadyTimeout, "How long pods may take to become ready")
 	f.settings.set("ready-timeout", func(r *spec.Rollout) { r.ReadyTimeout = readyTimeout })
-	force := f.flags.Bool("force", false, "Accept the risks whose refusal names this flag")
+	force := f.flags.Bool("force", false, "Accept the risks whose refusal names this flag, and pass freezes and firing alerts")
 	f.settings.set("force", func(r *spec.Rollout) { r.Force = *force })
 }
 

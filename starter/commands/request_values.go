@@ -119,6 +119,10 @@ func setCPU(r *spec.Rollout, text string) error {
 
 // setStartTime takes no relative time: "in two hours" would be another request each time that CI retried it.
 func setStartTime(r *spec.Rollout, text string) (err error) {
+	if strings.EqualFold(text, "next-window") {
+		r.At, r.WaitForWindow = time.Time{}, true
+		return nil
+	}
 	layouts := []string{time.RFC3339, "2006-01-02T15:04Z07:00", time.DateTime, "2006-01-02 15:04", "2006-01-02T15:04:05", "2006-01-02T15:04"}
 	for _, layout := range layouts {
 		r.At, err = time.ParseInLocation(layout, text, time.Local)
@@ -126,7 +130,7 @@ func setStartTime(r *spec.Rollout, text string) (err error) {
 			return nil
 		}
 	}
-	return fmt.Errorf("%q is not a date and time: write 2026-03-01T22:00:00Z, or a local \"2026-03-01 22:00\"", text)
+	return fmt.Errorf("%q is not a date and time: write 2026-03-01T22:00:00Z, a local \"2026-03-01 22:00\", or next-window", text)
 }
 
 func normalizeMode[Mode ~string](mode *Mode, first, second Mode) error {

@@ -120,7 +120,7 @@ func runRollout(ctx context.Context, a app, given *input.Rollout, what *requestF
 		request.Namespace = cmp.Or(request.Namespace, s.Namespace)
 		a.out.subject.Namespace = request.Namespace
 		embedded := s.Temporal.Embedded()
-		if err := s.ResolvePaths(request.Prometheus, request.Notify...); err != nil {
+		if err := s.ResolvePaths(request.Rollout); err != nil {
 			return err
 		}
 		if mayBeStranded(embedded, request.Request, how) {
@@ -150,7 +150,7 @@ func runRelease(ctx context.Context, a app, s *session.Session, documents input.
 		one.Request.Request = spec.Request{Namespace: target.Namespace, Deployment: target.Deployment, Rollout: target.Rollout}
 		err := what.apply(&one)
 		target.Rollout = one.Request.Rollout
-		return problemsIn(cmp.Or(err, s.ResolvePaths(target.Prometheus, target.Notify...)))
+		return problemsIn(cmp.Or(err, s.ResolvePaths(target.Rollout)))
 	})
 	a.out.subject.Release, a.out.subject.Deployment = request.Name, protocol.ReleaseID(request.Name)
 	if err != nil {

@@ -45,7 +45,7 @@ With --by or --hold, each step is watched like a canary. A failure, or Ctrl-C, g
 			}
 			summary := fmt.Sprintf("%s → %d", describeTargets(r.Targets), *r.Replicas)
 			workflow := session.Workflow{Type: protocol.ScaleWorkflow, Summary: summary, Input: r, Connection: &r.Connection}
-			return adjust(cmd.Context(), a, workflow, &r.Namespace, r.Prometheus)
+			return adjust(cmd.Context(), a, workflow, &r.Namespace, r.Judging)
 		},
 	})
 	flags := command.Flags()

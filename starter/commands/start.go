@@ -65,7 +65,11 @@ func followOrAbort(ctx context.Context, out *printer, handle *session.Handle, ca
 	if interrupted := stop(); !interrupted || err != nil || status.Phase == spec.PhaseEnded {
 		return asVerified(status), err
 	}
-	if err := handle.Abort(ctx, caller()); err != nil {
+	if status.Phase == spec.PhaseBaking && status.Release == "" { // a CI job that is cancelled must not take back a good release
+		progress.Say("The bake goes on without this command: `serin abort %s` undoes the release", commandArgs(status))
+		return status, nil
+	}
+	if err := handle.Abort(ctx, session.Caller()); err != nil {
 		return status, err
 	}
 	progress.Say("Aborting. Interrupt again to stop waiting, and the rollback goes on without this command")

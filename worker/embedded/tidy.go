@@ -11,7 +11,7 @@ import (
 )
 
 // namedByRunning looks through the histories of running workflows, where a key is in an input or in the result of Begin.
-// A history's tree has the ID of its run. Temporal's own list would need a server, and lags requireSecretPath these tables after a kill.
+// A history's tree has the ID of its run. Temporal's own list would need a server, and lags behind these tables after a kill.
 const namedByRunning = `SELECT EXISTS (
 	SELECT 1 FROM current_executions AS run WHERE run.status = ?1 AND (
 		EXISTS (SELECT 1 FROM history_node AS node

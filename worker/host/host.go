@@ -31,8 +31,8 @@ const (
 )
 
 // workflowFuncs are all that a worker runs.
-var workflowFuncs = []any{workflows.Rollout, workflows.Plan, workflows.Release, workflows.Guard, workflows.Clear, workflows.Cleanup,
-	workflows.Scale, workflows.SetHPA, workflows.DeleteHPA}
+var workflowFuncs = []any{workflows.Rollout, workflows.Plan, workflows.Release, workflows.Bake, workflows.Guard, workflows.Clear,
+	workflows.Cleanup, workflows.Scale, workflows.SetHPA, workflows.DeleteHPA}
 
 // New returns a worker that is not yet started.
 func New(temporal client.Client, with *activities.Activities) worker.Worker {

@@ -86,6 +86,9 @@ func (s *sharedConnections) Secret(_ string, secret spec.Secret, sentTo string) 
 	}) {
 		return "", fmt.Errorf("this worker was not started with --secret %s", strings.TrimSuffix(name+"="+sentTo, "="))
 	}
+	if secret.Env == spec.AWSCredentials {
+		return connect.AWSCredentials()
+	}
 	return connect.Secret(secret, os.Getenv)
 }
 

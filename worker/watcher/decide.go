@@ -24,7 +24,9 @@ const (
 	examine action = "examine"
 	// await is for a template that cannot be tested while there is no pod.
 	await action = "await"
-	start action = "start"
+	// reject is for a template that has failed its bake.
+	reject action = "reject"
+	start  action = "start"
 )
 
 // decide needs nothing but the Deployment, so that one at rest costs no call. The policy counts only if it is opted in.
@@ -73,6 +75,8 @@ func decideOptedOut(deployment *appsv1.Deployment) action {
 // decideHeld is for a held template that no rollout has.
 func decideHeld(deployment *appsv1.Deployment, sets []appsv1.ReplicaSet, policy gitops.Policy) action {
 	switch known := gitops.NeedsNoCanary(deployment, sets); {
+	case gitops.IsRejected(deployment, sets):
+		return reject
 	case known && policy == gitops.Guard && gitops.Settled(deployment):
 		return pause
 	case known:

@@ -92,6 +92,8 @@ func (w *Watcher) act(ctx context.Context, deployment *appsv1.Deployment, next a
 		isNews, err = gitops.Write(ctx, w.Client, deployment, gitops.Idle, "Serin keeps it paused between releases")
 	case await:
 		isNews, err = gitops.Write(ctx, w.Client, deployment, gitops.Waiting, "It has no pods, so its new template is tested once it has")
+	case reject:
+		isNews, err = gitops.Write(ctx, w.Client, deployment, gitops.Failed, gitops.RejectedMessage)
 	case warn:
 		isNews, err = gitops.Write(ctx, w.Client, deployment, gitops.Unprotected, gitops.PolicyMissing)
 		if isNews {

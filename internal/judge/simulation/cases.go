@@ -1,11 +1,13 @@
 package simulation
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/serin-rollouts/serin/internal/judge"
 	"github.com/serin-rollouts/serin/spec"
 )
 
@@ -81,6 +83,44 @@ func Faulty() []Row {
 	}
 }
 
+// Guards has the cases of compare and of a bake. A row with a bake counts only the failures in that.
+func Guards() []Row {
+	const halfAnHour = 30 * time.Minute
+	orders := Business{CompareRule: judge.CompareRule{Kind: judge.CounterKind, LowerIsWorse: true, Tolerance: 0.1}, OrderRate: 0.3}
+	few, revenue, basket := orders, orders, orders
+	few.OrderRate, revenue.Lumps, basket.Lumps, basket.Kind, basket.Tolerance = 0.03, true, true, judge.HistogramKind, 0.25
+	queue := Business{CompareRule: judge.CompareRule{Kind: judge.GaugeKind, Tolerance: 0.5}}
+	compare := func(name string, business Business, factor, atLeast, atMost float64) Row {
+		business.Factor = factor
+		return Row{Name: name, Case: Case{PerSecond: 100, BaseRate: 0.005, Business: business}, AtLeast: atLeast, AtMost: atMost}
+	}
+	bake := func(name string, c Case, atLeast, atMost float64) Row {
+		c.PerSecond, c.BaseRate, c.Bake, c.Drifts = cmp.Or(c.PerSecond, 100), 0.005, halfAnHour, true
+		return Row{Name: name, Case: c, AtLeast: atLeast, AtMost: atMost}
+	}
+	fewerOrders := orders
+	fewerOrders.Factor = 1.0 / 3
+	return []Row{
+		compare("The same orders, in 30 % of requests", orders, 1, 0, 0.01),
+		compare("The same orders, in 3 % of requests", few, 1, 0, 0.01),
+		compare("The same revenue, a counter that rises in lumps", revenue, 1, 0, 0.01),
+		compare("The same basket, a histogram", basket, 1, 0, 0.01),
+		compare("The same queue, a gauge", queue, 1, 0, 0.01),
+		compare("A third fewer orders, from 30 %", orders, 2.0/3, 0.99, 1),
+		compare("A third fewer orders, from 3 %", few, 2.0/3, 0, 1),
+		compare("A third less revenue", revenue, 2.0/3, 0, 1),
+		compare("Half the basket", basket, 0.5, 0, 1),
+		compare("Three times the queue", queue, 3, 0.99, 1),
+		bake("Bake: the same version, with orders and traces", Case{Business: orders, Traces: 0.01}, 0, 0.01),
+		bake("Bake: the same version, with bursts", Case{Bursts: 0.005}, 0, 0.01),
+		bake("Bake: the same version, at 2,000 a second", Case{PerSecond: 2000}, 0, 0.01),
+		bake("Bake: 50 % errors after 10 minutes", Case{CanaryRate: 0.5, Onset: 10 * time.Minute}, 0.99, 1),
+		bake("Bake: 10 % errors after 10 minutes", Case{CanaryRate: 0.1, Onset: 10 * time.Minute}, 0.99, 1),
+		bake("Bake: four times slower after 10 minutes", Case{Slowdown: 4, Onset: 10 * time.Minute}, 0.99, 1),
+		bake("Bake: a third of the orders after 10 minutes", Case{Business: fewerOrders, Onset: 10 * time.Minute}, 0.99, 1),
+	}
+}
+
 // HarmRates are the requests a second at which the harm of a bad release is measured.
 var HarmRates = []float64{100, 500, 10_000}
 
@@ -111,7 +151,7 @@ func (c Case) Repeat(rollouts int) (summary Summary) {
 	var inconclusive, promoted, thresholdFailed int
 	for _, result := range results {
 		switch {
-		case result.Outcome == spec.Failed && result.Caught >= 0:
+		case result.Outcome == spec.Failed && result.Caught >= 0 && result.FailedInBake == (c.Bake > 0):
 			caught, harms = append(caught, result.Caught), append(harms, result.Harm)
 			summary.MeanHarm += float64(result.Harm)
 		case result.Outcome == spec.Inconclusive:

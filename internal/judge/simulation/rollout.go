@@ -64,6 +64,12 @@ type Case struct {
 	Traces float64
 	// NoisyStart has a new pod log five traces a second for its first 20 s. Stable's log of its own start is there in half of the runs.
 	NoisyStart bool
+
+	// Business is a metric that a compare check judges, if its Kind is set.
+	Business Business
+	// Bake follows a promotion. With Drifts, traffic, errors, latency and orders all wander meanwhile.
+	Bake   time.Duration
+	Drifts bool
 }
 
 // Result is how one rollout ended.
@@ -72,7 +78,8 @@ type Result struct {
 	// Caught is how long after the onset it failed.
 	Caught time.Duration
 	// Harm is how many requests the canary had failed by the time that it lost its traffic.
-	Harm int64
+	Harm         int64
+	FailedInBake bool
 	// ThresholdFailed is set if a fixed threshold would have failed it by then.
 	ThresholdFailed bool
 }
@@ -101,6 +108,9 @@ func (c Case) Run(seed uint64) Result {
 		warmup = 0
 	}
 	r := &rollout{service: newService(c, rand.New(rand.NewPCG(seed, 1))), witnesses: newWitnesses(warmup, seed%2 == 0)}
+	if c.Business.Kind != "" {
+		r.witnesses.compared = []judge.CompareRule{c.Business.CompareRule}
+	}
 	r.witnesses.nextStep()
 	for r.now < 0 {
 		r.witnesses.observe(&r.service, 0)
@@ -125,7 +135,24 @@ func (c Case) Run(seed uint64) Result {
 			break
 		}
 	}
+	if r.result.Outcome == spec.Promoted && c.Bake > 0 {
+		r.runBake()
+	}
 	return r.result
+}
+
+// runBake gives the promoted pods all traffic. The case's Onset counts from the promotion.
+func (r *rollout) runBake() {
+	r.startBake()
+	r.witnesses.startBake()
+	r.share = 1
+	for end := r.now + r.Bake; r.now < end; r.advance(1, r.pause()) {
+		r.witnesses.observe(&r.service, 1)
+		if r.witnesses.harmful() {
+			r.result.Outcome, r.result.Caught, r.result.FailedInBake = spec.Failed, r.now-r.Onset, true
+			return
+		}
+	}
 }
 
 // pause is the time between two readings, within the budget for a rollout's reads of pods.

@@ -26,6 +26,8 @@ type side struct {
 	troubles []float64
 	// These are the traces that it has logged since the last poll: of a kind that both sides have, of its start, and of panics.
 	usual, starting, panics int64
+	// wander is how far its gauge is from its mean, in standard deviations.
+	wander float64
 }
 
 type service struct {
@@ -37,12 +39,17 @@ type service struct {
 	outage         struct{ until, rate float64 }
 	onCanary       []bool
 	halvesAt       time.Duration
+	drift          drift
 }
 
 func newService(c Case, random *rand.Rand) service {
 	s := service{Case: c, random: random, now: -startTime, onCanary: make([]bool, c.Clients), halvesAt: math.MaxInt64}
 	if c.Halves {
 		s.halvesAt = time.Duration(random.Float64() * float64(3*time.Minute))
+	}
+	if c.Bake > 0 {
+		s.Onset = math.MaxInt64 // until the bake begins
+		s.drift.onset = c.Onset
 	}
 	s.canary.sample = judge.Sample{Pod: "canary", Canary: true, ReadySince: epoch}
 	s.stable.sample = judge.Sample{Pod: "stable", ReadySince: epoch.Add(-time.Hour)}
@@ -63,12 +70,13 @@ func (s *service) advance(share float64, by time.Duration) {
 		second := int((s.now + startTime) / time.Second)
 		s.drawTroubles(second)
 		length := min(end, time.Duration(second+1)*time.Second-startTime) - s.now
-		requests := s.PerSecond * length.Seconds()
+		requests := s.PerSecond * length.Seconds() * s.drifted(trafficDrift)
 		if s.now >= s.halvesAt {
 			requests /= 2
 		}
 		toCanary := requests * s.realShare(share, length)
 		s.serve(&s.stable, requests-toCanary, behaviour{max(s.BaseRate, s.stable.troubles[second]), usual4xx, 1})
+		s.moveGauges(length)
 		s.logByItself(&s.stable, stablePods, length)
 		if s.now >= 0 {
 			s.serveCanary(toCanary, s.canary.troubles[second])
@@ -79,9 +87,9 @@ func (s *service) advance(share float64, by time.Duration) {
 }
 
 func (s *service) serveCanary(requests, trouble float64) {
-	acts := behaviour{max(s.BaseRate, trouble), usual4xx, 1}
+	acts := behaviour{max(s.BaseRate*s.drifted(errorsDrift), trouble), usual4xx * s.drifted(refusalsDrift), s.drifted(latencyDrift)}
 	if s.now >= s.Onset {
-		acts = behaviour{max(acts.errors, s.CanaryRate), max(usual4xx, s.Refuses), max(1, s.Slowdown)}
+		acts = behaviour{max(acts.errors, s.CanaryRate), max(acts.refuses, s.Refuses), acts.slowdown * max(1, s.Slowdown)}
 		s.canary.panics += s.poisson(requests * s.Panics)
 		requests *= 1 - s.Hangs - s.Panics
 	}
@@ -147,6 +155,7 @@ func (s *service) serve(at *side, expected float64, acts behaviour) {
 	if s.Traces > 0 { // and one for each error, as most frameworks do
 		at.usual += s.binomial(requests, s.Traces) + failed
 	}
+	s.doBusiness(at, requests)
 	at.sample.Durations = s.timed(at.sample.Durations, requests, acts.slowdown)
 }
 

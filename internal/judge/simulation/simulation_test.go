@@ -43,3 +43,11 @@ func TestTheTrickleKeepsTheHarmFromGrowingWithTheTraffic(t *testing.T) {
 	assert.LessOrEqual(t, quiet.MedianHarm, int64(5))
 	assert.LessOrEqual(t, busy.MedianHarm, 2*quiet.MedianHarm)
 }
+
+func TestCompareAndTheBakeKeepToTheirLimits(t *testing.T) {
+	for _, row := range simulation.Guards() {
+		summary := row.Repeat(rollouts / 5)
+		assert.GreaterOrEqual(t, summary.Failed, row.AtLeast, row.Name)
+		assert.LessOrEqual(t, summary.Failed, row.AtMost, row.Name)
+	}
+}

@@ -16,7 +16,8 @@ type witnesses struct {
 	warmup                time.Duration
 	logRules              judge.LogRules
 	polled, gatewayPolled time.Time
-	trickling             bool
+	trickling, baking     bool
+	compared              []judge.CompareRule
 }
 
 func newWitnesses(warmup time.Duration, startIsKnown bool) witnesses {
@@ -34,6 +35,11 @@ func (w *witnesses) nextStep() {
 	w.logs.NextStep()
 }
 
+func (w *witnesses) startBake() {
+	w.metrics, w.access, w.gateway, w.logs, w.baking = w.metrics.AsPast(), w.access.AsPast(), w.gateway.AsPast(), w.logs.AsPast(), true
+	w.nextStep()
+}
+
 func (w *witnesses) restartStep() {
 	w.metrics.RestartStep()
 	w.access.RestartStep()
@@ -47,8 +53,11 @@ func (w *witnesses) observe(s *service, share float64) {
 	if s.now >= 0 {
 		samples, split.CanaryPods = append(samples, s.canary.sample), 1
 	}
+	if w.baking {
+		samples, split.StablePods = samples[1:], 0
+	}
 	reading, second := judge.Reading{At: at, Samples: samples, Split: split}, judge.Rules{Warmup: w.warmup, Secondary: true}
-	w.metrics.Observe(judge.Rules{Warmup: w.warmup, MaxMissing: judge.MaxMissing}, reading)
+	w.metrics.Observe(judge.Rules{Warmup: w.warmup, MaxMissing: judge.MaxMissing, Compared: w.compared}, reading)
 	if at.Sub(w.gatewayPolled) >= gatewayInterval {
 		w.gateway.Observe(second, reading)
 		w.gatewayPolled = at
@@ -65,6 +74,9 @@ func (w *witnesses) readLogs(s *service, share, seconds float64) {
 	split := judge.Split{Share: share, StablePods: stablePods}
 	if s.now >= 0 {
 		split.CanaryPods = canaryPods(share)
+	}
+	if w.baking {
+		split.StablePods = 0
 	}
 	var pods []judge.PodLog
 	for _, one := range []struct {
@@ -98,18 +110,19 @@ func (s *side) takeTraces() (entries []judge.LogKind) {
 }
 
 func (w *witnesses) harmful() bool {
-	return w.metrics.Harmful() || w.metrics.Missing.Lost || w.access.Harmful() || w.gateway.Harmful() || w.logs.Harmful()
+	return len(w.metrics.Compared) > 0 && w.metrics.Compared[0].Harmful ||
+		w.metrics.Harmful() || w.metrics.Missing.Lost || w.access.Harmful() || w.gateway.Harmful() || w.logs.Harmful()
 }
 
 func (w *witnesses) inDoubt() bool {
 	m := &w.metrics
-	return m.Doubtful() || m.Mean.Doubtful() || m.Missing.Doubtful() ||
+	return len(m.Compared) > 0 && m.Compared[0].Doubtful(w.compared[0]) || m.Doubtful() || m.Mean.Doubtful() || m.Missing.Doubtful() ||
 		w.access.Doubtful() || w.gateway.Doubtful() || w.gateway.Mean.Doubtful() || w.logs.Doubtful()
 }
 
 func (w *witnesses) satisfied(last bool) bool {
 	m := &w.metrics
-	if w.inDoubt() || last && m.ClientErrors.Doubtful() {
+	if w.inDoubt() || last && m.ClientErrors.Doubtful() || last && len(m.Compared) > 0 && !m.Compared[0].Satisfied(w.compared[0]) {
 		return false
 	}
 	return m.Errors.Satisfied(last) && m.Latency.Satisfied(last) && (!last || m.Missing.Proven() || m.Missing.Unprovable())

@@ -44,13 +44,16 @@ type Behaviour struct {
 	relayPort int
 	errorRate float64
 	errorCode int
-	panicRate float64
-	hangRate  float64
-	accessLog bool
-	noMetrics bool
-	maxRPS    float64 // 0 is no limit
-	delay     time.Duration
-	burn      time.Duration
+	// errorsAfter is how long it is healthy all the same.
+	errorsAfter time.Duration
+	orderRate   float64
+	panicRate   float64
+	hangRate    float64
+	accessLog   bool
+	noMetrics   bool
+	maxRPS      float64 // 0 is no limit
+	delay       time.Duration
+	burn        time.Duration
 }
 
 // BehaviourOf reads a container's tag and environment. It reports false for any image but the shop's,
@@ -103,6 +106,7 @@ func (b *Behaviour) override(name, value string) {
 		"EXTRA_CPU": &b.ExtraCPU, "EXTRA_MEMORY": &b.ExtraMemory,
 		"ACCESS_LOG": &b.accessLog, "NO_METRICS": &b.noMetrics, "UNMEASURED": &b.Unmeasured, "CRASH": &b.Crash,
 		"DELAY_MS": &b.delay, "BURN_MS": &b.burn, "WARMUP_MS": &b.Warmup, "LINGER_MS": &b.Linger,
+		"ERRORS_AFTER_MS": &b.errorsAfter, "ORDER_RATE": &b.orderRate,
 		"CRASH_AFTER_MS": &b.CrashAfter, "OOM_AFTER_MS": &b.OOMAfter,
 	}
 	switch setting := settings[name].(type) {

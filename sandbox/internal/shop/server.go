@@ -33,6 +33,8 @@ net/http.HandlerFunc.ServeHTTP(...)
 type Server struct {
 	behaviour Behaviour
 	readyAt   time.Time
+	failsFrom time.Time
+	orders    prometheus.Counter
 	arrivals  arrivals
 	requests  *prometheus.CounterVec
 	durations prometheus.Histogram
@@ -47,6 +49,8 @@ func NewServer(b Behaviour, started time.Time, printLog func(string)) *Server {
 		print:     printLog,
 		behaviour: b,
 		readyAt:   started.Add(b.Warmup),
+		failsFrom: started.Add(b.errorsAfter),
+		orders:    prometheus.NewCounter(prometheus.CounterOpts{Name: "shop_orders_total", Help: "Requests that have ordered something."}),
 		requests: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "http_requests_total",
 			Help: "Requests answered, without probes and scrapes.",
@@ -61,7 +65,7 @@ func NewServer(b Behaviour, started time.Time, printLog func(string)) *Server {
 		s.requests.WithLabelValues(code) // exposed from the start, at zero
 	}
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(s.requests, s.durations)
+	registry.MustRegister(s.requests, s.durations, s.orders)
 	s.metrics = promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true})
 	if b.noMetrics {
 		s.metrics = http.NotFoundHandler()
@@ -104,8 +108,10 @@ func (s *Server) serveCustomer(w http.ResponseWriter, r *http.Request) {
 		return
 	case b.maxRPS > 0 && float64(thisSecond) > b.maxRPS:
 		code = http.StatusServiceUnavailable
-	case rand.Float64() < b.errorRate:
+	case rand.Float64() < b.errorRate && !time.Now().Before(s.failsFrom):
 		code = b.errorCode
+	case rand.Float64() < b.orderRate:
+		s.orders.Inc()
 	}
 	// The intended time is recorded, not the measured one, so a busy machine cannot make a version look slow.
 	took := b.burn + b.delay

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -41,6 +42,9 @@ func Ended(ctx context.Context, client *kube.Client, filter Filter) (ended []spe
 		isByCleanup := func(other spec.Notice) bool {
 			return other.ID == notice.ID && other.Occasion == spec.OnVerdict && other.Cause != spec.CauseLockLost
 		}
+		if notice.Occasion == spec.OnBake && !slices.ContainsFunc(notices, isByCleanup) {
+			notice.Occasion, notice.Outcome, notice.Cause = spec.OnVerdict, spec.Running, ""
+		}
 		if notice.Occasion != spec.OnVerdict || notice.Cause == spec.CauseLockLost && slices.ContainsFunc(notices, isByCleanup) {
 			continue
 		}
@@ -49,6 +53,9 @@ func Ended(ctx context.Context, client *kube.Client, filter Filter) (ended []spe
 			Change: notice.Change, Outcome: notice.Outcome, Cause: notice.Cause, Reason: notify.ReasonIn(notice),
 			Phase: spec.PhaseEnded, EndedAt: notice.Time, Warnings: []string{}, Steps: []spec.StepStatus{},
 			Notes: []string{"It ran elsewhere, and this is what the Deployment's Events say"},
+		}
+		if status.Outcome == spec.Running { // a bake has no Lease
+			status.Phase, status.EndedAt = spec.PhaseBaking, time.Time{}
 		}
 		isStart := func(other spec.Notice) bool { return other.ID == notice.ID && other.Occasion == spec.OnStart }
 		if start := slices.IndexFunc(notices, isStart); start >= 0 {

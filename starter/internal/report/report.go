@@ -67,6 +67,9 @@ func (s summary) Facts() (facts [][2]string) {
 			facts = append(facts, fact)
 		}
 	}
+	if s.Bake.WorkflowID != "" {
+		facts = append(facts, [2]string{"Bake", fmt.Sprintf("%s, until %s", s.Bake.Duration, clock(s.Bake.Until))})
+	}
 	for _, approval := range s.Approvals {
 		facts = append(facts, [2]string{"Approved", fmt.Sprintf("%s by %s at %s", approval.Gate, approval.By, clock(approval.Time))})
 	}

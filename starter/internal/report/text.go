@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -56,7 +57,9 @@ func Markdown(out io.Writer, status spec.Status, now time.Time) error {
 		return row{fmt.Sprint(t.Wave), t.String(), t.Change, t.ID, string(t.Outcome), t.Reason}
 	}))
 	table("What was released", "Field | Before | After", rowsOf(s.Changes, func(c spec.Change) row { return row{c.Field, c.From, c.To} }))
-	table("Checks", "Check | State | Seen", rowsOf(s.Checks, func(c spec.CheckStatus) row { return row{c.Name, string(c.State), c.Summary} }))
+	checkRow := func(c spec.CheckStatus) row { return row{c.Name, string(c.State), c.Summary} }
+	table("Checks", "Check | State | Seen", rowsOf(s.Checks, checkRow))
+	table("Bake, against the past", "Check | State | Seen", rowsOf(s.Bake.Checks, checkRow))
 	table("Evidence", "Witness | Source | Seen", evidenceRows(s.Evidence))
 	var steps []row
 	for i, step := range s.Steps {
@@ -130,9 +133,12 @@ func JUnit(out io.Writer, status spec.Status, now time.Time) error {
 		passed := target.Outcome.ExitCode() == 0 && !undecided
 		add(target.String(), passed, !undecided, remark{Message: string(target.Outcome) + ": " + target.Reason})
 	}
-	for _, check := range s.Checks {
-		failed := check.State == spec.CheckFailed && !check.Advisory
-		add("check "+check.Name, check.State == spec.CheckPassing, failed, remark{check.Summary, check.Query})
+	for i, check := range slices.Concat(s.Checks, s.Bake.Checks) {
+		name := "check " + check.Name
+		if i >= len(s.Checks) {
+			name += " in the bake"
+		}
+		add(name, check.State == spec.CheckPassing, check.State == spec.CheckFailed && !check.Advisory, remark{check.Summary, check.Query})
 	}
 	data, err := xml.MarshalIndent(all, "", "  ")
 	if err == nil {

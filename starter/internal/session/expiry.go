@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/serin-rollouts/serin/internal/connect"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
@@ -18,7 +20,8 @@ func checkExpiry(request spec.Request, from, expiry time.Time) error {
 		return nil
 	}
 	return verdict.New(spec.Refused, spec.CauseUnsafe,
-		"your credentials expire in %s, and the holds of %s end in %s at the earliest, so it would be rolled back before its promotion: "+
+		"your credentials expire in %s, and the holds of %s end in %s at the earliest, "+
+			"so it would be rolled back before its promotion, or could not finish its bake: "+
 			"log in for longer, shorten the holds, or give --force and renew them in time with `serin status`",
 		fromNow(expiry), request.Deployment, fromNow(end))
 }
@@ -45,7 +48,7 @@ func holdsEnd(request spec.Request, from time.Time) time.Time {
 	for _, step := range request.WithDefaults().Steps {
 		end = end.Add(time.Duration(*step.Hold))
 	}
-	return end
+	return end.Add(time.Duration(ptr.Deref(request.Bake, 0))) // its undo needs them too
 }
 
 func later(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }

@@ -97,7 +97,7 @@ func (s *Session) latest(ctx context.Context, namespace, deployment string) (_ R
 
 // wasCleared is for the embedded server, which may have been down while someone cleared its rollout from another machine.
 func (s *Session) wasCleared(ctx context.Context, run Run) bool {
-	if !s.Temporal.Embedded() || run.Memo.ID == "" {
+	if !s.Temporal.Embedded() || run.Memo.ID == "" || run.Memo.IsBake {
 		return false
 	}
 	reader, rollout := s.Reader(), remote.Filter{Namespace: run.Memo.Namespace, Deployment: run.Memo.Deployment, ID: run.Memo.ID}

@@ -107,6 +107,9 @@ func (t *Temporal) Summaries(ctx context.Context, filter Filter, limit int) ([]s
 
 // completeSummary adds what the memo lacks. If no answer comes in time, the summary stays as it is.
 func (t *Temporal) completeSummary(ctx context.Context, run Run, summary *spec.Summary) {
+	if bake, err := t.bakeOf(ctx, run); err == nil {
+		run, *summary = bake, bake.memoStatus().Summary()
+	}
 	if run.Open {
 		var status spec.Status
 		_ = t.query(ctx, run, &status)

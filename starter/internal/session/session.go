@@ -129,6 +129,7 @@ func (c kubeContext) user(ctx context.Context) (string, error) {
 // connection is what a request carries in place of credentials. It saves those for the embedded worker.
 func (c kubeContext) connection(ctx context.Context, t *Temporal, secrets []spec.Secret) (none protocol.Connection, _ error) {
 	if !t.Embedded() {
+		c.expected.Caller = Caller()
 		return c.expected, nil
 	}
 	if err := t.home.CheckDiskSpace(); err != nil {
@@ -144,5 +145,5 @@ func (c kubeContext) connection(ctx context.Context, t *Temporal, secrets []spec
 		}
 	}
 	key := home.NewKey()
-	return protocol.Connection{Key: key}, t.home.Connections().SaveWithVariables(key, kubeconfig, secrets)
+	return protocol.Connection{Key: key, Caller: Caller()}, t.home.Connections().SaveWithVariables(key, kubeconfig, secrets)
 }

@@ -31,28 +31,13 @@ type Workflow struct {
 }
 
 // ResolvePaths makes the paths of secret files absolute for the embedded worker, which runs in another directory.
-func (s *Session) ResolvePaths(prometheus *spec.Prometheus, notify ...spec.Notification) (failure error) {
-	resolve := func(secret *spec.Secret) {
-		if secret != nil && secret.File != "" && s.Temporal.Embedded() {
+func (s *Session) ResolvePaths(rollout spec.Rollout) (failure error) {
+	rollout.EachSecret(func(secret *spec.Secret) {
+		if secret.File != "" && s.Temporal.Embedded() {
 			path, err := filepath.Abs(secret.File)
 			secret.File, failure = path, errors.Join(failure, err)
 		}
-	}
-	for _, notification := range notify {
-		resolve(notification.URLFrom)
-	}
-	if prometheus == nil {
-		return failure
-	}
-	resolve(prometheus.BearerToken)
-	resolve(prometheus.CA)
-	if prometheus.BasicAuth != nil {
-		resolve(&prometheus.BasicAuth.Password)
-	}
-	for name, secret := range prometheus.Headers {
-		resolve(&secret)
-		prometheus.Headers[name] = secret
-	}
+	})
 	return failure
 }
 
@@ -69,7 +54,7 @@ func (s *Session) Start(ctx context.Context, request protocol.Request) (*Handle,
 			return nil, err
 		case found && run.Open && run.Memo.Digest == memo.Digest:
 			return &Handle{Run: run, Attached: true, session: s}, nil
-		case found && run.Open:
+		case found && run.Open && !run.Memo.IsBake:
 			return nil, verdict.New(spec.Refused, spec.CauseBusy,
 				"another rollout of %s is under way, to %s: follow it with `serin watch %[1]s -n %[3]s`, or end it with `serin abort %[1]s -n %[3]s`",
 				request.Deployment, cmp.Or(run.Memo.Change, "something else"), request.Namespace)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -43,6 +44,9 @@ func runOf(info *workflowpb.WorkflowExecutionInfo) Run {
 	}
 	if !run.Open && run.Memo.Outcome == spec.Running { // a terminated workflow cannot update its memo
 		run.Memo.Outcome, run.Memo.Cause = spec.Aborted, spec.CauseTerminated
+		if run.Memo.IsBake {
+			run.Memo.Outcome, run.Memo.Cause = spec.NeedsAttention, spec.CauseBakeIncomplete
+		}
 	}
 	return run
 }
@@ -95,8 +99,13 @@ func isWindingDown(status spec.Status) bool {
 func addHeartbeats(status *spec.Status, activities []*workflowpb.PendingActivityInfo) {
 	for _, pending := range activities {
 		var heartbeat protocol.Heartbeat
-		if name := pending.GetActivityType().GetName(); name != protocol.WatchActivity && name != protocol.JudgeActivity ||
+		name := pending.GetActivityType().GetName()
+		if !slices.Contains([]string{protocol.WatchActivity, protocol.JudgeActivity, protocol.BakeActivity}, name) ||
 			converter.GetDefaultDataConverter().FromPayloads(pending.GetHeartbeatDetails(), &heartbeat) != nil {
+			continue
+		}
+		if name == protocol.BakeActivity {
+			status.Bake.Checks = heartbeat.Checks
 			continue
 		}
 		if heartbeat.Pods != (spec.Pods{}) && status.Traffic.Routed() {
@@ -149,13 +158,23 @@ func (t *Temporal) result(ctx context.Context, run Run, result any) (noResult, e
 // finalStatus waits for a run's result. That of a terminated rollout comes from its guard, the workflow that cleans up after it.
 func (t *Temporal) finalStatus(ctx context.Context, run Run) (status spec.Status, _ error) {
 	noResult, err := t.result(ctx, run, &status)
+	if handsOver := status.Bake.WorkflowID != "" && run.Open && !run.Memo.IsBake; handsOver && err == nil {
+		run, err = t.describe(ctx, run.WorkflowID, run.RunID)
+		if err != nil {
+			return status, err
+		}
+		return t.statusOf(ctx, run)
+	}
 	if noResult == nil {
 		return status, err
 	}
 	memo := run.Memo
-	if memo.Release != "" {
+	if memo.Release != "" || memo.IsBake {
 		status = run.memoStatus()
 		status.Phase, status.Reason = spec.PhaseEnded, "its workflow was terminated: its canaries roll back, and what it had promoted stays"
+		if memo.IsBake {
+			status.Outcome, status.Cause, status.Reason = spec.NeedsAttention, spec.CauseBakeIncomplete, protocol.BakeTerminated
+		}
 		return status, nil
 	}
 	switch noResult, err := t.result(ctx, Run{WorkflowID: protocol.GuardID(memo.ID)}, &status); {

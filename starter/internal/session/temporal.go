@@ -103,7 +103,7 @@ func (t *Temporal) checkHome() error {
 		"%s was removed, and the workflow with it: run `serin cleanup -A` to clear what it has left in the cluster", t.home.Database())
 }
 
-// describe follows a run that has continued as new. An empty runID means the latest run.
+// describe follows a run that has continued as new, and a rollout to its bake. An empty runID means the latest run.
 func (t *Temporal) describe(ctx context.Context, workflowID, runID string) (Run, error) {
 	if err := t.dial(ctx); err != nil {
 		return Run{}, err
@@ -123,7 +123,19 @@ func (t *Temporal) describe(ctx context.Context, workflowID, runID string) (Run,
 	}
 	run := runOf(description.GetWorkflowExecutionInfo())
 	run.pending = description.GetPendingActivities()
-	return run, nil
+	return t.bakeOf(ctx, run)
+}
+
+// bakeOf returns the run itself unless it has handed over to a bake that Temporal still has.
+func (t *Temporal) bakeOf(ctx context.Context, run Run) (Run, error) {
+	if !run.Memo.HasBake || run.Open {
+		return run, nil
+	}
+	bake, err := t.describe(ctx, protocol.BakeID(run.Memo.ID), "")
+	if is[*serviceerror.NotFound](err) {
+		return run, nil
+	}
+	return bake, err
 }
 
 func (t *Temporal) query(ctx context.Context, run Run, status any) error {

@@ -82,7 +82,7 @@ func needsWorker(activity *workflowpb.PendingActivityInfo) bool {
 func longestRefresh(phase spec.Phase) time.Duration {
 	switch phase {
 	case spec.PhaseScheduled, spec.PhaseHolding, spec.PhaseAwaitingEvidence, spec.PhasePaused,
-		spec.PhaseAwaitingApproval, spec.PhaseAwaitingExternal, spec.PhaseAwaitingWave:
+		spec.PhaseAwaitingApproval, spec.PhaseAwaitingExternal, spec.PhaseAwaitingWave, spec.PhaseBlocked, spec.PhaseBaking:
 		return restingRefresh
 	default:
 		return busyRefresh

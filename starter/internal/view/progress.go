@@ -149,7 +149,11 @@ func (p *Progress) liveView() {
 		page.gap()
 		page.pods(p.status)
 		page.gap()
-		page.checks(p.status.Checks, p.status.Evidence)
+		if p.status.Bake.WorkflowID == "" {
+			page.checks(p.status.Checks, p.status.Evidence)
+		} else {
+			page.checks(p.status.Bake.Checks, nil)
+		}
 	}
 	page.gap()
 	page.add("  %s %s", page.active.Render(Doing(p.status, now)), page.dim.Render("· "+span(now.Sub(p.status.StartedAt))+" so far"))

@@ -26,7 +26,7 @@ func Report(out io.Writer, status spec.Status, now time.Time) error {
 	}
 	if len(status.Events) > 0 {
 		p.gap()
-		p.checks(status.Checks, status.Evidence)
+		p.allChecks(status)
 	}
 	p.gap()
 	for _, warning := range status.Warnings {
@@ -42,7 +42,7 @@ func Verdict(out io.Writer, status spec.Status) error {
 	p := newPage(out)
 	hasRun := func(check spec.CheckStatus) bool { return check.State != spec.CheckPending }
 	if slices.ContainsFunc(status.Checks, hasRun) && len(status.Events) > 0 {
-		p.checks(status.Checks, status.Evidence)
+		p.allChecks(status)
 	}
 	p.verdict(status)
 	return p.writeTo(out)
@@ -53,7 +53,9 @@ func (p *page) verdict(status spec.Status) {
 	word := status.Outcome.Word(status.Cause)
 	switch status.Outcome {
 	case spec.Failed, spec.Inconclusive, spec.Aborted:
-		if len(status.Events) > 0 && status.Release == "" {
+		if status.Bake.Undone {
+			word += " and undone"
+		} else if len(status.Events) > 0 && status.Release == "" && status.Bake.WorkflowID == "" {
 			word += " and rolled back"
 		}
 		fallthrough
@@ -116,7 +118,9 @@ func (p *page) details(outcome spec.Outcome, details []string) {
 
 // listedState does not say "running" of a rollout that waits for someone.
 func listedState(rollout spec.Summary) string {
-	waiting := []spec.Phase{spec.PhaseScheduled, spec.PhasePaused, spec.PhaseAwaitingApproval, spec.PhaseAwaitingExternal}
+	waiting := []spec.Phase{
+		spec.PhaseScheduled, spec.PhaseBlocked, spec.PhasePaused, spec.PhaseAwaitingApproval, spec.PhaseAwaitingExternal, spec.PhaseBaking,
+	}
 	if slices.Contains(waiting, rollout.Phase) {
 		return string(rollout.Phase)
 	}

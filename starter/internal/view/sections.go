@@ -149,7 +149,7 @@ func (p *page) pods(status spec.Status) {
 		stable += fmt.Sprintf(", %d updated", pods.Stable.Updated)
 	}
 	p.add("  stable  %s", stable)
-	if len(status.Steps) > 0 || pods.Canary.Desired > 0 {
+	if len(status.Steps) > 0 && status.Bake.WorkflowID == "" || pods.Canary.Desired > 0 {
 		p.add("  canary  %s, %g %% of traffic", p.podCount(pods.Canary), pods.Share)
 	}
 }
@@ -187,6 +187,15 @@ func (p *page) checks(checks []spec.CheckStatus, evidence []spec.Evidence) {
 	p.evidence(evidence)
 }
 
+// allChecks shows the bake's below the canary's.
+func (p *page) allChecks(status spec.Status) {
+	p.checks(status.Checks, status.Evidence)
+	if len(status.Bake.Checks) > 0 {
+		p.add("  %s", p.dim.Render("In its bake, against the past:"))
+		p.checks(status.Bake.Checks, nil)
+	}
+}
+
 // evidence leaves out a witness that would only repeat its check's summary.
 func (p *page) evidence(all []spec.Evidence) {
 	for _, evidence := range all {
@@ -204,7 +213,8 @@ func (p *page) evidence(all []spec.Evidence) {
 
 // Doing says what a running rollout is doing.
 func Doing(status spec.Status, now time.Time) string {
-	if (status.Release != "" || status.Phase == spec.PhaseAwaitingWave) && len(status.Events) > 0 {
+	isToldByEvent := status.Release != "" || status.Phase == spec.PhaseAwaitingWave || status.Phase == spec.PhaseBlocked
+	if isToldByEvent && len(status.Events) > 0 {
 		return status.Events[len(status.Events)-1].Text
 	}
 	left := span(status.Until.Sub(now))
@@ -223,6 +233,8 @@ func Doing(status spec.Status, now time.Time) string {
 		if !status.Until.After(now) {
 			doing = "finishing the step"
 		}
+	case spec.PhaseBaking:
+		doing = "promoted, and baking for another " + left
 	case spec.PhaseAwaitingEvidence:
 		doing = "waiting for the checks, for up to " + left
 	case spec.PhaseAwaitingApproval:

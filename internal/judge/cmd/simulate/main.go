@@ -43,12 +43,23 @@ func main() {
 			missed = append(missed, row.Name+" takes over twice as long")
 		}
 		fromTheStart = summary.MedianCaught
-		fmt.Printf("| %s | %.1f %% | %.1f %% | %.1f s |\n",
-			row.Name, 100*summary.Failed, 100*summary.Inconclusive, summary.MedianCaught.Seconds())
+		printRow(row, summary)
+	}
+	fmt.Println("\n| Case | Failed | Inconclusive | Median time to fail |\n|---|---|---|---|")
+	for _, row := range simulation.Guards() {
+		printRow(row, play(row))
 	}
 	missed = append(missed, printHarm(*rollouts)...)
 	if len(missed) > 0 {
 		fmt.Fprintln(os.Stderr, "missed:", strings.Join(missed, "; "))
 		os.Exit(1)
 	}
+}
+
+func printRow(row simulation.Row, summary simulation.Summary) {
+	var caught string
+	if summary.Failed > 0 && row.AtMost == 1 {
+		caught = fmt.Sprintf("%.1f s ", summary.MedianCaught.Seconds())
+	}
+	fmt.Printf("| %s | %.1f %% | %.1f %% | %s|\n", row.Name, 100*summary.Failed, 100*summary.Inconclusive, caught)
 }

@@ -1,0 +1,111 @@
+package checks
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/prometheus/common/model"
+
+	"github.com/serin-rollouts/serin/internal/datadog"
+	"github.com/serin-rollouts/serin/spec"
+)
+
+// datadogWindow is how far back a query looks, and so how late a point may come.
+const datadogWindow = 5 * time.Minute
+
+// askDatadog asks as of now, for the time since from.
+func (a Access) askDatadog(ctx context.Context, check spec.DatadogCheck, query string, from time.Time) (datadog.Answer, error) {
+	apiKey, apiErr := a.Secret(*check.APIKey, check.URL)
+	appKey, appErr := a.Secret(*check.AppKey, check.URL)
+	if err := errors.Join(a.Permit(check.URL), apiErr, appErr); err != nil {
+		return datadog.Answer{}, err
+	}
+	direct := a.Direct()
+	defer direct.CloseIdleConnections()
+	return datadog.Client{URL: check.URL, APIKey: apiKey, AppKey: appKey, Transport: direct}.Query(ctx, query, from, time.Now())
+}
+
+// planDatadog lets stable stand in for the canary, which does not exist yet.
+func planDatadog(ctx context.Context, p *Planner, check *Check) {
+	asked, variables := *check.Datadog, p.Variables
+	variables.Canary = variables.Deployment
+	query, err := variables.fill(asked.Query)
+	if err == nil && strings.Contains(asked.Query, "Pods}}") {
+		err = errors.New("a list of pods is a regular expression, which Datadog does not take: use kube_deployment:{{.Canary}}")
+	}
+	if err != nil {
+		p.refuseInvalid("check %s: %v", check.Name, err)
+		return
+	}
+	checkWarmup(p, *check)
+	named := strings.Contains(query, "canary") // such a query finds nothing until the canary exists
+	if !named && !strings.Contains(asked.Query, ".Canary") && !strings.Contains(asked.Query, ".ID") {
+		p.warn("check %s does not single out the canary, whose faults may vanish in the whole service's numbers: "+
+			"add kube_deployment:{{.Canary}}", check.Name)
+	}
+	switch answer, err := p.askDatadog(ctx, asked, query, time.Now().Add(-datadogWindow)); {
+	case err != nil:
+		p.refuse("check %s: %s", check.Name, errorLine(err))
+	case len(answer.Points) == 0 && !named:
+		p.warn("check %s finds nothing when it is tried on stable: check its metric and tags", check.Name)
+	}
+}
+
+type datadogReader struct {
+	*env
+	index int
+	check spec.DatadogCheck
+}
+
+func openDatadog(e *env, index int) reader {
+	return datadogReader{e, index, *e.plan.Checks[index].Datadog}
+}
+
+func (d datadogReader) pause() time.Duration { return time.Duration(*d.check.Interval) }
+
+func (d datadogReader) prepare(now time.Time, _ readyPods) readFunc {
+	r, warm := d.result(d.index), d.state.ServingSince.Add(d.plan.Rules.Warmup)
+	if d.state.ServingSince.IsZero() || now.Before(warm) {
+		r.set(spec.CheckPending, "it is asked "+d.plan.afterWarmup())
+		return nil
+	}
+	r.memory.NextQuery = now.Add(d.pause())
+	from := slices.MaxFunc([]time.Time{warm, now.Add(-datadogWindow)}, time.Time.Compare)
+	return func(ctx context.Context) (func() error, error) {
+		query, err := d.plan.Variables.fill(d.check.Query)
+		if err != nil {
+			return nil, err
+		}
+		answer, err := d.access.askDatadog(ctx, d.check, query, from)
+		return func() error {
+			r := d.result(d.index)
+			r.memory.NextQuery = now.Add(max(d.pause(), answer.Wait))
+			if err == nil {
+				judgeDatadog(r, query, answer.Points, from, d.state.StepBegan)
+			}
+			return err
+		}, nil
+	}
+}
+
+// judgeDatadog lets any point since the warm-up fail the check. Only points of the present step can pass it, since they may come late.
+func judgeDatadog(r result, query string, points []datadog.Point, warm, stepBegan time.Time) {
+	var series model.Vector
+	var late bool
+	for _, point := range points {
+		late = late || point.From.Before(stepBegan) || point.From.Before(warm)
+		if !point.From.Before(warm) {
+			series = append(series, &model.Sample{
+				Metric: model.Metric{"scope": model.LabelValue(point.Scope)}, Value: model.SampleValue(point.Value),
+			})
+		}
+	}
+	asked := r.check.Datadog
+	judgeQuery(r, spec.PromQLCheck{Min: asked.Min, Max: asked.Max, Polling: asked.Polling}, query, series, nil)
+	if state := r.status.State; late && (state == spec.CheckPassing || state == spec.CheckNoData) {
+		r.set(spec.CheckPending, "Datadog has no complete point of this step yet")
+	}
+}

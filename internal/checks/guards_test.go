@@ -1,0 +1,82 @@
+package checks
+
+import (
+	"testing"
+	"time"
+
+	"github.com/prometheus/common/model"
+	"github.com/stretchr/testify/assert"
+
+	"github.com/serin-rollouts/serin/internal/datadog"
+	"github.com/serin-rollouts/serin/internal/judge"
+	"github.com/serin-rollouts/serin/internal/metrics"
+	"github.com/serin-rollouts/serin/spec"
+)
+
+func resultOf(check Check) result {
+	return result{check: check, status: &spec.CheckStatus{}, failures: new(int32), memory: &Memory{}}
+}
+
+func TestOnlyANewFiringAlertIsBlamedOnTheRelease(t *testing.T) {
+	planned := time.Unix(1000, 0)
+	slow := model.LabelSet{"alertname": "Slow"}
+	for name, test := range map[string]struct {
+		alert   metrics.Alert
+		serving time.Time
+		want    spec.CheckState
+	}{
+		"new":                    {metrics.Alert{Labels: slow, StartsAt: planned.Add(time.Second)}, planned, spec.CheckFailed},
+		"new, from Prometheus":   {metrics.Alert{Labels: slow}, planned, spec.CheckFailed},
+		"pending":                {metrics.Alert{Labels: slow, Pending: true}, planned, spec.CheckPending},
+		"its silence has ended":  {metrics.Alert{Labels: slow, StartsAt: planned.Add(-time.Hour)}, planned, spec.CheckPending},
+		"before the canary runs": {metrics.Alert{Labels: slow}, time.Time{}, spec.CheckPending},
+		"passed with --force":    {metrics.Alert{Labels: model.LabelSet{}}, planned, spec.CheckPassing},
+	} {
+		r := resultOf(Check{Since: planned, Ignored: []string{metrics.Alert{Labels: model.LabelSet{}}.ID()}})
+		judgeAlerts(r, []metrics.Alert{test.alert}, test.serving)
+		assert.Equal(t, test.want, r.status.State, name)
+		assert.Equal(t, test.want == spec.CheckPending, r.memory.InDoubt, name)
+	}
+}
+
+func TestLatePointsOfDatadogCanFailAStepAndNeverPassIt(t *testing.T) {
+	warm, stepBegan := time.Unix(100, 0), time.Unix(200, 0)
+	at := func(seconds int64, value float64) datadog.Point {
+		return datadog.Point{From: time.Unix(seconds, 0), Value: value}
+	}
+	for name, test := range map[string]struct {
+		points []datadog.Point
+		want   spec.CheckState
+	}{
+		"good":                     {[]datadog.Point{at(210, 1)}, spec.CheckPassing},
+		"bad":                      {[]datadog.Point{at(210, 1), at(210, 9)}, spec.CheckFailed},
+		"none":                     {nil, spec.CheckNoData},
+		"good, of an earlier step": {[]datadog.Point{at(150, 1)}, spec.CheckPending},
+		"bad, of an earlier step":  {[]datadog.Point{at(150, 9)}, spec.CheckFailed},
+		"bad, of the warm-up":      {[]datadog.Point{at(90, 9)}, spec.CheckPending},
+		"one series has no point":  {[]datadog.Point{at(210, 1), {}}, spec.CheckPending},
+	} {
+		r := resultOf(Check{Check: spec.Check{Datadog: &spec.DatadogCheck{Max: new(5.0), Polling: spec.Polling{Failures: new(int32(1))}}}})
+		judgeDatadog(r, "q", test.points, warm, stepBegan)
+		assert.Equal(t, test.want, r.status.State, name)
+	}
+}
+
+func TestBakeKeepsThePastAndDropsChecksThatNeedTheOldPods(t *testing.T) {
+	plan := Plan{Variables: Variables{Deployment: "shop", Canary: "shop-canary"}, Checks: []Check{
+		{Check: spec.Check{Name: "both", PromQL: &spec.PromQLCheck{Query: "{{.StablePods}}"}}},
+		{Check: spec.Check{Name: "memory", Memory: &spec.UsageCheck{}}},
+		{Check: spec.Check{Name: "own", HTTP: &spec.HTTPCheck{URL: "http://{{.CanaryHost}}"}}},
+	}}
+	canary := NewState(plan)
+	canary.Memory = []Memory{{}, {Gauge: judge.Gauge{Canary: 9, Stable: 7, High: 2}}, {}}
+	canary.Traffic.Errors.Baseline, canary.Traffic.Errors.Total.Canary = judge.Tally{Requests: 900, Bad: 3}, judge.Tally{Requests: 5}
+
+	bake, state := ForBake(plan, canary)
+
+	assert.Equal(t, plan.Checks[1:2], bake.Checks)
+	assert.Equal(t, "shop", bake.Variables.Canary)
+	assert.Equal(t, []Memory{{Past: &pastUsage{Used: 7}}}, state.Memory)
+	assert.Equal(t, canary.Traffic.Errors.Baseline, state.Traffic.Errors.Baseline)
+	assert.Zero(t, state.Traffic.Errors.Total)
+}

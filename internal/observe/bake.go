@@ -1,0 +1,126 @@
+package observe
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/serin-rollouts/serin/internal/await"
+	"github.com/serin-rollouts/serin/internal/canary"
+	"github.com/serin-rollouts/serin/internal/checks"
+	"github.com/serin-rollouts/serin/internal/health"
+	"github.com/serin-rollouts/serin/internal/template"
+	"github.com/serin-rollouts/serin/internal/verdict"
+	"github.com/serin-rollouts/serin/spec"
+)
+
+// bakeOvertime is how long a doubt or a failing source may keep a bake going.
+const bakeOvertime = time.Minute
+
+// Baking is what a bake watches.
+type Baking struct {
+	Rollout   RolloutRef     `json:"rollout"`
+	Promotion spec.Promotion `json:"promotion"`
+	// Checks and Past are the canary's plan, and its last state.
+	Checks checks.Plan  `json:"checks"`
+	Past   checks.State `json:"past"`
+	// Until is by the clock, also if no worker runs: a past that is days old is nothing to undo a release by.
+	Until    time.Time     `json:"until"`
+	Duration spec.Duration `json:"duration"`
+}
+
+// BakeProgress is the heartbeat and the result of WatchBake. Its verdict is nil if the pods have stayed well.
+type BakeProgress struct {
+	checks.State
+	Watched      await.HoldProgress `json:"watched"`
+	UnreadySince time.Time          `json:"unreadySince,omitzero"`
+}
+
+// WatchBake judges the promoted pods against their past, until the time is up, they go bad, or someone changes the template.
+func WatchBake(ctx context.Context, access checks.Access, bake Baking) (progress BakeProgress, err error) {
+	rollout := bake.Rollout
+	rollout.CanaryDigest, rollout.Sizing.Autoscaled = "", false
+	s := startWatches(access.Client, rollout)
+	defer s.set.Close()
+	pods := s.set.Pods(canary.WithoutCanaries(s.Stable.Selector))
+	plan, first := checks.ForBake(bake.Checks, bake.Past)
+	if !activity.HasHeartbeatDetails(ctx) {
+		progress.State = first
+	}
+	access, err = hidingSecrets(ctx, access, rollout)
+	if err != nil {
+		return progress, err
+	}
+	runner, err := checks.Open(plan, checks.BakeGoal, &progress.State, access, s.set.Wake)
+	if err != nil {
+		return progress, err
+	}
+	defer runner.Close()
+	options := await.Options{Headline: progress.Headline, HeartbeatEvery: recordChecksEvery}
+	err = await.With(ctx, s.set, &progress, options, func(now time.Time) (bool, time.Time, error) {
+		if ctx.Err() != nil {
+			return false, now, ctx.Err()
+		}
+		watched := progress.Watched.Count(now, true)
+		progress.Verdict = s.changeSince(bake.Promotion)
+		if progress.Verdict != nil || now.After(bake.Until.Add(bakeOvertime)) {
+			progress.Verdict = cmp.Or(progress.Verdict, bake.incomplete(watched, runner.Unsettled()))
+			return true, now, nil
+		}
+		progress.Verdict = s.faultInBake(ctx, pods.All(), &progress.UnreadySince, now)
+		if progress.Verdict != nil {
+			return true, now, nil
+		}
+		failed, again := runner.Poll(ctx, now, checks.View{Deployment: s.stable.One(), Canary: pods.All()})
+		if !failed && !now.Before(bake.Until) && runner.Unsettled() == "" {
+			progress.Verdict = bake.incomplete(watched, "")
+			return true, now, nil
+		}
+		return failed, again, nil
+	})
+	return progress, err
+}
+
+// incomplete is nil for a bake that has seen enough.
+func (b Baking) incomplete(watched time.Duration, unsettled string) *verdict.Verdict {
+	if watched < time.Duration(b.Duration)/2 {
+		unsettled = fmt.Sprintf("a worker watched it for only %s of %s", spec.Duration(watched.Round(time.Second)), b.Duration)
+	}
+	if unsettled == "" {
+		return nil
+	}
+	return verdict.New(spec.NeedsAttention, spec.CauseBakeIncomplete, "%s", unsettled)
+}
+
+// changeSince ends a bake whose template is no longer the Deployment's.
+func (s *watches) changeSince(promotion spec.Promotion) *verdict.Verdict {
+	stable := s.stable.One()
+	if stable == nil || stable.UID != s.Stable.UID || stable.DeletionTimestamp != nil {
+		return verdict.New(spec.Aborted, spec.CauseStableChanged, "someone deleted or replaced %s during its bake", s.Deployment)
+	}
+	switch template.Digest(stable.Spec.Template) {
+	case promotion.To:
+		return nil
+	case promotion.From:
+		return verdict.New(spec.Aborted, spec.CauseStableChanged, "someone put the old template of %s back during its bake", s.Deployment)
+	default:
+		return verdict.New(spec.Promoted, spec.CauseBakeCutShort, "its bake ended early, as someone changed the template again")
+	}
+}
+
+// faultInBake leaves alone what is no fault of the release, such as pods that wait for a node.
+func (s *watches) faultInBake(ctx context.Context, pods []*corev1.Pod, unreadySince *time.Time, now time.Time) *verdict.Verdict {
+	fault := s.Stable.ExitsAtStart.FirstFault(pods)
+	mostAreUnready := 2*health.CountServing(pods) < health.Desired(s.stable.One())
+	if await.Since(unreadySince, mostAreUnready, now) > time.Duration(s.ReadyTimeout) {
+		fault = cmp.Or(fault, health.WhyPodsNotReady(pods, s.ReadyTimeout))
+	}
+	if fault == nil || fault.Outcome != spec.Failed {
+		return nil
+	}
+	return s.explain(ctx, fault)
+}
