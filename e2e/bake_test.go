@@ -23,6 +23,7 @@ func TestReleaseThatGoesBadInItsBakeIsUndoneWithItsConfiguration(t *testing.T) {
 	assert.Equal(t, spec.PhaseBaking, s.steer("status").status().Phase)
 	assert.Equal(t, spec.PhaseBaking, s.listed()[0].Phase)
 	s.assertNothingLeft()
+	s.patch(restart) // what people try first
 	status := rollout.ends(spec.Failed, "errors")
 
 	assert.True(t, status.Bake.Undone)

@@ -206,7 +206,7 @@ func (a AlertsCheck) Server() *Prometheus {
 	return &Prometheus{URL: a.URL, BearerToken: a.BearerToken, BasicAuth: a.BasicAuth, CA: a.CA}
 }
 
-// DatadogCheck keeps the latest complete point of every series of a query within a range.
+// DatadogCheck keeps the complete points of every series of a query within a range.
 type DatadogCheck struct {
 	Query string   `json:"query"`
 	Min   *float64 `json:"min,omitempty"`

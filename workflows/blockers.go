@@ -2,6 +2,7 @@ package workflows
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"go.temporal.io/sdk/workflow"
@@ -73,7 +74,7 @@ func (s *shared) recordPassed(ctx workflow.Context, passed ...string) {
 // awaitOpening keeps a canary that has passed, and goes on judging it, until the freezes and the windows allow its promotion.
 func (s *steps) awaitOpening(ctx workflow.Context) error {
 	guards := s.plan.Guards
-	if guards.Calendar == nil || s.request.Promote == spec.PromoteNever || guards.Forced && len(guards.Passed) > 0 {
+	if guards.Calendar == nil || s.request.Promote == spec.PromoteNever {
 		return nil
 	}
 	wait := observe.CalendarWait{Own: *guards.Calendar, Deadline: workflow.Now(ctx).Add(time.Duration(longestFreezeWait))}
@@ -85,7 +86,10 @@ func (s *steps) awaitOpening(ctx workflow.Context) error {
 		case closure.Why == "":
 			s.logEvent(ctx, "Releases are allowed again")
 			err = s.confirm(ctx)
+		case guards.Forced && slices.Contains(guards.Passed, closure.Why):
+			return nil
 		case guards.Forced:
+			s.plan.Guards.Passed = append(s.plan.Guards.Passed, closure.Why)
 			s.recordPassed(ctx, closure.Why)
 			return nil
 		case closure.Opens.After(wait.Deadline), workflow.Now(ctx).After(wait.Deadline):

@@ -80,6 +80,9 @@ func (s *steps) awaitGoAhead(ctx workflow.Context) error {
 	if err := s.confirm(ctx); err != nil || s.request.Member.Release == "" {
 		return err
 	}
+	if err := s.awaitOpening(ctx); err != nil { // or the others would be promoted while this one is frozen
+		return err
+	}
 	return s.awaitWave(ctx)
 }
 

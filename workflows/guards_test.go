@@ -170,8 +170,9 @@ func TestReleaseBakesEachWaveBeforeTheNext(t *testing.T) {
 			return spec.Wave{Targets: []spec.WaveTarget{{Cluster: cluster, Deployment: "shop"}}}
 		}
 
-		w.env.ExecuteWorkflow(workflows.Release,
-			spec.ReleaseRequest{Name: "friday", Release: spec.Release{Waves: []spec.Wave{wave("eu"), wave("us")}}})
+		w.env.ExecuteWorkflow(workflows.Release, protocol.ReleaseRequest{
+			ReleaseRequest: spec.ReleaseRequest{Name: "friday", Release: spec.Release{Waves: []spec.Wave{wave("eu"), wave("us")}}},
+		})
 
 		var status spec.Status
 		require.NoError(t, w.env.GetWorkflowResult(&status))

@@ -93,13 +93,15 @@ func trickleEnd(began time.Time, stage plan.Stage) time.Time {
 	return began.Add(time.Duration(stage.Hold) / 2)
 }
 
-// holdAfterTrickle counts the trickle towards the hold. A part always stays for the whole share, however long its pods took to start.
+// holdAfterTrickle counts the trickle towards the hold. Half of that always stays for the whole share, however long its pods took to start.
 func holdAfterTrickle(hold spec.Duration, trickled time.Duration) spec.Duration {
-	return max(hold-spec.Duration(trickled.Round(100*time.Millisecond)), hold/4)
+	return max(hold-spec.Duration(trickled.Round(100*time.Millisecond)), hold/2)
 }
 
-// askToGrow begins a stage of the trickle. Rounds below zero tell the checks that the step's own weight is not in force.
+// askToGrow begins a stage of the trickle.
 func (j *judging) askToGrow(requests int64, patience time.Duration, due time.Time) {
 	j.Goal.Trickle = checks.TrickleGoal{Requests: requests, Patience: spec.Duration(patience)}
-	j.Goal.Due, j.Goal.Round = due, min(j.Goal.Round, -1)-1
+	j.Goal.Due = due
+	// Each stage is a new round. They count down, as a round below zero tells the checks that the step's own weight is not in force.
+	j.Goal.Round = min(j.Goal.Round, -1) - 1
 }

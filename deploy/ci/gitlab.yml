@@ -11,7 +11,8 @@
   resource_group: serin-$SERIN_DEPLOYMENT
   script:
     # --detach returns the ID at once, so that after_script can abort a cancelled job. `serin watch` then waits for the verdict.
-    - serin rollout "$SERIN_DEPLOYMENT" --image "$SERIN_IMAGE" ${SERIN_WHERE:-} ${SERIN_ARGS:-} --detach -o json > serin.json || code=$?
+    # Serin objects to --detach where CI is set, since it cannot know that the job goes on to watch.
+    - CI='' serin rollout "$SERIN_DEPLOYMENT" --image "$SERIN_IMAGE" ${SERIN_WHERE:-} ${SERIN_ARGS:-} --detach -o json > serin.json || code=$?
     - sed -n 's/^  "id":.*"\(.*\)",$/\1/p' serin.json > serin.id
     - if [ -n "${code:-}" ]; then cat serin.json; exit "$code"; fi
     - serin watch "$SERIN_DEPLOYMENT" ${SERIN_WHERE:-} --id "$(cat serin.id)"

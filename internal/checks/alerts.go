@@ -1,9 +1,12 @@
 package checks
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/serin-rollouts/serin/internal/matcher"
@@ -92,15 +95,17 @@ func describeAlerts(alerts []metrics.Alert) string {
 
 // planAlerts lets a pending alert hold the start back too: it would be blamed on the release once it fired.
 func planAlerts(ctx context.Context, p *Planner, check *Check) {
-	matchers, err := matchersOf(*check.Alerts, p.Variables.with(metrics.Pods{Canary: p.Serving, Stable: p.Serving}))
+	matchers, err := matchersOf(*check.Alerts, p.Variables.with(metrics.Pods{Canary: p.Serving}))
+	if err == nil && strings.Contains(strings.Join(check.Alerts.Matchers, " "), ".StablePods") {
+		err = errors.New(`stable's pods change with the promotion, so a matcher cannot list them: match on namespace="{{.Namespace}}"`)
+	}
 	if err != nil {
 		p.refuseInvalid("check %s: %v", check.Name, err)
 		return
 	}
 	source := newAlertSource(p.Access, *check.Alerts, p.Variables, p.prometheus)
 	defer source.close()
-	check.Since = time.Now()
-	alerts, err := source.read(ctx, metrics.Pods{Stable: p.Serving})
+	alerts, err := source.read(ctx, metrics.Pods{})
 	switch {
 	case err != nil:
 		p.refuse("check %s: %s", check.Name, errorLine(err))
@@ -178,19 +183,24 @@ func (a alertsReader) prepare(_ time.Time, view readyPods) readFunc {
 			return nil, err
 		}
 		return func() error {
-			judgeAlerts(a.result(a.index), alerts, a.state.ServingSince)
+			judgeAlerts(a.result(a.index), alerts, cmp.Or(a.state.ReleasedAt, a.state.ServingSince))
 			return nil
 		}, nil
 	}
 }
 
-// judgeAlerts blames the release only for an alert that began after the plan, and once a canary pod has served.
+// judgeAlerts blames the release only for an alert that began once a canary pod has served. Prometheus does not say when one began,
+// so those that were there earlier are remembered.
 func judgeAlerts(r result, alerts []metrics.Alert, servingSince time.Time) {
 	var begun, unsure []metrics.Alert
+	early := r.memory.EarlyAlerts
+	r.memory.EarlyAlerts = nil
 	for _, alert := range alerts {
-		switch isOld := !alert.StartsAt.IsZero() && alert.StartsAt.Before(r.check.Since); {
+		switch beganEarlier := !alert.StartsAt.IsZero() && alert.StartsAt.Before(servingSince); {
 		case slices.Contains(r.check.Ignored, alert.ID()):
-		case alert.Pending, isOld, servingSince.IsZero():
+		case beganEarlier, servingSince.IsZero(), slices.Contains(early, alert.ID()):
+			unsure, r.memory.EarlyAlerts = append(unsure, alert), append(r.memory.EarlyAlerts, alert.ID())
+		case alert.Pending:
 			unsure = append(unsure, alert)
 		default:
 			begun = append(begun, alert)

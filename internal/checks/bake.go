@@ -1,6 +1,9 @@
 package checks
 
 import (
+	"slices"
+	"time"
+
 	"github.com/serin-rollouts/serin/internal/judge"
 	"github.com/serin-rollouts/serin/spec"
 )
@@ -16,7 +19,7 @@ func ForBake(plan Plan, canary State) (Plan, State) {
 		}
 	}
 	state := NewState(bake)
-	state.Traffic, state.Memory = canary.Traffic.AsPast(), memories
+	state.Traffic, state.Memory, state.ReleasedAt = canary.Traffic.AsPast(), memories, canary.ServingSince
 	return bake, state
 }
 
@@ -38,15 +41,29 @@ func (m Memory) asPast(load float64) Memory {
 var BakeGoal = Goal{Step: 1, Promoting: true}
 
 // Unsettled says why the checks cannot tell that all is well, or nothing.
-func (r *Runner) Unsettled() string {
+func (r *Runner) Unsettled(now time.Time) string {
 	for index, check := range r.plan.Checks {
-		switch result := r.result(index); {
+		result := r.result(index)
+		state, isWitness := result.status.State, check.Errors != nil || kindOf(check.Check).isWitness
+		switch {
 		case check.Advisory:
-		case result.status.State == spec.CheckSourceError:
+		case state == spec.CheckSourceError:
 			return "check " + check.Name + " cannot be read: " + result.status.Summary
 		case result.memory.InDoubt:
 			return "check " + check.Name + " is in doubt: " + result.status.Summary
+		case r.isOverdue(index, now):
+			return "check " + check.Name + " was not read at its end, as no worker ran"
+		case isWitness && r.needsProof(check) && state != spec.CheckPassing && !result.mayLackData():
+			return "check " + check.Name + " has too little to judge by: " + result.status.Summary
 		}
 	}
 	return ""
+}
+
+// isOverdue reports that the check's state is from before a sleep, or from a worker that has gone.
+func (r *Runner) isOverdue(index int, now time.Time) bool {
+	return slices.ContainsFunc(r.schedules, func(s *schedule) bool {
+		wasDue := now.Sub(s.due) > maxPollGap && now.Sub(r.state.Memory[s.indexes[0]].NextQuery) > maxPollGap
+		return slices.Contains(s.indexes, index) && !s.idle && wasDue
+	})
 }

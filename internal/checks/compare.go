@@ -59,10 +59,11 @@ func judgeCompared(c requestStats, r result) {
 	}
 	r.status.Limit = fmt.Sprintf("%.4g %% %s than stable", 100*rule.Tolerance, asked.Worse)
 	lacking := describe(found.Total) + "; too few yet to show that it is no worse"
-	if found.Blocks == 0 {
-		lacking = asked.Metric + " counts " + c.plan.afterWarmup() + ", once both sides have had requests"
-	} else if !found.OnCanary {
-		lacking = "the canary has no series of " + asked.Metric
+	switch {
+	case !found.OnCanary:
+		lacking = "the canary has shown no series of " + asked.Metric + " " + c.plan.afterWarmup()
+	case found.Blocks == 0:
+		lacking = asked.Metric + " counts once both sides have had requests"
 	}
 	switch {
 	case found.Harmful && !found.OnCanary:

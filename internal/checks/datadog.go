@@ -49,7 +49,7 @@ func planDatadog(ctx context.Context, p *Planner, check *Check) {
 	switch answer, err := p.askDatadog(ctx, asked, query, time.Now().Add(-datadogWindow)); {
 	case err != nil:
 		p.refuse("check %s: %s", check.Name, errorLine(err))
-	case len(answer.Points) == 0 && !named:
+	case len(answer.Series) == 0 && !named:
 		p.warn("check %s finds nothing when it is tried on stable: check its metric and tags", check.Name)
 	}
 }
@@ -84,28 +84,45 @@ func (d datadogReader) prepare(now time.Time, _ readyPods) readFunc {
 			r := d.result(d.index)
 			r.memory.NextQuery = now.Add(max(d.pause(), answer.Wait))
 			if err == nil {
-				judgeDatadog(r, query, answer.Points, from, d.state.StepBegan)
+				judgeDatadog(r, query, answer.Series, from, d.state.StepBegan)
 			}
 			return err
 		}, nil
 	}
 }
 
-// judgeDatadog lets any point since the warm-up fail the check. Only points of the present step can pass it, since they may come late.
-func judgeDatadog(r result, query string, points []datadog.Point, warm, stepBegan time.Time) {
-	var series model.Vector
+// judgeDatadog lets any points since the warm-up fail the check. Only those of the present step can pass it, since they may come late.
+// Each answer repeats the earlier points, so the bad ones in a row are counted anew.
+func judgeDatadog(r result, query string, all []datadog.Series, warm, stepBegan time.Time) {
+	asked := spec.PromQLCheck{Min: r.check.Datadog.Min, Max: r.check.Datadog.Max, Polling: r.check.Datadog.Polling}
+	var deciding model.Vector
 	var late bool
-	for _, point := range points {
-		late = late || point.From.Before(stepBegan) || point.From.Before(warm)
-		if !point.From.Before(warm) {
-			series = append(series, &model.Sample{
-				Metric: model.Metric{"scope": model.LabelValue(point.Scope)}, Value: model.SampleValue(point.Value),
-			})
+	var mostInARow int32
+	for _, series := range all {
+		points := slices.DeleteFunc(slices.Clone(series.Points), func(point datadog.Point) bool { return point.From.Before(warm) })
+		late = late || len(points) == 0 || points[len(points)-1].From.Before(stepBegan)
+		if sample, badInARow := decidingPoint(asked, series.Scope, points); sample != nil {
+			deciding, mostInARow = append(deciding, sample), max(mostInARow, badInARow)
 		}
 	}
-	asked := r.check.Datadog
-	judgeQuery(r, spec.PromQLCheck{Min: asked.Min, Max: asked.Max, Polling: asked.Polling}, query, series, nil)
+	*r.failures = max(mostInARow-1, 0) // judgeQuery counts the last
+	judgeQuery(r, asked, query, deciding, nil)
 	if state := r.status.State; late && (state == spec.CheckPassing || state == spec.CheckNoData) {
 		r.set(spec.CheckPending, "Datadog has no complete point of this step yet")
 	}
+}
+
+// decidingPoint is the one that fails the check, or else the latest.
+func decidingPoint(asked spec.PromQLCheck, scope string, points []datadog.Point) (sample *model.Sample, badInARow int32) {
+	for _, point := range points {
+		sample = &model.Sample{Metric: model.Metric{"scope": model.LabelValue(scope)}, Value: model.SampleValue(point.Value)}
+		badInARow++
+		if state, _ := inRange(asked, model.Vector{sample}); state != spec.CheckFailed {
+			badInARow = 0
+		}
+		if badInARow >= *asked.Failures {
+			break
+		}
+	}
+	return sample, badInARow
 }

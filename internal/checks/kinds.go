@@ -54,7 +54,7 @@ func init() {
 		{name: spec.CheckMemory}, // planUsage plans both
 		{name: spec.CheckPromQL, plan: planPromQL, open: openPromQL, canScale: promQLCanScale, cannotBake: namesStablePods, isWitness: true},
 		{name: spec.CheckHTTP, plan: planHTTP, open: openHTTP, canScale: httpCanScale, cannotBake: namesCanaryHost, isWitness: true},
-		{name: spec.CheckJob, inWorkflow: true, isWitness: true, alwaysHasData: true},
+		{name: spec.CheckJob, inWorkflow: true, cannotBake: always, isWitness: true, alwaysHasData: true},
 		{name: spec.CheckLabels, plan: planLabels, judgeView: judgeLabels, canScale: labelsCanScale, alwaysHasData: true},
 		{name: spec.CheckCompare, plan: planCompare, judgeRequests: judgeCompared},
 		{name: spec.CheckAlerts, plan: planAlerts, open: openAlerts, canScale: always, alwaysHasData: true},

@@ -71,9 +71,8 @@ type Check struct {
 	Endpoint kube.Endpoint `json:"endpoint,omitzero"`
 	// Compared is the index of a compare check's rule.
 	Compared int `json:"compared,omitempty"`
-	// An alerts check blames on the release those that start after Since, and are not Ignored.
-	Since   time.Time `json:"since,omitzero"`
-	Ignored []string  `json:"ignored,omitempty"`
+	// Ignored are the IDs of the alerts that were firing when the rollout was allowed to start.
+	Ignored []string `json:"ignored,omitempty"`
 }
 
 // Source is something that is read once for several checks.

@@ -32,6 +32,8 @@ type State struct {
 	Waited time.Duration `json:"waited,omitempty"`
 	// ServingSince is when the canary first had a ready pod.
 	ServingSince time.Time `json:"servingSince,omitzero"`
+	// ReleasedAt is the canary's ServingSince, in a bake.
+	ReleasedAt time.Time `json:"releasedAt,omitzero"`
 	// StablePerSecond is the requests of all of stable's pods. It is nil until they have been measured.
 	StablePerSecond *float64 `json:"stablePerSecond,omitempty"`
 	// PodReads are the latest, so that the next activity keeps to the same limit.
@@ -49,6 +51,8 @@ type Memory struct {
 	Traffic *judge.Traffic `json:"traffic,omitempty"`
 	Logs    *logsMemory    `json:"logs,omitempty"`
 	Gauge   judge.Gauge    `json:"gauge,omitzero"`
+	// EarlyAlerts are the IDs of those that began before the canary served, and have not ended.
+	EarlyAlerts []string `json:"earlyAlerts,omitempty"`
 	// Past is what a pod used before the promotion, for a bake.
 	Past *pastUsage `json:"past,omitempty"`
 }

@@ -28,18 +28,22 @@ type Client struct {
 	Transport           http.RoundTripper
 }
 
-// Point is the latest complete one of a series.
+// Series has only complete points, oldest first. It may have none yet.
+type Series struct {
+	// Scope has its tags.
+	Scope  string
+	Points []Point
+}
+
+// Point covers the time that begins at From.
 type Point struct {
-	// Scope has the series' tags.
-	Scope string
-	// From is the start of the time that it covers. It is zero for a series that has no complete point yet.
 	From  time.Time
 	Value float64
 }
 
 // Answer comes with an error too.
 type Answer struct {
-	Points []Point
+	Series []Series
 	// Wait is the least time until the next query.
 	Wait time.Duration
 }
@@ -80,7 +84,7 @@ func (c Client) Query(ctx context.Context, query string, from, to time.Time) (an
 		return answer, fmt.Errorf("the Datadog API at %s: %w", c.URL, err)
 	}
 	for _, one := range all {
-		answer.Points = append(answer.Points, one.latestComplete(to))
+		answer.Series = append(answer.Series, one.complete(to))
 	}
 	return answer, nil
 }
@@ -121,14 +125,15 @@ func waitAfter(response *http.Response) time.Duration {
 	}
 }
 
-// latestComplete never takes the newest point, since agents may still be sending its data.
-func (s series) latestComplete(now time.Time) Point {
+// complete never takes the newest point, since agents may still be sending its data.
+func (s series) complete(now time.Time) Series {
+	found := Series{Scope: s.Scope}
 	points := slices.DeleteFunc(slices.Clone(s.Points), func(point [2]*float64) bool { return point[0] == nil || point[1] == nil })
-	for _, point := range slices.Backward(points[:max(len(points)-1, 0)]) {
+	for _, point := range points[:max(len(points)-1, 0)] {
 		from := time.UnixMilli(int64(*point[0]))
 		if !from.Add(time.Duration(s.Interval * float64(time.Second))).After(now) {
-			return Point{Scope: s.Scope, From: from, Value: *point[1]}
+			found.Points = append(found.Points, Point{From: from, Value: *point[1]})
 		}
 	}
-	return Point{Scope: s.Scope}
+	return found
 }

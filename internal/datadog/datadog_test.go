@@ -15,16 +15,18 @@ import (
 
 func TestEveryKindOfAnswer(t *testing.T) {
 	const series = `"series": [{"scope": "a", "interval": 20, "pointlist": [[940000, 1], [960000.0, 2], [970000, null], [980000, 9]]}`
-	second := []datadog.Point{{Scope: "a", From: time.Unix(960, 0), Value: 2}}
+	complete := []datadog.Series{{Scope: "a", Points: []datadog.Point{
+		{From: time.Unix(940, 0), Value: 1}, {From: time.Unix(960, 0), Value: 2},
+	}}}
 	for name, test := range map[string]struct {
 		code         int
 		limits, body string
 		want         datadog.Answer
 		fails        string
 	}{
-		"whole":     {200, "", `{"status": "ok", ` + series + `]}`, datadog.Answer{Points: second}, ""},
+		"whole":     {200, "", `{"status": "ok", ` + series + `]}`, datadog.Answer{Series: complete}, ""},
 		"empty":     {200, "", `{"status": "ok", "series": []}`, datadog.Answer{}, ""},
-		"late":      {200, "", `{"status": "ok", "series": [{"pointlist": [[980000, 9]]}]}`, datadog.Answer{Points: []datadog.Point{{}}}, ""},
+		"late":      {200, "", `{"status": "ok", "series": [{"pointlist": [[980000, 9]]}]}`, datadog.Answer{Series: []datadog.Series{{}}}, ""},
 		"partial":   {200, "", `{"status": "error", "error": "timed out", ` + series + `]}`, datadog.Answer{}, "the query has failed: timed out"},
 		"cut off":   {200, "", `{"status": "ok", ` + series, datadog.Answer{}, "cannot be read"},
 		"few left":  {200, "10 600", `{"status": "ok"}`, datadog.Answer{Wait: 2 * time.Minute}, ""},

@@ -55,13 +55,15 @@ func UndoHeld(ctx context.Context, client *kube.Client, rollout observe.RolloutR
 }
 
 func stateOfUndo(stable *appsv1.Deployment, rollout observe.RolloutRef) (done, mustRestore bool, _ error) {
-	if stable == nil || stable.UID != rollout.Stable.UID || rollout.Stable.Templates.Which(stable.Spec.Template) == template.Other {
+	templates := rollout.Stable.Templates
+	if stable == nil || stable.UID != rollout.Stable.UID ||
+		templates.Which(stable.Spec.Template) == template.Other && !template.SameButForRestart(templates.New, stable.Spec.Template) {
 		return true, false, verdict.New(spec.Refused, spec.CauseStableChanged, "someone has changed %s since", rollout.Deployment)
 	}
 	switch status := stable.Status; {
 	case !gitops.OptedIn(stable), stable.Spec.Paused && !gitops.IsHeld(stable):
 		return true, false, verdict.New(spec.Refused, spec.CauseUnsafe, "someone has paused %s, or taken it away from Serin", rollout.Deployment)
-	case rollout.Stable.Templates.Which(stable.Spec.Template) == template.Old:
+	case templates.Which(stable.Spec.Template) == template.Old:
 		return health.RolledOut(stable, stable.Generation), false, nil
 	case status.ObservedGeneration < stable.Generation:
 		return false, false, nil

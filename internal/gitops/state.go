@@ -4,12 +4,9 @@ package gitops
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/serin-rollouts/serin/internal/health"
@@ -125,13 +122,7 @@ func NeedsNoCanary(deployment *appsv1.Deployment, sets []appsv1.ReplicaSet) bool
 		return len(all) == 1 && template.IsCurrent(deployment, all[0].Set)
 	}
 	oldest := slices.MinFunc(active, func(a, b *appsv1.ReplicaSet) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
-	return equality.Semantic.DeepEqual(withoutRestart(template.Of(oldest)), withoutRestart(deployment.Spec.Template))
-}
-
-func withoutRestart(pod corev1.PodTemplateSpec) corev1.PodTemplateSpec {
-	pod.Annotations = maps.Clone(pod.Annotations)
-	delete(pod.Annotations, template.RestartedAt)
-	return pod
+	return template.SameButForRestart(template.Of(oldest), deployment.Spec.Template)
 }
 
 // AsItRuns is the Deployment as it would be had the held template never come.

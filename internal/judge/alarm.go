@@ -11,8 +11,6 @@ const (
 
 	// maxEvidenceOfOneSecond is the most, in nats, that one second may count by itself: about two errors at a 20 % share.
 	maxEvidenceOfOneSecond = 3.0
-	// maxEvidenceThatMustLast takes its place where harm must last: half an hour may have two bursts close together.
-	maxEvidenceThatMustLast = 2.0
 	// Harm counts as lasting once there is this much evidence both before and after a gap of a second. In the canary's first seconds less is
 	// needed: a rollout has only one such start, so that adds few false alarms.
 	lastingEvidence, openingEvidence, openingSeconds = 5.0, 0.5, 2.0
@@ -68,6 +66,14 @@ type pollSize struct {
 	mustLast bool
 }
 
+// burstSeconds is how many seconds of bad requests a long poll may have by bursts alone. Among a bake's many polls, some have two.
+func (p pollSize) burstSeconds() float64 {
+	if p.mustLast {
+		return 2
+	}
+	return 1
+}
+
 func (a *alarm) fired() bool { return a.Bet.wealth() >= 1/falseAlarm }
 
 func (a *alarm) opening() bool {
@@ -89,7 +95,7 @@ func (a *alarm) add(poll model, stake float64, covered pollSize) {
 	if !a.doubtful() {
 		a.Uncapped = slices.Clone(a.Bet)
 	}
-	ratios, allowed := poll.against(1, harms), a.allowance(covered.mustLast)
+	ratios, allowed := poll.against(1, harms), a.allowance()
 	evidence := logMean(ratios, harmWeights)
 	if math.Abs(evidence) < negligibleEvidence {
 		evidence = 0
@@ -101,7 +107,7 @@ func (a *alarm) add(poll model, stake float64, covered pollSize) {
 	}
 	a.Uncapped.play(stake, harmWeights, ratios)
 	a.Bet.play(stake, harmWeights, capped)
-	brief := seconds >= longPoll && covered.excess*seconds <= 1
+	brief := seconds >= longPoll && covered.excess*seconds <= covered.burstSeconds()
 	a.Recent = append(a.Recent, recentPoll{seconds, evidence, min(max(evidence, 0), allowed), brief})
 	if a.lasting() && (!covered.mustLast || seconds >= longPoll) {
 		a.Bet = slices.Clone(a.Uncapped)
@@ -113,11 +119,8 @@ func (a *alarm) add(poll model, stake float64, covered pollSize) {
 }
 
 // allowance is how much evidence the next poll may add.
-func (a *alarm) allowance(mustLast bool) float64 {
+func (a *alarm) allowance() float64 {
 	allowed, seconds := maxEvidenceOfOneSecond, 0.0
-	if mustLast {
-		allowed = maxEvidenceThatMustLast
-	}
 	for _, poll := range slices.Backward(a.Recent) {
 		if seconds >= aboutOneSecond {
 			break

@@ -56,7 +56,7 @@ func (p *Prometheus) AlertmanagerAlerts(ctx context.Context, matchers []matcher.
 	if err != nil {
 		return nil, err
 	}
-	switch response, body, err := p.client.Do(ctx, request); {
+	switch response, body, err := p.client.Do(ctx, request); { //nolint:bodyclose // Do has read and closed it
 	case err != nil:
 		return nil, p.explain(err)
 	case response.StatusCode == http.StatusNotFound:

@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"go.temporal.io/sdk/activity"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/serin-rollouts/serin/internal/await"
 	"github.com/serin-rollouts/serin/internal/canary"
@@ -46,7 +49,8 @@ func WatchBake(ctx context.Context, access checks.Access, bake Baking) (progress
 	rollout.CanaryDigest, rollout.Sizing.Autoscaled = "", false
 	s := startWatches(access.Client, rollout)
 	defer s.set.Close()
-	pods := s.set.Pods(canary.WithoutCanaries(s.Stable.Selector))
+	selector := canary.WithoutCanaries(s.Stable.Selector)
+	sets, allPods := s.set.ReplicaSets(selector), s.set.Pods(selector)
 	plan, first := checks.ForBake(bake.Checks, bake.Past)
 	if !activity.HasHeartbeatDetails(ctx) {
 		progress.State = first
@@ -66,17 +70,26 @@ func WatchBake(ctx context.Context, access checks.Access, bake Baking) (progress
 			return false, now, ctx.Err()
 		}
 		watched := progress.Watched.Count(now, true)
-		progress.Verdict = s.changeSince(bake.Promotion)
-		if progress.Verdict != nil || now.After(bake.Until.Add(bakeOvertime)) {
-			progress.Verdict = cmp.Or(progress.Verdict, bake.incomplete(watched, runner.Unsettled()))
-			return true, now, nil
-		}
-		progress.Verdict = s.faultInBake(ctx, pods.All(), &progress.UnreadySince, now)
+		stable := s.stable.One()
+		progress.Verdict = s.changeSince(bake.Promotion, stable, sets.All())
 		if progress.Verdict != nil {
 			return true, now, nil
 		}
-		failed, again := runner.Poll(ctx, now, checks.View{Deployment: s.stable.One(), Canary: pods.All()})
-		if !failed && !now.Before(bake.Until) && runner.Unsettled() == "" {
+		pods := podsOfVersion(stable.Spec.Template, sets.All(), allPods.All())
+		progress.Verdict = s.faultInBake(ctx, stable, pods, &progress.UnreadySince, now)
+		if now.After(bake.Until.Add(bakeOvertime)) {
+			unsettled := runner.Unsettled(now)
+			if progress.Verdict != nil {
+				unsettled = "after its end, " + progress.Verdict.Reason
+			}
+			progress.Verdict = bake.incomplete(watched, unsettled)
+			return true, now, nil
+		}
+		if progress.Verdict != nil {
+			return true, now, nil
+		}
+		failed, again := runner.Poll(ctx, now, checks.View{Deployment: stable, Canary: pods})
+		if !failed && !now.Before(bake.Until) && runner.Unsettled(now) == "" {
 			progress.Verdict = bake.incomplete(watched, "")
 			return true, now, nil
 		}
@@ -96,16 +109,26 @@ func (b Baking) incomplete(watched time.Duration, unsettled string) *verdict.Ver
 	return verdict.New(spec.NeedsAttention, spec.CauseBakeIncomplete, "%s", unsettled)
 }
 
-// changeSince ends a bake whose template is no longer the Deployment's.
-func (s *watches) changeSince(promotion spec.Promotion) *verdict.Verdict {
-	stable := s.stable.One()
+// podsOfVersion leaves out what is left of other versions, such as a pod that was evicted before the release.
+func podsOfVersion(version corev1.PodTemplateSpec, sets []*appsv1.ReplicaSet, pods []*corev1.Pod) []*corev1.Pod {
+	sets = slices.DeleteFunc(sets, func(set *appsv1.ReplicaSet) bool { return !template.SameButForRestart(template.Of(set), version) })
+	return slices.DeleteFunc(pods, func(pod *corev1.Pod) bool {
+		return !slices.ContainsFunc(sets, func(set *appsv1.ReplicaSet) bool { return metav1.IsControlledBy(pod, set) })
+	})
+}
+
+// changeSince ends a bake whose version is no longer the Deployment's. A restart, which people try first on a sick service, keeps it.
+func (s *watches) changeSince(promotion spec.Promotion, stable *appsv1.Deployment, sets []*appsv1.ReplicaSet) *verdict.Verdict {
 	if stable == nil || stable.UID != s.Stable.UID || stable.DeletionTimestamp != nil {
 		return verdict.New(spec.Aborted, spec.CauseStableChanged, "someone deleted or replaced %s during its bake", s.Deployment)
 	}
-	switch template.Digest(stable.Spec.Template) {
-	case promotion.To:
+	wasRestarted := func(set *appsv1.ReplicaSet) bool {
+		return template.SameButForRestart(template.Of(set), stable.Spec.Template) && template.Digest(template.Of(set)) == promotion.To
+	}
+	switch digest := template.Digest(stable.Spec.Template); {
+	case digest == promotion.To, digest != promotion.From && slices.ContainsFunc(sets, wasRestarted):
 		return nil
-	case promotion.From:
+	case digest == promotion.From:
 		return verdict.New(spec.Aborted, spec.CauseStableChanged, "someone put the old template of %s back during its bake", s.Deployment)
 	default:
 		return verdict.New(spec.Promoted, spec.CauseBakeCutShort, "its bake ended early, as someone changed the template again")
@@ -113,9 +136,10 @@ func (s *watches) changeSince(promotion spec.Promotion) *verdict.Verdict {
 }
 
 // faultInBake leaves alone what is no fault of the release, such as pods that wait for a node.
-func (s *watches) faultInBake(ctx context.Context, pods []*corev1.Pod, unreadySince *time.Time, now time.Time) *verdict.Verdict {
+func (s *watches) faultInBake(ctx context.Context, stable *appsv1.Deployment, pods []*corev1.Pod, unreadySince *time.Time, now time.Time,
+) *verdict.Verdict {
 	fault := s.Stable.ExitsAtStart.FirstFault(pods)
-	mostAreUnready := 2*health.CountServing(pods) < health.Desired(s.stable.One())
+	mostAreUnready := 2*health.CountServing(pods) < health.Desired(stable)
 	if await.Since(unreadySince, mostAreUnready, now) > time.Duration(s.ReadyTimeout) {
 		fault = cmp.Or(fault, health.WhyPodsNotReady(pods, s.ReadyTimeout))
 	}

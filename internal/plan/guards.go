@@ -48,7 +48,10 @@ func (p planning) checkCalendar(ctx context.Context, mayWait bool) error {
 		guards.Passed = append(guards.Passed, closure.Why)
 	default:
 		refusal := verdict.New(spec.Refused, spec.CauseFrozen, "%s", closure)
-		refusal.Advice = "Wait for that with --at next-window, or pass it with --force, which the result records. `serin undo` is never held back"
+		refusal.Advice = "In an emergency give --force, which the result records. `serin undo` is never held back"
+		if mayWait && !closure.Opens.IsZero() {
+			refusal.Advice = "Wait for that with --at next-window. " + refusal.Advice
+		}
 		return refusal
 	}
 	return nil

@@ -86,7 +86,7 @@ func (o Origin) asked() Origin {
 type Connection struct {
 	// Key names the caller's saved connection on an embedded server.
 	Key string `json:"key,omitempty"`
-	// Lent is set if the key belongs to a release, so that the rollout needs a copy of its own.
+	// Lent is set if the key belongs to a release, a bake or the watcher, so that the rollout needs a copy of its own.
 	Lent bool `json:"lent,omitempty"`
 	// Server and Authority (a digest of its CA) name the cluster that the caller means.
 	// A shared worker refuses the request if its cluster matches neither.

@@ -7,9 +7,6 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// RestartedAt is the annotation by which `kubectl rollout restart` gets new pods from the same spec.
-const RestartedAt = "kubectl.kubernetes.io/restartedAt"
-
 // The kinds that a pod takes configuration from.
 const (
 	ConfigMap = "ConfigMap"

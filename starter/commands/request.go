@@ -105,7 +105,7 @@ func (f *requestFlags) defineForUndo(command *cobra.Command) {
 	f.flags = command.Flags()
 	readyTimeout := durationFlag(f.flags, "ready-timeout", defaults.ReadyTimeout, "How long pods may take to become ready")
 	f.settings.set("ready-timeout", func(r *spec.Rollout) { r.ReadyTimeout = readyTimeout })
-	force := f.flags.Bool("force", false, "Accept the risks whose refusal names this flag, and pass freezes and firing alerts")
+	force := f.flags.Bool("force", false, "Accept the risks whose refusal names this flag")
 	f.settings.set("force", func(r *spec.Rollout) { r.Force = *force })
 }
 

@@ -10,7 +10,7 @@ import (
 )
 
 // A sample of what `make simulate` runs in full.
-const rollouts = 100
+const rollouts = 50
 
 func TestIdenticalVersionsAreRarelyFailed(t *testing.T) {
 	for _, rows := range simulation.Identical() {
@@ -46,7 +46,7 @@ func TestTheTrickleKeepsTheHarmFromGrowingWithTheTraffic(t *testing.T) {
 
 func TestCompareAndTheBakeKeepToTheirLimits(t *testing.T) {
 	for _, row := range simulation.Guards() {
-		summary := row.Repeat(rollouts / 5)
+		summary := row.Repeat(rollouts / 2)
 		assert.GreaterOrEqual(t, summary.Failed, row.AtLeast, row.Name)
 		assert.LessOrEqual(t, summary.Failed, row.AtMost, row.Name)
 	}

@@ -39,13 +39,13 @@ func Ended(ctx context.Context, client *kube.Client, filter Filter) (ended []spe
 	slices.SortFunc(notices, func(a, b spec.Notice) int { return b.Time.Compare(a.Time) })
 	for _, notice := range notices {
 		// A rollout that was cleared from elsewhere says so when its worker returns, and the clean-up's own verdict says more.
-		isByCleanup := func(other spec.Notice) bool {
+		isFinalVerdict := func(other spec.Notice) bool {
 			return other.ID == notice.ID && other.Occasion == spec.OnVerdict && other.Cause != spec.CauseLockLost
 		}
-		if notice.Occasion == spec.OnBake && !slices.ContainsFunc(notices, isByCleanup) {
+		if notice.Occasion == spec.OnBake && !slices.ContainsFunc(notices, isFinalVerdict) {
 			notice.Occasion, notice.Outcome, notice.Cause = spec.OnVerdict, spec.Running, ""
 		}
-		if notice.Occasion != spec.OnVerdict || notice.Cause == spec.CauseLockLost && slices.ContainsFunc(notices, isByCleanup) {
+		if notice.Occasion != spec.OnVerdict || notice.Cause == spec.CauseLockLost && slices.ContainsFunc(notices, isFinalVerdict) {
 			continue
 		}
 		status := spec.Status{
