@@ -33,9 +33,15 @@ func (a *Activities) WatchBake(ctx context.Context, bake observe.Baking) (observ
 	})
 }
 
-func (a *Activities) RejectTemplate(ctx context.Context, rollout observe.RolloutRef) (ownership.Owners, error) {
+func (a *Activities) RejectTemplate(ctx context.Context, rollout observe.RolloutRef, digest string) (ownership.Owners, error) {
 	return fetch(a.client(rollout.Connection), func(c *kube.Client) (ownership.Owners, error) {
-		return editing.RejectTemplate(ctx, c, rollout)
+		return editing.RejectTemplate(ctx, c, rollout, digest)
+	})
+}
+
+func (a *Activities) AwaitOtherVersion(ctx context.Context, rollout observe.RolloutRef, digest string, deadline time.Time) (bool, error) {
+	return fetch(a.client(rollout.Connection), func(c *kube.Client) (bool, error) {
+		return observe.AwaitOtherVersion(ctx, c, rollout, digest, deadline)
 	})
 }
 

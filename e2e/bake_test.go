@@ -2,7 +2,9 @@ package e2e
 
 import (
 	"os"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
@@ -23,7 +25,7 @@ func TestReleaseThatGoesBadInItsBakeIsUndoneWithItsConfiguration(t *testing.T) {
 	assert.Equal(t, spec.PhaseBaking, s.steer("status").status().Phase)
 	assert.Equal(t, spec.PhaseBaking, s.listed()[0].Phase)
 	s.assertNothingLeft()
-	s.patch(restart) // what people try first
+	s.patch(strings.Replace(restart, "now", time.Now().Add(time.Second).Format(time.RFC3339), 1)) // what people try first
 	status := rollout.ends(spec.Failed, "errors")
 
 	assert.True(t, status.Bake.Undone)
@@ -85,4 +87,29 @@ func TestReleaseStopsAtAWaveThatFailsItsBake(t *testing.T) {
 
 	assert.Equal(t, []string{"failed/crash", "aborted/requested", "planned/passed"}, outcomes(status))
 	assert.Equal(t, map[string]string{"eu shop": undone, "eu mail": undone, "us shop": untouched, "us mail": untouched}, f.state())
+}
+
+func TestFailedBakeYieldsToAFixButNotToAScheduledRollout(t *testing.T) {
+	takesLong(t)
+	s := openShop(t)
+	s.sendTraffic(usualLoad)
+	goesBad := func() *command {
+		return s.rollout("bad", "--env", "ERRORS_AFTER_MS=30000", "--bake", "10m").awaitOutput("baking for")
+	}
+
+	baking := goesBad()
+	scheduled := s.rollout("v2", "--at", time.Now().Add(time.Hour).Format(time.RFC3339))
+	assert.True(t, baking.ends(spec.Failed, "errors").Bake.Undone)
+	assert.Contains(t, scheduled.ends(spec.Aborted, spec.CauseRequested).Reason, "to make way for the undo")
+	assert.True(t, s.steer("status").status().Bake.Undone)
+
+	baking = goesBad()
+	fix := s.rolloutAtGate("v2")
+	baking.awaitOutput("The undo waits for another rollout")
+	s.steer("approve").exits(0)
+	fix.isPromoted()
+	assert.False(t, baking.ends(spec.Failed, "errors").Bake.Undone)
+	s.steer("watch").isPromoted()
+	s.isUndone()
+	s.assertRuns("v1")
 }

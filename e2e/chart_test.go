@@ -142,6 +142,7 @@ func countJobs(jobs []*batchv1.Job) int {
 }
 
 func TestMigrationRunsOnceAcrossAKilledWorkerAndRetries(t *testing.T) {
+	takesLong(t)
 	h := installChart(t).set("image="+image("v2"), "migration="+migrationImage)
 	onlyOnSandbox(t, "it runs any image")
 	h.ownHome()

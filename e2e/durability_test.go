@@ -52,6 +52,7 @@ func TestTerminatedWorkflowLeavesACleanCluster(t *testing.T) {
 }
 
 func TestResetDoesNoHarm(t *testing.T) {
+	takesLong(t)
 	t.Parallel()
 	for name, tasksKept := range map[string]int{"to its start": 1, "before the lock": 4, "to the canary's creation": 8} {
 		t.Run(name, func(t *testing.T) {
@@ -107,6 +108,7 @@ func TestLongWaitGoesOnInNewRunsAndIsStillJudged(t *testing.T) {
 }
 
 func TestOthersChangesStandInEveryPhase(t *testing.T) {
+	takesLong(t)
 	t.Parallel()
 	remove := func(s *shop, name string) {
 		require.NoError(s, cluster.AppsV1().Deployments(s.namespace).Delete(s.Context(), name, metav1.DeleteOptions{}))

@@ -37,9 +37,8 @@ func TestFreezeHoldsBackStartsAndPromotionsAndNoUndo(t *testing.T) {
 	ownWindow := s.withSpec("windows: [{timeZone: UTC}]")
 	s.rollout("v3", ownWindow).isRefused(spec.CauseFrozen, "The big sale", "the next opening is at")
 	assert.Equal(t, spec.PhaseScheduled, s.rollout("v3", "--at", "next-window", "--detach").exits(0).status().Phase)
-	s.steer("abort").exits(0)
 	assert.Contains(t, lines(s.rollout("v3", "--force", "--dry-run").status().Warnings), "--force would pass this: releases are frozen")
-	s.isUndone()
+	s.isUndone() // which aborts the scheduled one
 	s.assertRuns("v1")
 }
 

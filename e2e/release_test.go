@@ -144,6 +144,7 @@ func TestReleaseIsAbortedOnSharedWorkers(t *testing.T) {
 }
 
 func TestReleaseOfManyTargets(t *testing.T) {
+	takesLong(t)
 	var names, targets []string
 	for i := range *manyTargets / 2 {
 		names = append(names, fmt.Sprint("shop", i))

@@ -106,6 +106,7 @@ func TestRouteInAnotherNamespaceGetsAGrantForTheCanary(t *testing.T) {
 }
 
 func TestCanaryServiceOfEveryTypeIsInternalAndKeepsItsPorts(t *testing.T) {
+	takesLong(t)
 	t.Parallel()
 	for _, kind := range []string{"NodePort", "LoadBalancer", "headless"} {
 		t.Run(kind, func(t *testing.T) {
@@ -140,6 +141,7 @@ func TestCanaryServiceOfEveryTypeIsInternalAndKeepsItsPorts(t *testing.T) {
 }
 
 func TestDrainCoversALateGatewayAndLongRequests(t *testing.T) {
+	takesLong(t)
 	t.Parallel()
 	for drain, loses := range map[string]bool{"10s": false, "0s": true} {
 		t.Run(drain, func(t *testing.T) {
@@ -171,6 +173,7 @@ func TestWeightsThatKeepBeingResetAbortAndNameTheWriter(t *testing.T) {
 }
 
 func TestProofFromBeforeAResetIsDropped(t *testing.T) {
+	takesLong(t)
 	r := openRoutedShop(t)
 	traffic := r.sendThroughGateway(usualLoad)
 	rollout := r.routed("v2", "--steps", "90", "--checks", "auto", "--warmup", "0s", "--promote", "manual").awaitOutput("serin approve")

@@ -54,6 +54,7 @@ func TestEachRouterGivesExactSharesAndEndsAsItBegan(t *testing.T) {
 }
 
 func TestCleanupRestoresEachRouter(t *testing.T) {
+	takesLong(t)
 	forEachRouter(t, func(_ *testing.T, r *teamRoute) {
 		traffic, runner := r.sendThroughGateway(20), r.onRunner()
 		vanish(runner, runner.rolloutAtGate("v2", append([]string{"--route", "shop", "--drain", "2s"}, r.router.flags...)...))
@@ -89,6 +90,7 @@ func TestIngressAndVirtualServiceShareARollout(t *testing.T) {
 }
 
 func TestRoutesThatDelegateAreFollowed(t *testing.T) {
+	takesLong(t)
 	t.Parallel()
 	for _, kind := range []router{
 		{name: "Istio", kind: route.VirtualService, needsSandbox: true, manifests: []string{

@@ -53,7 +53,7 @@ func (f Freeze) Span() (from, to time.Time, _ error) {
 	case fromErr != nil:
 		return from, to, fromErr
 	case toErr == nil && !to.After(from):
-		return from, to, errors.New("it ends before it begins: swap from and to")
+		return from, to, errors.New("it ends before it begins: check the years, and the order of from and to")
 	default:
 		return from, to, toErr
 	}
@@ -61,6 +61,9 @@ func (f Freeze) Span() (from, to time.Time, _ error) {
 
 func (f Freeze) parse(text string) (_ time.Time, isDate bool, _ error) {
 	text = strings.Replace(strings.TrimSpace(text), " ", "T", 1)
+	if text == "" {
+		return time.Time{}, false, errors.New("it needs both from and to")
+	}
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00"} {
 		if moment, err := time.Parse(layout, text); err == nil {
 			return moment, false, nil

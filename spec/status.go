@@ -85,6 +85,9 @@ func (s Status) SkippedSteps() bool {
 // Phase is what a rollout is doing.
 type Phase string
 
+// IsHeldBack reports whether the rollout waits for its start time, or for a freeze or an alert to end.
+func (p Phase) IsHeldBack() bool { return p == PhaseScheduled || p == PhaseBlocked }
+
 // The phases.
 const (
 	PhasePlanning         Phase = "planning"

@@ -21,9 +21,13 @@ const busyInterval = 10 * time.Second
 func (b *bake) undo(ctx workflow.Context, ending *verdict.Verdict) *verdict.Verdict {
 	b.setPhase(ctx, spec.PhaseRollingBack, 0, "Undoing the release: %s", ending.Reason)
 	result := spec.Status{Reason: configsUnsaved}
+	owners, err := get[ownership.Owners](cleaning(ctx, "Mark the template as failed"), acts.RejectTemplate, b.ref, b.Promotion.To)
+	if err != nil {
+		b.warn("an undo or the watcher may go back to this template: " + activities.CouldNot(err))
+	}
 	switch {
 	case b.request.Waiting:
-		result = b.undoHeld(ctx)
+		result = b.undoHeld(ctx, owners)
 	case !b.HasConfigs || b.Promotion.SavedConfigs:
 		result = b.undoOnceFree(ctx)
 	}
@@ -32,6 +36,7 @@ func (b *bake) undo(ctx workflow.Context, ending *verdict.Verdict) *verdict.Verd
 	case result.Outcome == spec.Promoted:
 		b.status.Bake.Undone = true
 		b.logEvent(ctx, "%s", result.Reason)
+		b.status.Next = append(b.status.Next, "If your manifests or your Helm release have this version, revert it there too")
 		return ending
 	case result.Cause == spec.CauseStableChanged:
 		ending.Reason += "; someone has changed " + b.request.Deployment + " since, and that change stands"
@@ -48,8 +53,9 @@ func (b *bake) undo(ctx workflow.Context, ending *verdict.Verdict) *verdict.Verd
 func (b *bake) undoOnceFree(ctx workflow.Context) spec.Status {
 	request := undoRequest(b.request, b.Promotion)
 	request.Notify = nil // the bake's own verdict tells of it
+	workflowID := protocol.WorkflowID(b.status.Cluster, request.Namespace, request.Deployment)
 	ctx = workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
-		WorkflowID:            protocol.WorkflowID(b.status.Cluster, request.Namespace, request.Deployment),
+		WorkflowID:            workflowID,
 		WorkflowIDReusePolicy: enumspb.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE, ParentClosePolicy: enumspb.PARENT_CLOSE_POLICY_ABANDON,
 		StaticSummary: "Undo after a bake",
 	})
@@ -59,20 +65,26 @@ func (b *bake) undoOnceFree(ctx workflow.Context) spec.Status {
 			return result
 		}
 		if !told {
-			b.logEvent(ctx, "Another rollout is under way: the undo follows if that is not promoted, or if you abort it")
+			b.setPhase(ctx, spec.PhaseBlocked, deadline.Sub(workflow.Now(ctx)),
+				"The undo waits for another rollout of %s: it follows if that is not promoted, or if you abort it", request.Deployment)
 		}
-		_ = workflow.Sleep(ctx, busyInterval) // ctx never ends
+		_ = workflow.SignalExternalWorkflow(ctx, workflowID, "", makeWaySignal, nil).Get(ctx, nil) // it may run elsewhere, or have ended
+		// Ending as soon as the fix is applied leaves that the Deployment's latest rollout.
+		replaced, err := get[bool](waiting(ctx, "See whether that rollout replaces the release"),
+			acts.AwaitOtherVersion, b.ref, b.Promotion.To, workflow.Now(ctx).Add(busyInterval))
+		if err != nil {
+			return spec.Status{Reason: activities.CouldNot(err)}
+		}
+		if replaced {
+			return spec.Status{Cause: spec.CauseStableChanged}
+		}
 	}
 }
 
 // undoHeld is for a template that Git has applied, and will apply again.
-func (b *bake) undoHeld(ctx workflow.Context) spec.Status {
+func (b *bake) undoHeld(ctx workflow.Context, owners ownership.Owners) spec.Status {
 	name := b.request.Deployment
-	owners, err := get[ownership.Owners](cleaning(ctx, "Mark the template as failed"), acts.RejectTemplate, b.ref)
-	if err != nil {
-		b.warn("the watcher may try this template again: " + activities.CouldNot(err))
-	}
-	err = call(waitingToClean(ctx, "Give "+name+" its old template"), acts.UndoHeld, b.ref, workflow.Now(ctx).Add(endPatience))
+	err := call(waitingToClean(ctx, "Give "+name+" its old template"), acts.UndoHeld, b.ref, workflow.Now(ctx).Add(endPatience))
 	if owners != nil {
 		if err := b.handBackTemplate(ctx, cleaning, lock.TemplateEdit{UID: b.ref.Stable.UID, Owners: owners}); err != nil {
 			b.warn("Serin still owns the fields that it wrote: " + activities.Message(err))

@@ -13,6 +13,9 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
+// makeWaySignal ends a rollout that is only waiting to be allowed, since no guard may delay an undo.
+const makeWaySignal = "make-way"
+
 // controls takes what people ask of a running rollout, as signals, as updates or through the Lease.
 type controls struct {
 	*shared
@@ -59,6 +62,13 @@ func (c *controls) listen(ctx workflow.Context) error {
 	if err != nil {
 		return err
 	}
+	makeWay := workflow.GetSignalChannelWithOptions(ctx, makeWaySignal, workflow.SignalChannelOptions{Description: "Only a bake sends this"})
+	c.signals.AddReceive(makeWay, func(channel workflow.ReceiveChannel, _ bool) {
+		channel.Receive(ctx, nil)
+		if c.status.Phase.IsHeldBack() && c.stopped == nil {
+			c.stop(verdict.New(spec.Aborted, spec.CauseRequested, "stopped to make way for the undo of a release that failed its bake"))
+		}
+	})
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		for {
 			c.signals.Select(ctx)

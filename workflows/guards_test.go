@@ -104,6 +104,7 @@ func bake(w *world, seen answer, undoResults ...spec.Status) (status spec.Status
 		undos = append(undos, request)
 		return undoResults[len(undos)-1], nil
 	}, workflow.RegisterOptions{Name: "Rollout"})
+	w.env.OnSignalExternalWorkflow(mock.Anything, mock.Anything, "", "make-way", mock.Anything).Return(nil).Maybe()
 	w.mockAll()
 	w.env.ExecuteWorkflow(workflows.Bake, workflows.BakeRequest{
 		Baking:   observe.Baking{Promotion: spec.Promotion{From: "a", To: "b"}, Duration: spec.Duration(time.Hour)},

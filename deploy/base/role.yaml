@@ -30,6 +30,7 @@ rules:
   - apiGroups: [security.istio.io]
     resources: [authorizationpolicies, peerauthentications, requestauthentications]
     verbs: [get, list, create, delete]
+  # To mark a template that fails its bake.
   # For held Deployments: to remove the status that their controller copies, and the pods of a promotion that fails.
   - {apiGroups: [apps], resources: [replicasets], verbs: [patch, delete]}
   # For reading serin-defaults, and for releasing ConfigMaps. The two lists tell who else uses one.

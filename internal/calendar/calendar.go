@@ -44,7 +44,7 @@ func (c Closure) String() string {
 	if c.Opens.IsZero() {
 		return c.Why
 	}
-	return c.Why + "; the next opening is at " + c.Opens.Format("Mon 2006-01-02 15:04 Z07:00")
+	return c.Why + "; the next opening is at " + strings.Replace(c.Opens.Format("Mon 2006-01-02 15:04 Z07:00"), "Z", "UTC", 1)
 }
 
 type freeze struct {

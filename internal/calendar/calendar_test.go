@@ -68,7 +68,7 @@ func TestFreezesAndTheWindowsOfEverySourceHoldTogether(t *testing.T) {
 	assert.Equal(t, "2027-01-02 06:00", opensAt(t, calendarOf(t, holidays), "2026-12-24 05:00"))
 	assert.Equal(t, "2027-01-04 07:00", opensAt(t, calendarOf(t, mornings, holidays, weekdays), "2026-12-25 08:00"))
 	assert.Equal(t, "never", opensAt(t, calendarOf(t, weekdays, `windows: [{days: [sat-sun], timeZone: UTC}]`), "2026-12-25 08:00"))
-	assert.Equal(t, "releases are frozen: Holidays; the next opening is at Mon 2027-01-04 00:00 Z",
+	assert.Equal(t, "releases are frozen: Holidays; the next opening is at Mon 2027-01-04 00:00 UTC",
 		calendarOf(t, holidays, weekdays).At(time.Date(2026, 12, 25, 0, 0, 0, 0, time.UTC)).String())
 }
 

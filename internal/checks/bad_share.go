@@ -55,6 +55,9 @@ func (m badShare) describe(sides judge.Sides) string {
 func (m badShare) isRecent() bool { return m.BadSeconds < m.Alarm.Seconds/4 && !m.stats.plan.Scaling }
 
 func (m badShare) describeHarm() string {
+	if m.isRecent() && m.stats.plan.Baking { // its numbers end with those of the past
+		return fmt.Sprintf("for the last %s, %s", wholeSeconds(m.BadSeconds), m.describe(m.BadWindow))
+	}
 	if m.isRecent() {
 		return fmt.Sprintf("%s in the last %s", m.describe(m.BadWindow), wholeSeconds(m.BadSeconds))
 	}

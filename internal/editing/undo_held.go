@@ -17,14 +17,14 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// RejectTemplate notes that the promoted template has failed its bake, so that the watcher does not try it again when Git puts it back.
-// It returns who manages the template's fields.
-func RejectTemplate(ctx context.Context, client *kube.Client, rollout observe.RolloutRef) (ownership.Owners, error) {
+// RejectTemplate notes that the template with that digest has failed its bake, so that no undo goes back to it, and the watcher does not
+// try it again when Git puts it back. It returns who manages the fields of the present template.
+func RejectTemplate(ctx context.Context, client *kube.Client, rollout observe.RolloutRef, digest string) (ownership.Owners, error) {
 	stable, err := kube.GetIfThere(ctx, client.AppsV1().Deployments(rollout.Namespace), rollout.Deployment)
-	if err != nil || stable == nil || rollout.Stable.Templates.Which(stable.Spec.Template) != template.New {
+	if err != nil || stable == nil {
 		return nil, kube.FailedTo("read "+rollout.Deployment, err)
 	}
-	if err := gitops.Reject(ctx, client, stable); err != nil {
+	if err := gitops.Reject(ctx, client, stable, digest); err != nil || rollout.Stable.Templates.Which(stable.Spec.Template) != template.New {
 		return nil, err
 	}
 	return ownership.Of(stable.ManagedFields, "spec", "template")
@@ -57,7 +57,7 @@ func UndoHeld(ctx context.Context, client *kube.Client, rollout observe.RolloutR
 func stateOfUndo(stable *appsv1.Deployment, rollout observe.RolloutRef) (done, mustRestore bool, _ error) {
 	templates := rollout.Stable.Templates
 	if stable == nil || stable.UID != rollout.Stable.UID ||
-		templates.Which(stable.Spec.Template) == template.Other && !template.SameButForRestart(templates.New, stable.Spec.Template) {
+		templates.Which(stable.Spec.Template) == template.Other && !template.IsRestartOf(templates.New, stable.Spec.Template) {
 		return true, false, verdict.New(spec.Refused, spec.CauseStableChanged, "someone has changed %s since", rollout.Deployment)
 	}
 	switch status := stable.Status; {

@@ -148,8 +148,8 @@ func UnmarkReplicaSets(ctx context.Context, client *kube.Client, deployment *app
 	sets, err := ReplicaSets(ctx, client, deployment)
 	for _, set := range sets {
 		operations := Unmarking(&set)
-		if set.Annotations[rejectedKey] != "" && isCurrent(deployment, &set) { // it is going out again
-			operations = append(operations, kube.Remove("metadata", "annotations", rejectedKey))
+		if set.Annotations[template.FailedBakeKey] != "" && template.IsCurrent(deployment, &set) { // it is going out again
+			operations = append(operations, kube.Remove("metadata", "annotations", template.FailedBakeKey))
 		}
 		if err == nil && metav1.IsControlledBy(&set, deployment) && len(operations) > 0 {
 			_, err = kube.Patch(ctx, client.AppsV1().ReplicaSets(set.Namespace), set.Name, operations...)

@@ -16,6 +16,7 @@ import (
 	"github.com/serin-rollouts/serin/internal/canary"
 	"github.com/serin-rollouts/serin/internal/checks"
 	"github.com/serin-rollouts/serin/internal/health"
+	"github.com/serin-rollouts/serin/internal/kube"
 	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
@@ -70,12 +71,12 @@ func WatchBake(ctx context.Context, access checks.Access, bake Baking) (progress
 			return false, now, ctx.Err()
 		}
 		watched := progress.Watched.Count(now, true)
-		stable := s.stable.One()
-		progress.Verdict = s.changeSince(bake.Promotion, stable, sets.All())
+		stable, version := s.stable.One(), template.PromotedIn(sets.All(), bake.Promotion.To)
+		progress.Verdict = s.changeSince(bake.Promotion, stable, version)
 		if progress.Verdict != nil {
 			return true, now, nil
 		}
-		pods := podsOfVersion(stable.Spec.Template, sets.All(), allPods.All())
+		pods := podsOfVersion(version, sets.All(), allPods.All())
 		progress.Verdict = s.faultInBake(ctx, stable, pods, &progress.UnreadySince, now)
 		if now.After(bake.Until.Add(bakeOvertime)) {
 			unsettled := runner.Unsettled(now)
@@ -110,25 +111,22 @@ func (b Baking) incomplete(watched time.Duration, unsettled string) *verdict.Ver
 }
 
 // podsOfVersion leaves out what is left of other versions, such as a pod that was evicted before the release.
-func podsOfVersion(version corev1.PodTemplateSpec, sets []*appsv1.ReplicaSet, pods []*corev1.Pod) []*corev1.Pod {
-	sets = slices.DeleteFunc(sets, func(set *appsv1.ReplicaSet) bool { return !template.SameButForRestart(template.Of(set), version) })
+func podsOfVersion(version template.Promoted, sets []*appsv1.ReplicaSet, pods []*corev1.Pod) []*corev1.Pod {
+	sets = slices.DeleteFunc(sets, func(set *appsv1.ReplicaSet) bool { return !version.Has(template.Of(set)) })
 	return slices.DeleteFunc(pods, func(pod *corev1.Pod) bool {
 		return !slices.ContainsFunc(sets, func(set *appsv1.ReplicaSet) bool { return metav1.IsControlledBy(pod, set) })
 	})
 }
 
 // changeSince ends a bake whose version is no longer the Deployment's. A restart, which people try first on a sick service, keeps it.
-func (s *watches) changeSince(promotion spec.Promotion, stable *appsv1.Deployment, sets []*appsv1.ReplicaSet) *verdict.Verdict {
+func (s *watches) changeSince(promotion spec.Promotion, stable *appsv1.Deployment, version template.Promoted) *verdict.Verdict {
 	if stable == nil || stable.UID != s.Stable.UID || stable.DeletionTimestamp != nil {
 		return verdict.New(spec.Aborted, spec.CauseStableChanged, "someone deleted or replaced %s during its bake", s.Deployment)
 	}
-	wasRestarted := func(set *appsv1.ReplicaSet) bool {
-		return template.SameButForRestart(template.Of(set), stable.Spec.Template) && template.Digest(template.Of(set)) == promotion.To
-	}
-	switch digest := template.Digest(stable.Spec.Template); {
-	case digest == promotion.To, digest != promotion.From && slices.ContainsFunc(sets, wasRestarted):
+	switch {
+	case version.Has(stable.Spec.Template):
 		return nil
-	case digest == promotion.From:
+	case template.Digest(stable.Spec.Template) == promotion.From:
 		return verdict.New(spec.Aborted, spec.CauseStableChanged, "someone put the old template of %s back during its bake", s.Deployment)
 	default:
 		return verdict.New(spec.Promoted, spec.CauseBakeCutShort, "its bake ended early, as someone changed the template again")
@@ -147,4 +145,18 @@ func (s *watches) faultInBake(ctx context.Context, stable *appsv1.Deployment, po
 		return nil
 	}
 	return s.explain(ctx, fault)
+}
+
+// AwaitOtherVersion reports whether someone has replaced the template with that digest by the deadline.
+func AwaitOtherVersion(ctx context.Context, client *kube.Client, rollout RolloutRef, digest string, deadline time.Time) (bool, error) {
+	watches := client.NewWatchSet(rollout.Namespace)
+	defer watches.Close()
+	cache, sets := watches.Deployment(rollout.Deployment), watches.ReplicaSets(canary.WithoutCanaries(rollout.Stable.Selector))
+	var replaced bool
+	err := await.UntilDeadline(ctx, watches, &struct{}{}, deadline, func(now time.Time) (bool, time.Time, error) {
+		stable := cache.One()
+		replaced = stable == nil || !template.PromotedIn(sets.All(), digest).Has(stable.Spec.Template)
+		return replaced || !now.Before(deadline), deadline, nil
+	})
+	return replaced, err
 }

@@ -97,13 +97,10 @@ func chooseRevision(stable *appsv1.Deployment, sets []appsv1.ReplicaSet, request
 		}
 		return template.Revision{}, false
 	}
-	_, wasOnlyRestarted := latest(func(r template.Revision) bool {
-		return template.Digest(template.Of(r.Set)) == undoes.To && template.SameButForRestart(template.Of(r.Set), stable.Spec.Template)
-	})
 	chosen, found := template.Previous(stable, sets)
 	missing := stable.Name + " has no earlier ReplicaSet to go back to"
 	switch number := request.ToRevision; {
-	case undoes.To != "" && template.Digest(stable.Spec.Template) != undoes.To && !wasOnlyRestarted:
+	case undoes.To != "" && !template.PromotedIn(template.SetsOf(all), undoes.To).Has(stable.Spec.Template):
 		return chosen, verdict.Refusal(spec.CauseStableChanged, "someone has changed "+stable.Name+" since its release promoted it")
 	case undoes.To != "":
 		chosen, found = latest(func(r template.Revision) bool { return template.Digest(template.Of(r.Set)) == undoes.From })

@@ -68,7 +68,8 @@ func Revisions(deployment *appsv1.Deployment, sets []appsv1.ReplicaSet) (all []R
 }
 
 // Previous returns the last revision before the present one that was not withdrawn. Going back to a template withdraws all that
-// came after it, whoever does so: a rollback, an undo or kubectl. It reports false if there is none, or its ReplicaSet is gone.
+// came after it, whoever does so: a rollback, an undo or kubectl. So does a failed bake.
+// It reports false if there is none, or its ReplicaSet is gone.
 func Previous(deployment *appsv1.Deployment, sets []appsv1.ReplicaSet) (Revision, bool) {
 	var history []Revision
 	for _, revision := range Revisions(deployment, sets) {
@@ -83,6 +84,7 @@ func Previous(deployment *appsv1.Deployment, sets []appsv1.ReplicaSet) (Revision
 	if i := slices.IndexFunc(history, func(r Revision) bool { return r.Set != nil && IsCurrent(deployment, r.Set) }); i >= 0 {
 		history = history[:i]
 	}
+	history = slices.DeleteFunc(history, Revision.failedItsBake)
 	if len(history) == 0 {
 		return Revision{}, false
 	}
@@ -102,4 +104,12 @@ func Checksums(template corev1.PodTemplateSpec) map[string]string {
 		}
 	}
 	return checksums
+}
+
+// SetsOf lists the revisions' ReplicaSets.
+func SetsOf(revisions []Revision) (sets []*appsv1.ReplicaSet) {
+	for _, revision := range revisions {
+		sets = append(sets, revision.Set)
+	}
+	return sets
 }

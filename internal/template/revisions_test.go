@@ -83,3 +83,28 @@ func TestDigestsTellTemplatesApartAsTheirPairDoes(t *testing.T) {
 		assert.Equal(t, pair, pair.Digests().Among(all))
 	}
 }
+
+func TestPreviousSkipsARevisionThatFailedItsBakeUntilItIsReleasedAgain(t *testing.T) {
+	deployment, sets := deployed([]string{"v1", "v2", "fix"})
+	mark := FailedBakeMark(&sets[1])
+	sets[1].Annotations[FailedBakeKey] = mark
+	previous, _ := Previous(deployment, sets)
+	assert.Equal(t, "v1", previous.Set.Name)
+
+	deployment, sets = deployed([]string{"v1", "v2", "v1", "v2", "v3"})
+	sets[1].Annotations[FailedBakeKey] = mark
+	previous, _ = Previous(deployment, sets)
+	assert.Equal(t, "v2", previous.Set.Name)
+}
+
+func TestOnlyAPersonsLaterRestartKeepsTheVersion(t *testing.T) {
+	at := func(stamp string) corev1.PodTemplateSpec {
+		return corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{RestartedAt: stamp}}}
+	}
+	promoted := at("2030-01-02T00:00:00.5Z")
+	version := PromotedIn([]*appsv1.ReplicaSet{{Spec: appsv1.ReplicaSetSpec{Template: promoted}}}, Digest(promoted))
+	assert.True(t, version.Has(promoted))
+	assert.True(t, version.Has(at("2030-01-03T00:00:00+01:00")))
+	assert.False(t, version.Has(at("2030-01-01T00:00:00Z")), "the version before it")
+	assert.False(t, version.Has(at("2030-01-03T00:00:00.5Z")), "a later release of configuration")
+}

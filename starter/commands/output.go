@@ -102,6 +102,9 @@ func (p *printer) finish(status spec.Status, detached bool) error {
 	if status.Outcome == spec.Running {
 		status.Reason = "the rollout goes on: " + view.Doing(status, time.Now())
 		status.Next = []string{fmt.Sprintf("Follow it with `serin watch %s`, or end it with `serin abort %[1]s`", commandArgs(status))}
+		if status.Phase == spec.PhaseBaking && status.Until.IsZero() { // it bakes on another Temporal server
+			status.Next = []string{fmt.Sprintf("`serin status %s` shows the verdict once there is one", commandArgs(status))}
+		}
 		if detached && hasStarted(status) {
 			p.exitCode = 0
 		}

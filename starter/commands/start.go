@@ -56,6 +56,9 @@ func followOrAbort(ctx context.Context, out *printer, handle *session.Handle, ca
 	if handle.Attached {
 		progress.Say("Attached to the rollout that is already running")
 	}
+	if handle.Displaced != "" {
+		progress.Say("Aborted rollout %s, which was waiting to be allowed. Run it again if you still want it", handle.Displaced)
+	}
 	timedCtx, cancel := withTimeout(ctx, how.timeout)
 	defer cancel()
 	followCtx, stop := caught.untilNext(timedCtx)

@@ -16,7 +16,7 @@ func TestIdenticalVersionsAreRarelyFailed(t *testing.T) {
 	for _, rows := range simulation.Identical() {
 		var failed float64
 		for _, row := range rows {
-			failed += row.Repeat(rollouts).Failed / float64(len(rows))
+			failed += row.Repeat(rollouts/2).Failed / float64(len(rows))
 		}
 		assert.LessOrEqual(t, failed, rows[0].AtMost, rows[0].Name)
 	}

@@ -20,6 +20,9 @@ import (
 // listTimeout ends the retries that the SDK makes while the visibility store is down.
 const listTimeout = 5 * time.Second
 
+// latestListed reaches a rollout whose bake has ended after both the next rollout and its own undo.
+const latestListed = 3
+
 // errCannotList means that the list failed, so a rollout that was started from Temporal under another ID may have been missed.
 var errCannotList = errors.New("no rollout has the usual workflow ID")
 
@@ -78,7 +81,7 @@ func (s *Session) latest(ctx context.Context, namespace, deployment string) (_ R
 	}
 	listCtx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
-	listed, err := s.Temporal.listRollouts(listCtx, Filter{Cluster: s.Cluster, Namespace: namespace, Deployment: deployment}, 2)
+	listed, err := s.Temporal.listRollouts(listCtx, Filter{Cluster: s.Cluster, Namespace: namespace, Deployment: deployment}, latestListed)
 	if err != nil && len(closed) == 0 {
 		return Run{}, false, fmt.Errorf("%w, and Temporal cannot %w", errCannotList, err)
 	}
@@ -104,7 +107,7 @@ func (s *Session) wasCleared(ctx context.Context, run Run) bool {
 	return reader != nil && remote.WasCleared(ctx, reader, rollout)
 }
 
-// awaitClosed gives such a workflow time to notice, so that no command attaches to it, or approves it.
+// awaitClosed gives a workflow that is bound to end the time to do so, so that no command attaches to it, or approves it.
 func (s *Session) awaitClosed(ctx context.Context, run Run) (_ Run, found bool, _ error) {
 	if err := s.Temporal.dial(ctx); err != nil {
 		return run, true, err

@@ -19,7 +19,9 @@ type Handle struct {
 	Run
 	// Attached is set if the command found its own request running, and so started nothing.
 	Attached bool
-	session  *Session
+	// Displaced is the ID of a waiting rollout that was aborted for this undo.
+	Displaced string
+	session   *Session
 	// aborted is set once this command has asked for a rollback.
 	aborted bool
 }

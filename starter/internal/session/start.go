@@ -47,6 +47,7 @@ func (s *Session) Start(ctx context.Context, request protocol.Request) (*Handle,
 	if err != nil {
 		return nil, err
 	}
+	var displaced string
 	for {
 		run, found, err := s.latest(ctx, request.Namespace, request.Deployment)
 		switch {
@@ -54,16 +55,35 @@ func (s *Session) Start(ctx context.Context, request protocol.Request) (*Handle,
 			return nil, err
 		case found && run.Open && run.Memo.Digest == memo.Digest:
 			return &Handle{Run: run, Attached: true, session: s}, nil
+		case found && run.Open && !run.Memo.IsBake && request.Undo && displaced == "" && s.isHeldBack(ctx, run):
+			displaced = run.Memo.ID
+			if err := s.Handle(run).Abort(ctx, Caller()+", for an undo"); err != nil {
+				return nil, err
+			}
+			if _, _, err := s.awaitClosed(ctx, run); err != nil {
+				return nil, err
+			}
+			continue
 		case found && run.Open && !run.Memo.IsBake:
 			return nil, verdict.New(spec.Refused, spec.CauseBusy,
 				"another rollout of %s is under way, to %s: follow it with `serin watch %[1]s -n %[3]s`, or end it with `serin abort %[1]s -n %[3]s`",
 				request.Deployment, cmp.Or(run.Memo.Change, "something else"), request.Namespace)
 		}
 		handle, err := s.startRollout(ctx, protocol.RolloutWorkflow, s.workflowID(request.Namespace, request.Deployment), request)
-		if err != nil || !handle.Attached { // else another command was faster, and its request must be compared
-			return handle, err
+		if err != nil {
+			return nil, err
+		}
+		if !handle.Attached { // else another command was faster, and its request must be compared
+			handle.Displaced = displaced
+			return handle, nil
 		}
 	}
+}
+
+// isHeldBack is for an undo, which no guard may delay.
+func (s *Session) isHeldBack(ctx context.Context, run Run) bool {
+	status, err := s.Handle(run).Status(ctx)
+	return err == nil && status.Phase.IsHeldBack()
 }
 
 // Plan starts a dry run.

@@ -234,7 +234,10 @@ func Doing(status spec.Status, now time.Time) string {
 			doing = "finishing the step"
 		}
 	case spec.PhaseBaking:
-		doing = "promoted, and baking for another " + left
+		doing = "promoted, and baking"
+		if status.Until.After(now) { // the Events do not say until when
+			doing += " for another " + left
+		}
 	case spec.PhaseAwaitingEvidence:
 		doing = "waiting for the checks, for up to " + left
 	case spec.PhaseAwaitingApproval:
