@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/serin-rollouts/serin/spec"
 )
@@ -40,6 +42,20 @@ func TestFreezeHoldsBackStartsAndPromotionsAndNoUndo(t *testing.T) {
 	assert.Contains(t, lines(s.rollout("v3", "--force", "--dry-run").status().Warnings), "--force would pass this: releases are frozen")
 	s.isUndone() // which aborts the scheduled one
 	s.assertRuns("v1")
+}
+
+func TestGuardsThatLackAPermissionAreRefused(t *testing.T) {
+	s := openShop(t)
+	s.grant("unguarded", slices.DeleteFunc(documentedRole(t).Rules, func(rule rbacv1.PolicyRule) bool {
+		return rule.Resources[0] == "configmaps" || rule.Resources[0] == "replicasets" && rule.Verbs[0] == "patch"
+	})...)
+	try := func(flags ...string) *command {
+		return s.rollout("v2", append(flags, "--dry-run", "--as", s.account("unguarded"))...)
+	}
+
+	try().isRefused(spec.CauseForbidden, "get on configmaps")
+	try("--force", "--bake", "1m").isRefused(spec.CauseForbidden, "patch on replicasets")
+	assert.Contains(t, lines(try("--force").exits(0).status().Warnings), "did not read the namespace's freezes")
 }
 
 func TestFewerOrdersFailAReleaseThatAnswersWell(t *testing.T) {

@@ -38,6 +38,7 @@ import (
 //
 // The container's environment, with its envFrom sources, overrides the tag: ERROR_RATE, PANIC_RATE and HANG_RATE (0 to 1),
 // ERROR_CODE (500), DELAY_MS, BURN_MS, WARMUP_MS (until ready), MAX_RPS (503 above it), LINGER_MS (serves on after deletion; 3000),
+// ERRORS_AFTER_MS (healthy until then), ORDER_RATE (the share of requests that order),
 // CRASH=1, CRASH_AFTER_MS, OOM_AFTER_MS, ACCESS_LOG=1 and NO_METRICS=1. BUILD changes its image ID, as if the tag had moved.
 // EXTRA_CPU (millicores) and EXTRA_MEMORY (MiB) add to its reported usage, and UNMEASURED=1 hides that.
 // With RELAY_PORT the pod passes every request on to that port of this machine, and so stands for any server.

@@ -5,8 +5,6 @@ import (
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/serin-rollouts/serin/internal/autoscale"
 )
 
 // ScaledObject is the part of KEDA's object that says how far it shrinks an idle target.
@@ -32,11 +30,9 @@ func checkScaleToZero(p *planner) {
 	const stops = "ScaledObject %s lets KEDA stop stable once the route has taken its traffic: %s for the rollout, or use --traffic pods"
 	switch {
 	case name == "":
-	case scaled == nil && autoscale.Min(p.stableHPA) == 1:
+	case scaled == nil:
 		risk := fmt.Sprintf("Serin could not read ScaledObject %s, which may let KEDA stop stable once its traffic has left", name)
 		p.refuseUnlessForced(risk, "grant get on scaledobjects.keda.sh, use --traffic pods")
-	case scaled == nil:
-		p.warn("Serin could not read ScaledObject %s, so it did not check that this has no idleReplicaCount, which would stop stable", name)
 	case scaled.Spec.IdleReplicaCount != nil:
 		p.refuse(stops, name, "remove its spec.idleReplicaCount")
 	case scaled.Spec.MinReplicaCount == 0:

@@ -173,12 +173,13 @@ func TestLabelsThatPoliciesUseAreKeptWherePossible(t *testing.T) {
 		"traffic: {mode: none}").Problems), "NetworkPolicy db allows stable's pods by a label that the canary must change")
 }
 
-func TestGitOpsRefusesOnlyAnAutomaticPromotion(t *testing.T) {
+func TestGitOpsRefusesOnlyAPromotionBySerin(t *testing.T) {
 	around := shop(t, "{app: shop}")
 	around.Stable.Labels = map[string]string{"kustomize.toolkit.fluxcd.io/name": "apps"}
 
 	assert.Contains(t, all(plan(t, around, "").Problems), "Flux manages shop")
-	for _, rollout := range []string{"promote: external", "promote: manual", "force: true"} {
+	assert.Contains(t, all(plan(t, around, "promote: manual").Problems), "Flux manages shop")
+	for _, rollout := range []string{"promote: external", "promote: never", "force: true"} {
 		planned := plan(t, around, rollout)
 		assert.Empty(t, planned.Problems, rollout)
 		assert.NotContains(t, planned.Canary.Labels, "kustomize.toolkit.fluxcd.io/name")

@@ -147,5 +147,9 @@ func TestScaledObjectThatMayStopStableIsRefusedBehindARoute(t *testing.T) {
 
 		assertRefusal(t, refusal, plan(t, around, byRoute), scaled)
 		assert.Empty(t, plan(t, around, "").Problems, scaled)
+		around.Stable.Spec.Replicas, around.HPAs[0].Spec.MinReplicas = new(int32(2)), new(int32(2))
+		if around.ScaledObject == nil { // a higher minimum does not rule out an idleReplicaCount
+			assertRefusal(t, refusal, plan(t, around, byRoute), scaled)
+		}
 	}
 }

@@ -76,10 +76,8 @@ func checkOtherWriters(p *planner) {
 	case writer == "", p.request.Waiting:
 	case p.request.Undo:
 		p.refuseUnlessForced(risk, "revert the change at its source")
-	case p.request.Promote == spec.PromoteAuto:
+	case p.request.Promote == spec.PromoteAuto, p.request.Promote == spec.PromoteManual:
 		p.refuseUnlessForced(risk, "use --promote external and commit the change once it is verified")
-	case p.request.Promote == spec.PromoteManual:
-		p.warn("%s: commit the change too, or use --promote external", risk)
 	}
 }
 

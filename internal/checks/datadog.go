@@ -42,7 +42,7 @@ func planDatadog(ctx context.Context, p *Planner, check *Check) {
 	}
 	checkWarmup(p, *check)
 	named := strings.Contains(query, "canary") // such a query finds nothing until the canary exists
-	if !named && !strings.Contains(asked.Query, ".Canary") && !strings.Contains(asked.Query, ".ID") {
+	if datadogMissesCanary(check.Check, p.Variables) {
 		p.warn("check %s does not single out the canary, whose faults may vanish in the whole service's numbers: "+
 			"add kube_deployment:{{.Canary}}", check.Name)
 	}
@@ -52,6 +52,10 @@ func planDatadog(ctx context.Context, p *Planner, check *Check) {
 	case len(answer.Series) == 0 && !named:
 		p.warn("check %s finds nothing when it is tried on stable: check its metric and tags", check.Name)
 	}
+}
+
+func datadogMissesCanary(check spec.Check, variables Variables) bool {
+	return !namesCanary(check.Datadog.Query, variables)
 }
 
 type datadogReader struct {

@@ -31,6 +31,8 @@ type kind struct {
 	cannotBake func(spec.Check) bool
 	// isWitness is set if a listed check tells how the canary answers, so that the rollout needs no other witness.
 	isWitness bool
+	// missesCanary reports whether the check may be about stable too, and so is no witness. If it is nil, the check is about the canary.
+	missesCanary func(spec.Check, Variables) bool
 	// alwaysHasData is set if the check cannot have too little data, so that its noData has no effect.
 	alwaysHasData bool
 	// inWorkflow is set if the workflow runs the check, and the Runner does not.
@@ -52,13 +54,16 @@ func init() {
 		{name: spec.CheckGateway, planBuiltIn: planGateway, judgeRequests: judgeGateway},
 		{name: spec.CheckCPU, planBuiltIn: planUsage},
 		{name: spec.CheckMemory}, // planUsage plans both
-		{name: spec.CheckPromQL, plan: planPromQL, open: openPromQL, canScale: promQLCanScale, cannotBake: namesStablePods, isWitness: true},
+		{
+			name: spec.CheckPromQL, plan: planPromQL, open: openPromQL, canScale: promQLCanScale, cannotBake: namesStablePods,
+			isWitness: true, missesCanary: promQLMissesCanary,
+		},
 		{name: spec.CheckHTTP, plan: planHTTP, open: openHTTP, canScale: httpCanScale, cannotBake: namesCanaryHost, isWitness: true},
 		{name: spec.CheckJob, inWorkflow: true, cannotBake: always, isWitness: true, alwaysHasData: true},
 		{name: spec.CheckLabels, plan: planLabels, judgeView: judgeLabels, canScale: labelsCanScale, alwaysHasData: true},
 		{name: spec.CheckCompare, plan: planCompare, judgeRequests: judgeCompared},
 		{name: spec.CheckAlerts, plan: planAlerts, open: openAlerts, canScale: always, alwaysHasData: true},
-		{name: spec.CheckDatadog, plan: planDatadog, open: openDatadog, isWitness: true},
+		{name: spec.CheckDatadog, plan: planDatadog, open: openDatadog, isWitness: true, missesCanary: datadogMissesCanary},
 	}
 }
 

@@ -138,7 +138,10 @@ func (p *builtInPlanner) goesOnWithoutProof() bool {
 
 // needsWitness reports whether users' requests will reach the canary while no listed check judges its answers.
 func (p *builtInPlanner) needsWitness() bool {
-	judgesAnswers := func(check spec.Check) bool { return !check.Advisory && kindOf(check).isWitness }
+	judgesAnswers := func(check spec.Check) bool {
+		kind := kindOf(check)
+		return !check.Advisory && kind.isWitness && (kind.missesCanary == nil || !kind.missesCanary(check, p.Variables))
+	}
 	return p.Request.CheckMode != spec.ChecksHealth && !p.plan.Scaling && len(p.Services) > 0 && len(p.Serving) > 0 &&
 		p.Request.Traffic.Mode != spec.TrafficNone && !slices.ContainsFunc(p.Request.Checks, judgesAnswers)
 }
@@ -159,6 +162,6 @@ func (p *builtInPlanner) waysToAWitness() []string {
 		fmt.Sprintf("request metrics: %s: %s", p.noMetrics.why, p.noMetrics.fix),
 		fmt.Sprintf("access lines: %s: %s", logs.why, logs.fix),
 		fmt.Sprintf("a gateway's or a mesh's series: %s: %s", gateway.why, gateway.fix),
-		"a check of your own: list one, as in `checks: [{http: {path: /}}]`",
+		"a check of your own: list one, as in `checks: [{http: {path: /}}]`. A query counts only if it singles out the canary",
 	}
 }

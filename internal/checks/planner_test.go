@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/serin-rollouts/serin/internal/fixture"
 	"github.com/serin-rollouts/serin/spec"
@@ -35,6 +36,25 @@ func TestPlanWarnsOfNoDataWhereItHasNoEffect(t *testing.T) {
 		for _, warning := range planner.Warnings {
 			assert.Contains(t, warning, "noData has no effect")
 		}
+	}
+}
+
+func TestQueryIsAWitnessOnlyIfItSinglesOutTheCanary(t *testing.T) {
+	for check, isWitness := range map[string]bool{
+		`promql: {query: 'sum(failures)', max: 1}`:                              false,
+		`promql: {query: 'failures{pod=~"{{.StablePods}}"}', max: 1}`:           false,
+		`promql: {query: 'failures{pod=~"{{.CanaryPods}}"}', max: 1}`:           true,
+		`promql: {query: 'failures{deployment="shop-next"}', max: 1}`:           true,
+		`promql: {query: failures, podLabel: pod, max: 1}`:                      true,
+		`datadog: {query: 'sum:failures{service:shop}', max: 1}`:                false,
+		`datadog: {query: 'sum:failures{kube_deployment:{{.Canary}}}', max: 1}`: true,
+	} {
+		planner := builtInPlanner{Planner: &Planner{
+			Request:   fixture.Parse[spec.Request](t, "{checks: [{"+check+"}]}").WithDefaults(),
+			Variables: Variables{Canary: "shop-next"}, Services: []corev1.Service{{}}, Serving: []*corev1.Pod{{}},
+		}}
+
+		assert.Equal(t, !isWitness, planner.needsWitness(), check)
 	}
 }
 

@@ -32,12 +32,11 @@ func planPromQL(ctx context.Context, p *Planner, check *Check) {
 	}
 	checkWarmup(p, *check)
 	named := strings.Contains(check.PromQL.Query, p.Variables.Canary) // such a query finds nothing until the canary exists
-	hasVariable := strings.Contains(check.PromQL.Query, ".Canary") || strings.Contains(check.PromQL.Query, ".ID")
-	if !named && !hasVariable && check.PromQL.PodLabel == "" && !strings.Contains(query, "canary") {
+	if promQLMissesCanary(check.Check, p.Variables) {
 		p.warn(`check %s does not single out the canary, whose faults may vanish in the whole service's numbers: `+
 			`add pod=~"{{.CanaryPods}}"`, check.Name)
 	}
-	if p.Unscraped && (named || hasVariable) {
+	if p.Unscraped && (named || hasCanaryVariable(check.PromQL.Query)) {
 		p.warn("check %s may find no series, as no PodMonitor or ServiceMonitor selects the canary: select %s there too", check.Name, canaryLabel)
 	}
 	switch series, err := p.prometheus.Query(ctx, query); {
@@ -46,6 +45,18 @@ func planPromQL(ctx context.Context, p *Planner, check *Check) {
 	case len(series) == 0 && !named:
 		p.warn("check %s finds nothing when it is tried on stable's pods: check its metric and label names", check.Name)
 	}
+}
+
+func promQLMissesCanary(check spec.Check, variables Variables) bool {
+	return check.PromQL.PodLabel == "" && !namesCanary(check.PromQL.Query, variables)
+}
+
+func namesCanary(query string, variables Variables) bool {
+	return hasCanaryVariable(query) || strings.Contains(query, variables.Canary) || strings.Contains(query, "canary")
+}
+
+func hasCanaryVariable(query string) bool {
+	return strings.Contains(query, ".Canary") || strings.Contains(query, ".ID")
 }
 
 // checkWarmup refuses a query that the first step would give up on before it is asked.

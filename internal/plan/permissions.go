@@ -8,9 +8,12 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/serin-rollouts/serin/internal/canary"
 	"github.com/serin-rollouts/serin/internal/kube"
 	"github.com/serin-rollouts/serin/internal/route"
+	"github.com/serin-rollouts/serin/internal/settings"
 	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
@@ -37,6 +40,12 @@ func (d *draft) needs(plan canary.Plan) []kube.Need {
 	}
 	if d.held != nil && !d.request.Undo {
 		needs = append(needs, need("apps", "deployments", d.target.Deployment, "patch"), need("apps", "replicasets", "", "patch delete"))
+	}
+	if d.writesStable() && !d.request.Undo && ptr.Deref(d.request.Bake, 0) > 0 { // to mark a revision that fails its bake
+		needs = append(needs, need("apps", "replicasets", "", "patch"))
+	}
+	if d.settings.Hidden && !d.own.Force { // else a freeze would be passed unseen
+		needs = append(needs, need("", "configmaps", settings.ConfigMap, "get"))
 	}
 	for _, config := range plan.Configs {
 		resource := strings.ToLower(config.KindName()) + "s"

@@ -17,8 +17,8 @@ func (p reader) readSettings(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if sources.Hidden {
-		p.warn("without the right to get ConfigMap %s, Serin did not read the namespace's settings", settings.ConfigMap)
+	if sources.Hidden && p.own.Force { // otherwise the check of permissions refuses
+		p.warn("without the right to get ConfigMap %s, Serin did not read the namespace's freezes and checks", settings.ConfigMap)
 	}
 	p.settings = sources
 	merged, notes := sources.Below(p.own)
