@@ -46,8 +46,9 @@ RUNS ?= 7
 bench:
 	go test -run '^$$' -bench 'RolloutOf|RestOf|StartOf' -benchtime $(RUNS)x -timeout 2h ./e2e
 
+CROWD ?= 1000
 bench-scale:
-	go test -run '^$$' -bench 'ScaleOf|Explain' -benchtime 1x -timeout 2h ./e2e
+	go test -run '^$$' -bench 'ScaleOf|Explain' -benchtime 1x -timeout 2h ./e2e -crowd $(CROWD)
 
 dist:
 	deploy/dist.sh $(PLATFORMS)

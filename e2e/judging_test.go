@@ -137,6 +137,26 @@ func TestPortForwardServesWhereTheProxyIsBlocked(t *testing.T) {
 	assert.Contains(t, lines(status.Notes), "by port-forward")
 }
 
+func TestPlanThatRunsOutOfTimeIsTriedAgainAndBlamesNoSource(t *testing.T) {
+	takesLong(t)
+	s := openShop(t)
+	s.sendTraffic(usualLoad)
+	var triedWrites, stalled atomic.Bool
+	s.proxyAPI().injectFault(func(r *http.Request) int {
+		if r.URL.Query().Has("dryRun") { // the checks are planned after these
+			triedWrites.Store(true)
+		}
+		if triedWrites.Load() && strings.HasSuffix(r.URL.Path, "/podmonitors") && !stalled.Swap(true) {
+			<-r.Context().Done()
+		}
+		return 0
+	})
+
+	s.judged("v2", "--dry-run").ends(spec.Planned, spec.CausePassed)
+
+	assert.True(t, stalled.Load())
+}
+
 func TestSerinsOwnScrapesProveNothing(t *testing.T) {
 	s := newShop(t)
 	var requests [2]atomic.Int64

@@ -299,7 +299,10 @@ func (p planning) complete(ctx context.Context, tested corev1.PodTemplateSpec) (
 		}
 	}
 	p.read.suggestRoutes(ctx)
-	ofChecks := p.planChecks(ctx)
+	ofChecks, err := p.planChecks(ctx)
+	if err != nil {
+		return err
+	}
 	p.result.planTrickle(p.request.Request)
 	if len(problems) == 0 {
 		cause = p.checks.Cause()
@@ -311,9 +314,9 @@ func (p planning) complete(ctx context.Context, tested corev1.PodTemplateSpec) (
 	return refusal.Err()
 }
 
-func (p planning) planChecks(ctx context.Context) (problems []string) {
+func (p planning) planChecks(ctx context.Context) (problems []string, _ error) {
 	if p.request.Undo {
-		return nil
+		return nil, nil
 	}
 	planner, target := &p.checks, p.target
 	planner.Request, planner.Canary = p.request.Request, p.result.Canary
@@ -331,9 +334,12 @@ func (p planning) planChecks(ctx context.Context) (problems []string) {
 	p.endTurn()
 	planner.IgnoresAlerts = p.result.Guards.Forced
 	p.result.Checks = planner.Plan(ctx)
+	if err := ctx.Err(); err != nil { // a source that was cut off would be blamed, or taken to have nothing
+		return nil, fmt.Errorf("try the checks' sources: %w", err)
+	}
 	p.result.Guards.Passed = append(p.result.Guards.Passed, planner.Passed...)
 	p.result.Notes, p.warnings = append(p.result.Notes, planner.Notes...), append(p.warnings, planner.Warnings...)
-	return planner.Problems
+	return planner.Problems, nil
 }
 
 // restarted is the template for a change of configuration alone: stable's pods must be replaced to run what was tested.
