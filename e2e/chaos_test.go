@@ -61,6 +61,9 @@ func allFaults() (faults []fault) {
 		if r.traffic == "route" {
 			phases = append(phases, "draining for")
 		}
+		if r.traffic == "route" && r.tag == "bad" { // it mostly fails before its hold
+			phases[2] = "a trickle of"
+		}
 		for _, phase := range phases {
 			faults = append(faults, fault{release: r, kind: "API outage", phase: phase}, fault{release: r, kind: "Temporal outage", phase: phase})
 		}
@@ -112,6 +115,9 @@ func (f fault) run(t *testing.T) {
 	flags := []string{"--steps", "20,50", "--hold", "3s", "--warmup", "0s"}
 	if f.tag == "bad" {
 		flags = append(flags, "--hold", "1h")
+	}
+	if f.kind == "nothing" { // each stage of a trickle is a write, and chance decides how many a bad release gets through
+		flags = append(flags, "--ramp", "off")
 	}
 	if f.traffic == "route" {
 		r = s.openRouted()
