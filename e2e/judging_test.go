@@ -139,8 +139,9 @@ func TestPortForwardServesWhereTheProxyIsBlocked(t *testing.T) {
 
 func TestPlanThatRunsOutOfTimeIsTriedAgainAndBlamesNoSource(t *testing.T) {
 	takesLong(t)
-	s := openShop(t)
-	s.sendTraffic(usualLoad)
+	s := newShop(t)
+	s.manifest.Spec.Template.Annotations = nil // so that the search for metrics lists the monitors
+	s.open().sendTraffic(usualLoad)
 	var triedWrites, stalled atomic.Bool
 	s.proxyAPI().injectFault(func(r *http.Request) int {
 		if r.URL.Query().Has("dryRun") { // the checks are planned after these
