@@ -50,7 +50,8 @@ func TestBlueGreenIsJudgedAgainstStablesLastRate(t *testing.T) {
 	traffic := r.sendThroughGateway(usualLoad)
 	blueGreen := []string{"--steps", "0,100", "--hold", "4s", "--checks", "auto", "--warmup", "0s"}
 
-	status := r.routed("bad", blueGreen...).ends(spec.Failed, "errors")
+	// A trickle would catch it before the switch, while stable still has traffic.
+	status := r.routed("bad", append(blueGreen, "--ramp", "off")...).ends(spec.Failed, "errors")
 	r.routed("v2", blueGreen...).isPromoted()
 
 	assert.Contains(t, status.Reason, "when it last had traffic")
