@@ -47,7 +47,7 @@ func judgeMissing(c requestStats, r result) {
 	setMissingEvidence(c)
 	r.status.Limit = r.check.MissingRequests.Max.String()
 	switch numbers := describeShare(found.Total); {
-	case c.plan.Baking && found.Lost:
+	case found.PiledUp():
 		r.fail("requests pile up in the pods, and do not finish")
 	case c.plan.Baking:
 		r.waive("with no stable, a hang shows only where a gauge counts the requests in flight")

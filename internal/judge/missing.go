@@ -45,6 +45,8 @@ type Missing struct {
 	// Shortfall is a cumulative sum of the evidence, in nats, that the canary is short of its share.
 	Shortfall    float64 `json:"shortfall,omitempty"`
 	StuckSeconds float64 `json:"stuckSeconds,omitempty"`
+	// PiledUpSeconds is as StuckSeconds, but against stable's past.
+	PiledUpSeconds float64 `json:"piledUpSeconds,omitempty"`
 	// MatchedSeconds is how long the total has been down by exactly that shortfall.
 	MatchedSeconds float64 `json:"matchedSeconds,omitempty"`
 	// Unevenness is how much more the traffic varies from poll to poll than independent requests would. LastPoll is for that.
@@ -204,14 +206,6 @@ func (m *Missing) standardErrors(now, before rate, earlier Window) float64 {
 	drift := minDrift + driftInTenMinutes*math.Sqrt(max(m.Recent.End.Sub(earlier.End).Minutes(), 0)/10)
 	chance := now.Variance/(now.Mean*now.Mean) + before.Variance/(before.Mean*before.Mean)
 	return math.Log(now.Mean/before.Mean) / math.Sqrt(max(m.Unevenness, 1)*chance+drift*drift)
-}
-
-func stuck(increases []increase) bool {
-	var inFlight Sides // Requests counts the pods, and Bad what they have in flight
-	for _, r := range increases {
-		inFlight.add(r.Canary, Tally{1, r.InFlight})
-	}
-	return inFlight.Canary.Rate() >= stuckTimes*inFlight.Stable.Rate()+stuckMore
 }
 
 // IsShort reports that the canary clearly finishes fewer requests than its share, whatever the cause.

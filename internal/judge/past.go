@@ -9,8 +9,6 @@ const (
 	pastLeeway = 2
 	// 4xx are the release's fault once its other answers have been below this part of the past's, for so many seconds.
 	answersLeft, answersSeconds = 0.75, 10.0
-	// Requests are stuck once they have piled up for this many seconds.
-	pastStuckSeconds = 15.0
 )
 
 func (t strictness) againstPast() strictness {
@@ -59,19 +57,6 @@ func (c *ClientErrors) replacedPast() bool {
 		return window.Canary.Rate() >= nearlyAll
 	}
 	return float64(window.Canary.Requests-window.Canary.Bad)/window.CanaryShare < answersLeft**c.PastPerSecond*(1-c.All.Baseline.Rate())
-}
-
-// addAgainstPast looks only for requests that pile up in flight. With no stable, fewer finished ones may as well be less traffic.
-func (m *Missing) addAgainstPast(past stableLoad, increases []increase, seconds float64) {
-	var inFlight float64
-	for _, r := range increases {
-		inFlight += float64(r.InFlight) / float64(len(increases))
-	}
-	m.StuckSeconds += seconds
-	if past.PodSeconds == 0 || inFlight < pastLeeway*(pastLeeway*stuckTimes*past.InFlight/past.PodSeconds+stuckMore) {
-		m.StuckSeconds = 0
-	}
-	m.Lost = m.Lost || m.StuckSeconds >= pastStuckSeconds
 }
 
 // PastLoad is the requests a second that one of stable's pods had.

@@ -70,6 +70,8 @@ type Split struct {
 
 func (s Split) known() bool { return s.StablePods > 0 }
 
+func (s Split) leavesStableIdle() bool { return s.Share > 1-idleShare }
+
 // OfPod is the share of all requests that is meant for one pod of a side.
 func (s Split) OfPod(canary bool) float64 {
 	if canary {

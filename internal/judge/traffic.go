@@ -174,7 +174,7 @@ func (t *Traffic) Observe(rules Rules, reading Reading) {
 	}
 	seconds := reading.At.Sub(t.Polled).Seconds()
 	t.Series.add(t.Polled, increases)
-	t.StableLoad.add(increases)
+	t.StableLoad.add(increases, reading.Split)
 	t.Polled = reading.At
 	t.addPoll(rules, increases, reading, max(seconds, urgentPause.Seconds()/2))
 }
@@ -207,8 +207,8 @@ func (t *Traffic) addPoll(rules Rules, increases []increase, reading Reading, se
 	t.ClientErrors.add(rules.scale(clientErrorsTest), increases, reading.Split, seconds)
 	t.addLatency(rules, t.ClientErrors.withoutScanners(increases), seconds, inStep, t.Errors.StableIsIdle())
 	t.addCompared(rules, increases, seconds)
-	if rules.MaxMissing > 0 && t.AgainstPast {
-		t.Missing.addAgainstPast(t.StableLoad, increases, seconds)
+	if rules.MaxMissing > 0 && reading.Split.leavesStableIdle() {
+		t.Missing.addPileUp(t.StableLoad.usualInFlight, increases, seconds)
 	}
 	if rules.MaxMissing > 0 && reading.Split.known() && !reading.Split.Trickling && !t.Counters.SeveralProcesses {
 		isNew := func(r increase) bool { return r.Canary && r.from.Before(r.ReadySince.Add(settleTime)) }

@@ -71,21 +71,22 @@ func (t *Traffic) suspicious() bool { return t.Errors.Alarm.Bet.wealth() > 2*fir
 type stableLoad struct {
 	Requests   float64 `json:"requests"`
 	PodSeconds float64 `json:"podSeconds"`
-	// InFlight is the sum of each pod's unfinished requests, times the seconds.
-	InFlight float64 `json:"inFlight,omitempty"`
+	usualInFlight
 	// WholeSide is as in Sample.
 	WholeSide bool `json:"wholeSide,omitempty"`
 }
 
-func (l *stableLoad) add(increases []increase) {
-	const podSecondsKept = 100
+// podSecondsKept bounds how far back stable's load is measured.
+const podSecondsKept = 100
+
+func (l *stableLoad) add(increases []increase, split Split) {
+	l.usualInFlight.add(increases, split)
 	if l.PodSeconds > podSecondsKept {
-		l.Requests, l.PodSeconds, l.InFlight = l.Requests/2, l.PodSeconds/2, l.InFlight/2
+		l.Requests, l.PodSeconds = l.Requests/2, l.PodSeconds/2
 	}
 	for _, gain := range increases {
 		if !gain.Canary {
 			l.Requests, l.PodSeconds, l.WholeSide = l.Requests+float64(gain.Errors.Requests), l.PodSeconds+gain.seconds, gain.WholeSide
-			l.InFlight += float64(gain.InFlight) * gain.seconds
 		}
 	}
 }
