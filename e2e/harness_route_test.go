@@ -114,6 +114,10 @@ func (r *teamRoute) ask(header http.Header) string {
 	return response.Header.Get("X-Version")
 }
 
+// inBursts is the fields of a Rollout that is to be promoted after awaitShare. The end of each burst is a steep fall in traffic,
+// which Serin cannot always tell from a canary that drops requests.
+const inBursts = "checkMode: health, hold: 0s, checks: [{missingRequests: {}, disabled: true}]"
+
 // awaitShare waits until a sample is within four standard errors of the weight.
 func (r *teamRoute) awaitShare(tag string, weight float64) {
 	r.Helper()

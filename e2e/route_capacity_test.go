@@ -69,6 +69,7 @@ func TestBothHPAsWorkBehindARoute(t *testing.T) {
 }
 
 func TestHeldMinimumFollowsStablesGrowthAndIsThenRestored(t *testing.T) {
+	takesLong(t)
 	r := openRoutedShop(t)
 	growOnly := r.hpaFor(2, 8, 500, 300) // else it takes the idle pods away before Serin has seen them settle
 	growOnly.Spec.Behavior.ScaleDown.SelectPolicy = new(autoscalingv2.DisabledPolicySelect)
@@ -96,7 +97,7 @@ func TestHPAOfKEDAIsNeverEdited(t *testing.T) {
 
 func TestTrafficLeavesACanaryThatHasLostItsPodsUntilTheyAreBack(t *testing.T) {
 	r := openRoutedShop(t)
-	rollout := r.rolloutAtGate("v2", "--route", "shop", "--env", "WARMUP_MS=4000", "--drain", "0s")
+	rollout := r.rolloutAtGate("v2", r.withSpec(inBursts), "--route", "shop", "--env", "WARMUP_MS=4000", "--drain", "0s")
 
 	require.NoError(t,
 		cluster.PolicyV1().Evictions(r.namespace).Evict(t.Context(), &policyv1.Eviction{ObjectMeta: r.pods(canary.RolloutLabel)[0].ObjectMeta}))

@@ -20,7 +20,7 @@ import (
 
 func TestRouteGivesExactSharesAndEndsAsItBegan(t *testing.T) {
 	r := openRoutedShop(t)
-	file := r.withSpec(`traffic: {route: shop, drain: 2s}, checkMode: health, hold: 0s, steps: [
+	file := r.withSpec(`traffic: {route: shop, drain: 2s}, ` + inBursts + `, steps: [
 		{header: {name: X-Canary, value: always}, approval: {}}, {weight: 1, approval: {}}, {weight: 10, approval: {}},
 		{weight: 50, approval: {}}, {weight: 90, approval: {}}, {weight: 100, approval: {}}]`)
 	traffic := r.sendThroughGateway(20)

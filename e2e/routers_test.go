@@ -32,7 +32,7 @@ func forEachRouter(t *testing.T, test func(*testing.T, *teamRoute)) {
 
 func TestEachRouterGivesExactSharesAndEndsAsItBegan(t *testing.T) {
 	forEachRouter(t, func(t *testing.T, r *teamRoute) {
-		file := r.withSpec(`traffic: {mode: route, drain: 2s}, checkMode: health, hold: 0s, steps: [
+		file := r.withSpec(`traffic: {mode: route, drain: 2s}, ` + inBursts + `, steps: [
 			{header: {name: X-Canary, value: always}, approval: {}}, {weight: 5, approval: {}}]`)
 		traffic := r.sendThroughGateway(20)
 		rollout := r.steer("rollout", append([]string{file, "--image", image("v2")}, r.router.flags...)...)
@@ -67,6 +67,7 @@ func TestCleanupRestoresEachRouter(t *testing.T) {
 }
 
 func TestIngressAndVirtualServiceShareARollout(t *testing.T) {
+	takesLong(t)
 	s := openShop(t)
 	edge, mesh := s.addRouter(nginx, "edge"), s.addRouter(istio, "mesh")
 	s.put(`{apiVersion: security.istio.io/v1, kind: AuthorizationPolicy, metadata: {name: login},
