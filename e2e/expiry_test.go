@@ -8,7 +8,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -113,7 +112,7 @@ func TestCanaryThatHasWeightInARouteDoesNotExpire(t *testing.T) {
 
 func TestPlanSaysWhatIsLostWithoutAJob(t *testing.T) {
 	s := openShop(t)
-	s.grant("jobless", slices.DeleteFunc(documentedRole(t).Rules, func(rule rbacv1.PolicyRule) bool { return rule.Resources[0] == "jobs" })...)
+	s.grant("jobless", documentedRulesWithout(t, "jobs")...)
 
 	status := s.rollout("v2", "--as", s.account("jobless")).isPromoted()
 

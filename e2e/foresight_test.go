@@ -2,14 +2,12 @@ package e2e
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -25,8 +23,7 @@ func TestPodThatTheClusterWouldNotAdmitIsRefusedInThePlan(t *testing.T) {
 
 	s.pod().Containers[0].Resources.Limits[corev1.ResourceMemory] = resource.MustParse("256Mi")
 	s.release(s.asFile()).isRefused(spec.CauseUnsafe, "maximum memory usage per Container is 128Mi")
-	createsPods := func(rule rbacv1.PolicyRule) bool { return rule.Resources[0] == "pods" && rule.Verbs[0] == "create" }
-	s.grant("podless", slices.DeleteFunc(documentedRole(t).Rules, createsPods)...)
+	s.grant("podless", documentedRulesWithout(t, "create pods")...)
 	late := s.release(s.asFile(), "--as", s.account("podless"), "--ready-timeout", "5s").ends(spec.Failed, spec.CauseNotReady)
 	assert.Contains(t, lines(late.Next), "the rule that rejects them")
 

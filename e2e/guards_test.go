@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -15,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/serin-rollouts/serin/spec"
 )
@@ -46,16 +46,34 @@ func TestFreezeHoldsBackStartsAndPromotionsAndNoUndo(t *testing.T) {
 
 func TestGuardsThatLackAPermissionAreRefused(t *testing.T) {
 	s := openShop(t)
-	s.grant("unguarded", slices.DeleteFunc(documentedRole(t).Rules, func(rule rbacv1.PolicyRule) bool {
-		return rule.Resources[0] == "configmaps" || rule.Resources[0] == "replicasets" && rule.Verbs[0] == "patch"
-	})...)
+	s.grant("unguarded", documentedRulesWithout(t, "configmaps", "patch replicasets")...)
 	try := func(flags ...string) *command {
 		return s.rollout("v2", append(flags, "--dry-run", "--as", s.account("unguarded"))...)
 	}
 
-	try().isRefused(spec.CauseForbidden, "get on configmaps")
+	try().isRefused(spec.CauseForbidden, "get on configmaps", "give --force")
 	try("--force", "--bake", "1m").isRefused(spec.CauseForbidden, "patch on replicasets")
 	assert.Contains(t, lines(try("--force").exits(0).status().Warnings), "did not read the namespace's freezes")
+}
+
+func TestPromotionWaitsWhileFreezesCannotBeRead(t *testing.T) {
+	s := openShop(t)
+	s.grant("releaser", documentedRole(t).Rules...)
+	setRules := func(rules []rbacv1.PolicyRule) {
+		_, err := cluster.RbacV1().Roles(s.namespace).Update(t.Context(), &rbacv1.Role{ObjectMeta: named("releaser"), Rules: rules},
+			metav1.UpdateOptions{})
+		require.NoError(t, err)
+	}
+	running := s.rolloutAtGate("v2", "--as", s.account("releaser"))
+
+	setRules(documentedRulesWithout(t, "configmaps"))
+	s.eventually("the permission is gone", func() bool { return !s.mayGet("releaser", "", "configmaps") })
+	s.steer("approve").exits(0)
+
+	running.awaitOutput("waiting to promote it, as Serin lacks the permission to get ConfigMap serin-defaults")
+	s.assertRunsBeside("v1")
+	setRules(documentedRole(t).Rules)
+	running.isPromoted()
 }
 
 func TestFewerOrdersFailAReleaseThatAnswersWell(t *testing.T) {

@@ -235,14 +235,17 @@ func (s *shop) grant(user string, rules ...rbacv1.PolicyRule) {
 		ObjectMeta: named(user), RoleRef: rbacv1.RoleRef{Kind: "Role", Name: user},
 		Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: s.namespace, Name: user}},
 	})
-	s.eventually("the Role is in force", func() bool {
-		review := create(s, cluster.AuthorizationV1().SubjectAccessReviews(),
-			&authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-				User:               s.account(user),
-				ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: s.namespace, Verb: "get", Group: "apps", Resource: "deployments"},
-			}})
-		return review.Status.Allowed
-	})
+	s.eventually("the Role is in force", func() bool { return s.mayGet(user, "apps", "deployments") })
+}
+
+func (s *shop) mayGet(user, group, resource string) bool {
+	s.Helper()
+	review := create(s, cluster.AuthorizationV1().SubjectAccessReviews(),
+		&authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+			User:               s.account(user),
+			ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: s.namespace, Verb: "get", Group: group, Resource: resource},
+		}})
+	return review.Status.Allowed
 }
 
 func (s *shop) account(name string) string {

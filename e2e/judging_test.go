@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/serin-rollouts/serin/spec"
 )
@@ -52,6 +51,7 @@ func TestHarmfulReleasesFailOnThePodsOwnMetrics(t *testing.T) {
 }
 
 func TestErrorsOnBothSidesFailOnlyAnAbsoluteLimit(t *testing.T) {
+	takesLong(t)
 	s := newShop(t)
 	s.setEnv("ERROR_RATE", "0.1")
 	s.open().sendTraffic(usualLoad)
@@ -83,6 +83,7 @@ func TestQuietServiceIsToldHowLongItWouldNeed(t *testing.T) {
 }
 
 func TestEachCheckSaysWhatMissingDataMeans(t *testing.T) {
+	takesLong(t)
 	s := openShop(t)
 	s.judged("v2", "--evidence-timeout", "3s",
 		s.withSpec("checks: [{errors: {}, noData: fail}, {latency: {}, noData: pass}]")).ends(spec.Failed, spec.CauseNoData)
@@ -106,6 +107,7 @@ func TestErrorsThatBeginAtTheGateStopTheRollout(t *testing.T) {
 }
 
 func TestAdvisoryCheckWarnsAndTheLiveStatusHasItsNumbers(t *testing.T) {
+	takesLong(t)
 	s := openShop(t)
 	s.sendTraffic(usualLoad)
 	rollout := s.rolloutAtGate("bad", s.withSpec("checks: [{errors: {}, advisory: true}]"))
@@ -124,12 +126,8 @@ func TestAdvisoryCheckWarnsAndTheLiveStatusHasItsNumbers(t *testing.T) {
 func TestPortForwardServesWhereTheProxyIsBlocked(t *testing.T) {
 	s := openShop(t)
 	s.sendTraffic(usualLoad)
-	without := func(resources ...string) []rbacv1.PolicyRule {
-		return slices.DeleteFunc(documentedRole(t).Rules,
-			func(rule rbacv1.PolicyRule) bool { return slices.Contains(resources, rule.Resources[0]) })
-	}
-	s.grant("forwarder", without("pods/proxy")...)
-	s.grant("blind", without("pods/proxy", "pods/portforward")...)
+	s.grant("forwarder", documentedRulesWithout(t, "pods/proxy")...)
+	s.grant("blind", documentedRulesWithout(t, "pods/proxy", "pods/portforward")...)
 
 	s.judged("bad", "--as", s.account("blind")).isRefused(spec.CauseSourceError, "could not look", "--prometheus", "--checks health")
 	status := s.judged("bad", "--as", s.account("forwarder")).ends(spec.Failed, "errors")

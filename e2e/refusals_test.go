@@ -4,6 +4,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -23,6 +24,17 @@ func documentedRole(t *testing.T) (role rbacv1.Role) {
 	require.NoError(t, err)
 	require.NoError(t, yaml.UnmarshalStrict(manifest, &role))
 	return role
+}
+
+// documentedRulesWithout leaves out the rules for each resource, or for each "verb resource".
+func documentedRulesWithout(t *testing.T, rights ...string) []rbacv1.PolicyRule {
+	t.Helper()
+	all := documentedRole(t).Rules
+	rules := slices.DeleteFunc(slices.Clone(all), func(rule rbacv1.PolicyRule) bool {
+		return slices.Contains(rights, rule.Resources[0]) || slices.Contains(rights, rule.Verbs[0]+" "+rule.Resources[0])
+	})
+	require.GreaterOrEqual(t, len(all)-len(rules), len(rights), "the Role has a rule for each of %q", rights)
+	return rules
 }
 
 var readEverything = rbacv1.PolicyRule{APIGroups: []string{"*"}, Resources: []string{"*"}, Verbs: []string{"get", "list", "watch"}}

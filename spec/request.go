@@ -201,6 +201,9 @@ const (
 	PromoteNever PromoteMode = "never"
 )
 
+// UpdatesStable reports whether Serin itself promotes a canary that has passed.
+func (m PromoteMode) UpdatesStable() bool { return m == PromoteAuto || m == PromoteManual }
+
 // UnmarshalJSON rejects unknown fields: people type this input by hand, and a
 // misspelt "promote" must not end in an automatic promotion.
 func (r *Request) UnmarshalJSON(data []byte) error {

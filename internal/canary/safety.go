@@ -13,7 +13,6 @@ import (
 	"github.com/serin-rollouts/serin/internal/health"
 	"github.com/serin-rollouts/serin/internal/ownership"
 	"github.com/serin-rollouts/serin/internal/words"
-	"github.com/serin-rollouts/serin/spec"
 )
 
 func checkTarget(p *planner) {
@@ -76,7 +75,7 @@ func checkOtherWriters(p *planner) {
 	case writer == "", p.request.Waiting:
 	case p.request.Undo:
 		p.refuseUnlessForced(risk, "revert the change at its source")
-	case p.request.Promote == spec.PromoteAuto, p.request.Promote == spec.PromoteManual:
+	case p.request.Promote.UpdatesStable():
 		p.refuseUnlessForced(risk, "use --promote external and commit the change once it is verified")
 	}
 }

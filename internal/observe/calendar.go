@@ -41,6 +41,8 @@ func AwaitCalendar(ctx context.Context, client *kube.Client, rollout RolloutRef,
 			closure = calendar.Closure{Why: "its settings, which may have a freeze, are wrong: " + problems}
 		} else if err != nil {
 			return false, now, err
+		} else if sources.Hidden && closure.Why == "" {
+			closure.Why = "Serin lacks the permission to get ConfigMap " + settings.ConfigMap + ", which may have a freeze"
 		}
 		if nextRead = now.Add(calendarInterval); !closure.Opens.IsZero() && closure.Opens.Before(nextRead) {
 			nextRead = closure.Opens

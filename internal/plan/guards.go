@@ -60,12 +60,11 @@ func (p planning) checkCalendar(ctx context.Context, mayWait bool) error {
 // planBake refuses only a bake that the request itself asks for, so that a namespace's default does not stand in the way of other modes.
 func (p planning) planBake() (problems []string) {
 	bake := ptr.Deref(p.request.Bake, 0)
-	promotes := p.request.Promote == spec.PromoteAuto || p.request.Promote == spec.PromoteManual
 	var obstacle string
 	switch {
 	case bake == 0, p.request.Undo:
 		return nil
-	case !promotes:
+	case !p.request.Promote.UpdatesStable():
 		obstacle = fmt.Sprintf("with --promote %s Serin promotes nothing, and so could undo nothing", p.request.Promote)
 	case ptr.Deref(p.cluster.Stable.Spec.RevisionHistoryLimit, 1) == 0:
 		return []string{"a bake could not undo the release, as revisionHistoryLimit is 0: raise that, or give --bake 0s"}

@@ -19,9 +19,8 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-func (d *draft) writesStable() bool {
-	return d.request.Promote == spec.PromoteAuto || d.request.Promote == spec.PromoteManual
-}
+// missesFreezes reports that the namespace's freezes cannot be read, and nobody has chosen to go on without them.
+func (d *draft) missesFreezes() bool { return d.settings.Hidden && !d.own.Force }
 
 // needs covers the whole rollout, so that no permission turns out to be missing in the rollback.
 func (d *draft) needs(plan canary.Plan) []kube.Need {
@@ -35,25 +34,25 @@ func (d *draft) needs(plan canary.Plan) []kube.Need {
 		need("", "pods", "", "list watch"),
 		need("coordination.k8s.io", "leases", d.target.LockName(), "get list watch create patch delete"),
 	}
-	if d.writesStable() {
+	if d.request.Promote.UpdatesStable() {
 		needs = append(needs, need("apps", "deployments", d.target.Deployment, "patch"))
 	}
 	if d.held != nil && !d.request.Undo {
 		needs = append(needs, need("apps", "deployments", d.target.Deployment, "patch"), need("apps", "replicasets", "", "patch delete"))
 	}
-	if d.writesStable() && !d.request.Undo && ptr.Deref(d.request.Bake, 0) > 0 { // to mark a revision that fails its bake
+	if d.request.Promote.UpdatesStable() && !d.request.Undo && ptr.Deref(d.request.Bake, 0) > 0 { // to mark a revision that fails its bake
 		needs = append(needs, need("apps", "replicasets", "", "patch"))
 	}
-	if d.settings.Hidden && !d.own.Force { // else a freeze would be passed unseen
+	if d.missesFreezes() {
 		needs = append(needs, need("", "configmaps", settings.ConfigMap, "get"))
 	}
 	for _, config := range plan.Configs {
 		resource := strings.ToLower(config.KindName()) + "s"
 		needs = append(needs, need("", resource, "", "get create delete"))
-		if d.writesStable() {
+		if d.request.Promote.UpdatesStable() {
 			needs = append(needs, need("", resource, config.Name, "patch"), need("", resource, d.target.SavedName(config.Name), "patch"))
 		}
-		if d.writesStable() && config.Kind == template.Secret {
+		if d.request.Promote.UpdatesStable() && config.Kind == template.Secret {
 			needs = append(needs, need("", "configmaps", d.target.SavedSecretsName(), "get create patch"))
 		}
 	}
@@ -105,6 +104,9 @@ func (d *draft) checkPermissions(ctx context.Context, plan canary.Plan, otherPro
 	}
 	if len(problems) == 0 {
 		return nil
+	}
+	if d.missesFreezes() {
+		problems = append(problems, "ConfigMap "+settings.ConfigMap+" may have freezes and checks: to go on without them, give --force")
 	}
 	return verdict.Refusal(spec.CauseForbidden, append(problems, otherProblems...)...)
 }

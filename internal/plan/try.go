@@ -90,7 +90,7 @@ func (p dryRuns) storedForm(ctx context.Context, edited corev1.PodTemplateSpec) 
 	stable, deployments := p.cluster.Stable, p.client.AppsV1().Deployments(p.target.Namespace)
 	var stored *appsv1.Deployment
 	var err error
-	if p.writesStable() {
+	if p.request.Promote.UpdatesStable() {
 		stored, err = kube.TryPatch(ctx, deployments, stable.Name, kube.Set(edited, "spec", "template"))
 	} else { // the caller may have no right to write stable
 		twin := &appsv1.Deployment{ObjectMeta: p.target.Metadata(p.target.CanaryName(), stable.Labels), Spec: *stable.Spec.DeepCopy()}
