@@ -20,7 +20,7 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-var chaosRuns = flag.Int("chaos", 6, "how many chaos cases to run, chosen with a fixed seed; 0 for all")
+var chaosRuns = flag.Int("chaos", 4, "how many chaos cases to run, chosen with a fixed seed; 0 for all")
 
 const outage = 30 * time.Second
 

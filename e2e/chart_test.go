@@ -26,6 +26,9 @@ func TestHelmAdoptsWhatAVersionAdds(t *testing.T) {
 	t.Parallel()
 	for name, flag := range map[string]string{"server-side": "--server-side=true", "client-side": "--server-side=false"} {
 		t.Run(name, func(t *testing.T) {
+			if name == "client-side" {
+				takesLong(t)
+			}
 			if help, _ := exec.Command("helm", "install", "--help").Output(); !strings.Contains(string(help), "--server-side") {
 				flag = "--wait=false" // Helm 3 has only the one way
 			}

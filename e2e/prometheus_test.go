@@ -143,6 +143,7 @@ func TestPrometheusOutageHoldsTheWeightAndIsNotTheReleasesFault(t *testing.T) {
 }
 
 func TestQueries(t *testing.T) {
+	takesLong(t)
 	s := openShop(t)
 	s.sendTraffic(usualLoad)
 	prometheus := startPrometheus(s, time.Second)

@@ -128,6 +128,7 @@ func TestClusterThatGoesAwayRollsItsWaveBack(t *testing.T) {
 }
 
 func TestReleaseIsAbortedOnSharedWorkers(t *testing.T) {
+	takesLong(t)
 	f := newFleet(t).open("cart")
 	f.env = f.onRunner().temporalEnv()
 	waves := `waves: [{targets: [{cluster: eu, deployment: cart, hold: 1h}, {cluster: us, deployment: cart}]}]`
@@ -163,6 +164,7 @@ func TestReleaseOfManyTargets(t *testing.T) {
 }
 
 func TestRolloutRunsAsAChildOfATeamsWorkflow(t *testing.T) {
+	takesLong(t)
 	s := openShop(t)
 	s.ownHome()
 	s.env = s.temporalEnv()

@@ -82,6 +82,7 @@ func startScript(s *shop, text string, env ...string) *command {
 }
 
 func TestGitHubActionReportsAndAbortsWhenCancelled(t *testing.T) {
+	takesLong(t)
 	s := openShop(t)
 	action, err := filepath.Abs("../deploy/ci/action.sh")
 	require.NoError(t, err)

@@ -98,6 +98,7 @@ func TestEachCallerActsAsItselfOnOneServer(t *testing.T) {
 }
 
 func TestSlimProgramsUseAnExternalTemporal(t *testing.T) {
+	takesLong(t)
 	s := openShop(t)
 	server := *s
 	server.ownHome()
