@@ -71,7 +71,8 @@ func TestServerAndCommandEndWhenTheHomeIsGone(t *testing.T) {
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = server.Kill() }) // `server stop` cannot find it
 
-	require.NoError(t, os.RemoveAll(s.home))
+	// The first try fails if the server creates a file meanwhile.
+	s.eventually("the home is deleted", func() bool { return os.RemoveAll(s.home) == nil })
 
 	assert.Contains(t, rollout.ends("", spec.CauseUnreachable).Reason, "serin cleanup")
 	s.eventually("the server has ended", func() bool {
