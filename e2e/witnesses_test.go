@@ -84,6 +84,19 @@ func TestCanaryThatHangsIsNeverPromoted(t *testing.T) {
 	s.assertUntouched()
 }
 
+func TestCanaryThatHangsWithAllOfTheTrafficIsNotHeld(t *testing.T) {
+	takesLong(t)
+	r := openRoutedShop(t)
+	onlyOnSandbox(t, "its shop can hang")
+	r.sendThroughGateway(usualLoad)
+	file := r.withSpec("traffic: {route: shop, drain: 0s}, steps: [{weight: 0, hold: 5s}, {weight: 100, hold: 1h}]")
+
+	status := r.steer("rollout", file, "--image", image("v2"), "--env", "HANG_RATE=0.8").ends(spec.Inconclusive, spec.CauseInDoubt)
+
+	assert.Contains(t, status.Reason, "finished requests fell from")
+	r.assertAsItBegan()
+}
+
 func TestClientErrorsFailOnlyWhereStableHasFewer(t *testing.T) {
 	s := newShop(t)
 	s.setEnv("ERROR_RATE", "0.2")

@@ -123,7 +123,7 @@ func (c *controls) cannotPromote() string {
 	case c.status.Phase == spec.PhaseScheduled:
 		return "it has not started: abort it, and run it again without --at"
 	case c.status.Phase == spec.PhaseBlocked:
-		return "a freeze, a window or an alert holds it back: abort it, and run it again with --force"
+		return "a guard holds it back, and `serin status` says which: clear that, or abort it and run it again with --force"
 	case c.skipping && !c.status.Paused:
 		return "its steps are already being skipped"
 	default:

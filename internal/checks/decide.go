@@ -36,7 +36,7 @@ type Goal struct {
 
 // decide reports whether the runner is done: it has a verdict, or every check lets the step end.
 func (r *Runner) decide(now time.Time, elapsed time.Duration) bool {
-	r.state.Verdict = cmp.Or(r.failure(), r.sourceOutage(elapsed))
+	r.state.Verdict = cmp.Or(r.failure(), r.sourceOutage(elapsed), r.lastingFall())
 	if r.state.Verdict != nil {
 		return true
 	}
@@ -95,6 +95,11 @@ func (r *Runner) sourceError(index int) *verdict.Verdict {
 		r.plan.Checks[index].Name, rounded(r.state.FailingFor[index]), r.state.Checks[index].Summary)
 }
 
+func (e *env) stillInDoubt(index int) *verdict.Verdict {
+	return verdict.New(spec.Inconclusive, spec.CauseInDoubt, "check %s is still in doubt: %s",
+		e.plan.Checks[index].Name, e.state.Checks[index].Summary)
+}
+
 func (r *Runner) needsProof(check Check) bool {
 	return !check.BestEffort && !r.goal.Skipping && (!r.goal.NoUserTraffic || !countsRequests(check.Check))
 }
@@ -144,7 +149,7 @@ func (r *Runner) giveUpOn(index int) *verdict.Verdict {
 	case status.State == spec.CheckSourceError:
 		return nil
 	case result.memory.InDoubt && (r.timedOut() || hopeless && check.MissingRequests != nil):
-		return verdict.New(spec.Inconclusive, spec.CauseInDoubt, "check %s is still in doubt: %s", check.Name, status.Summary)
+		return r.stillInDoubt(index)
 	case result.memory.InDoubt:
 		return nil
 	case r.timedOut() && r.hasNothingToRead(index):

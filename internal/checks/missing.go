@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/serin-rollouts/serin/internal/judge"
+	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/internal/words"
 	"github.com/serin-rollouts/serin/spec"
 )
@@ -41,22 +42,50 @@ func describeShortfall(missing *judge.Missing) string {
 	return text
 }
 
+func describePileUp(found judge.PileUp) string {
+	return fmt.Sprintf("requests pile up in the pods: %.0f are in flight, and %.0f finish in a second", found.InFlight, found.PerSecond)
+}
+
+func describeFall(found *judge.Missing) string {
+	before, lately := found.RatesOfFall()
+	return fmt.Sprintf("the canary has all of the traffic, and finished requests fell from %.0f to %.0f a second; "+
+		"the rest may hang, or traffic may have fallen", before, lately)
+}
+
+// lastingFall does not wait for the step's hold or for the evidence timeout, since every user may be affected meanwhile.
+func (e *env) lastingFall() *verdict.Verdict {
+	index := e.plan.indexOf(spec.CheckMissingRequests)
+	if index < 0 || e.plan.Checks[index].Advisory || e.goal.Promoting || !e.state.Memory[index].InDoubt {
+		return nil
+	}
+	if check := e.plan.Checks[index]; e.statsOf(check.source()).Missing.FellForLong() {
+		return e.stillInDoubt(index)
+	}
+	return nil
+}
+
 func judgeMissing(c requestStats, r result) {
 	const notSettled = "the canary has not had its share for long enough"
 	found := &c.Missing
 	setMissingEvidence(c)
 	r.status.Limit = r.check.MissingRequests.Max.String()
 	switch numbers := describeShare(found.Total); {
-	case found.PiledUp():
-		r.fail("requests pile up in the pods, and do not finish")
+	case found.PileUp.Lasted:
+		r.fail(describePileUp(found.PileUp))
+	case found.PileUp.Doubtful():
+		r.doubt(describePileUp(found.PileUp) + "; watching whether that lasts")
+	case c.plan.Baking && r.check.source() == FromMetrics && c.plan.Metrics.Family.CountsInFlight():
+		r.pass("no requests pile up in the pods")
 	case c.plan.Baking:
-		r.waive("with no stable, a hang shows only where a gauge counts the requests in flight")
+		r.waive("a hang would not show, as there is no stable, and no gauge counts the requests in flight")
 	case found.Lost && found.StuckSeconds > 0:
 		r.fail(describeShortfall(found) + "; the rest are still in flight")
 	case found.Lost:
 		r.fail(describeShortfall(found) + "; so the rest seem to hang or to be dropped")
 	case c.hasGaps:
 		r.waive("not all requests are seen, so none can be missed")
+	case found.Fell():
+		r.doubt(describeFall(found))
 	case found.Doubtful(), found.IsShort() && !found.WentToStable && c.goal.Last && !r.check.BestEffort && !c.goal.Skipping:
 		r.doubt(describeShortfall(found) + "; the rest may hang, or go to stable, or traffic may have fallen")
 	case found.WentToStable:

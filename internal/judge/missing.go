@@ -26,6 +26,8 @@ const (
 	matchSeconds, latestSeconds = 90.0, 8.0
 	// An earlier window needs minEarlier requests to count. A few are kept, each of about a minute at most.
 	minEarlier, earlierKept, earlierSeconds = 20, 3, 60.0
+	// enoughAlone is how many requests an earlier window needs to prove a canary that has all of the traffic.
+	enoughAlone = 200
 	// A canary pod's requests are stuck if it has stuckTimes as many in flight as a stable pod, plus stuckMore.
 	stuckTimes, stuckMore = 4, 5
 )
@@ -45,8 +47,11 @@ type Missing struct {
 	// Shortfall is a cumulative sum of the evidence, in nats, that the canary is short of its share.
 	Shortfall    float64 `json:"shortfall,omitempty"`
 	StuckSeconds float64 `json:"stuckSeconds,omitempty"`
-	// PiledUpSeconds is as StuckSeconds, but against stable's past.
-	PiledUpSeconds float64 `json:"piledUpSeconds,omitempty"`
+	// These are for a canary that has all of the traffic. LastSound is the latest minute in which no request was lost, and FallSeconds is
+	// how long the canary has finished far fewer than then.
+	LastSound   Window  `json:"lastSound,omitzero"`
+	PileUp      PileUp  `json:"pileUp,omitzero"`
+	FallSeconds float64 `json:"fallSeconds,omitempty"`
 	// MatchedSeconds is how long the total has been down by exactly that shortfall.
 	MatchedSeconds float64 `json:"matchedSeconds,omitempty"`
 	// Unevenness is how much more the traffic varies from poll to poll than independent requests would. LastPoll is for that.
@@ -68,6 +73,7 @@ func (m *Missing) restartStep() {
 	m.keep(m.Recent)
 	m.Recent, m.Latest, m.Shortfall, m.StuckSeconds, m.LastPoll = Window{}, Window{}, 0, 0, rate{}
 	m.StepSeconds, m.MatchedSeconds, m.Proof, m.Complete, m.WentToStable = 0, 0, nil, false, false
+	m.FallSeconds, m.PileUp.Seconds = 0, 0
 }
 
 // keep adds a window to the earlier ones. The first stays, as it is the only one without a canary.
@@ -94,6 +100,7 @@ func (m *Missing) add(rules Rules, increases []increase, reading Reading, second
 		poll.NoneLost = true
 		m.measureUnevenness(poll)
 		m.keep(poll)
+		m.addSound(poll)
 		return
 	case !settled, poll.Canary.ShareSeconds == 0:
 		return
@@ -106,7 +113,9 @@ func (m *Missing) add(rules Rules, increases []increase, reading Reading, second
 		m.StuckSeconds = 0
 	}
 	m.judgeTotal(1-rules.MaxMissing, seconds)
-	if m.Complete && m.Shortfall == 0 && m.compare().total > -changed {
+	m.judgeFall(1-rules.MaxMissing, seconds)
+	m.trackSound(poll)
+	if m.Complete && m.Shortfall == 0 && !m.Fell() && m.compare().total > -changed {
 		m.Recent.NoneLost = true
 		m.keep(m.Recent)
 		m.Recent = Window{}
@@ -184,7 +193,11 @@ type trafficChange struct {
 
 // compare uses the earlier window with which the two ways differ most, and so tells best which of them is right.
 func (m *Missing) compare() (best trafficChange) {
-	for _, earlier := range m.Earlier {
+	windows := m.Earlier
+	if m.Recent.stableIsIdle() && m.LastSound.requests() >= enoughAlone { // only the total is left, and the latest is its best guide
+		windows = []Window{m.LastSound}
+	}
+	for _, earlier := range windows {
 		if earlier.requests() < minEarlier {
 			continue
 		}
@@ -203,9 +216,13 @@ func (m *Missing) standardErrors(now, before rate, earlier Window) float64 {
 	if now.Mean == 0 || before.Mean == 0 {
 		return 0
 	}
-	drift := minDrift + driftInTenMinutes*math.Sqrt(max(m.Recent.End.Sub(earlier.End).Minutes(), 0)/10)
+	drift := m.driftSince(earlier)
 	chance := now.Variance/(now.Mean*now.Mean) + before.Variance/(before.Mean*before.Mean)
 	return math.Log(now.Mean/before.Mean) / math.Sqrt(max(m.Unevenness, 1)*chance+drift*drift)
+}
+
+func (m *Missing) driftSince(earlier Window) float64 {
+	return minDrift + driftInTenMinutes*math.Sqrt(max(m.Recent.End.Sub(earlier.End).Minutes(), 0)/10)
 }
 
 // IsShort reports that the canary clearly finishes fewer requests than its share, whatever the cause.
@@ -223,7 +240,6 @@ func (m *Missing) Proven() bool { return m.WentToStable || m.Complete && !m.IsSh
 
 // Unprovable reports whether stable gets no requests, and too few were seen before the canary took them over.
 func (m *Missing) Unprovable() bool {
-	const enoughAlone = 200
 	earlier := m.compare().earlier
 	return m.Recent.stableIsIdle() && earlier.requests() < enoughAlone
 }

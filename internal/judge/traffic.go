@@ -208,7 +208,7 @@ func (t *Traffic) addPoll(rules Rules, increases []increase, reading Reading, se
 	t.addLatency(rules, t.ClientErrors.withoutScanners(increases), seconds, inStep, t.Errors.StableIsIdle())
 	t.addCompared(rules, increases, seconds)
 	if rules.MaxMissing > 0 && reading.Split.leavesStableIdle() {
-		t.Missing.addPileUp(t.StableLoad.usualInFlight, increases, seconds)
+		t.Missing.PileUp.add(rules, t.StableLoad.usualInFlight, increases, reading, seconds)
 	}
 	if rules.MaxMissing > 0 && reading.Split.known() && !reading.Split.Trickling && !t.Counters.SeveralProcesses {
 		isNew := func(r increase) bool { return r.Canary && r.from.Before(r.ReadySince.Add(settleTime)) }

@@ -76,10 +76,8 @@ type stableLoad struct {
 	WholeSide bool `json:"wholeSide,omitempty"`
 }
 
-// podSecondsKept bounds how far back stable's load is measured.
-const podSecondsKept = 100
-
 func (l *stableLoad) add(increases []increase, split Split) {
+	const podSecondsKept = 100
 	l.usualInFlight.add(increases, split)
 	if l.PodSeconds > podSecondsKept {
 		l.Requests, l.PodSeconds = l.Requests/2, l.PodSeconds/2

@@ -70,6 +70,9 @@ func (f Family) created() string {
 }
 
 // names are all that a Counter reads.
+// CountsInFlight reports whether the pods say how many requests they have not finished.
+func (f Family) CountsInFlight() bool { return f.InFlight+f.Started != "" }
+
 func (f Family) names() []string {
 	names := []string{f.Requests, f.created(), processStart, f.Exceptions, f.InFlight, f.Started}
 	if f.Durations != "" {

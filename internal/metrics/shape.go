@@ -267,7 +267,7 @@ func (r recogniser) addCompanions(family *Family) {
 		family.Only = append(family.Only, r.outermostHandler(family.Requests)...)
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.metrics)) {
-		if family.Started+family.InFlight == "" && r.countsUnfinished(name) && sharedWords(name, family.Requests) > 0 {
+		if !family.CountsInFlight() && r.countsUnfinished(name) && sharedWords(name, family.Requests) > 0 {
 			family.InFlight = name
 		}
 	}

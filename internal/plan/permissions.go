@@ -97,16 +97,17 @@ func (d *draft) checkPermissions(ctx context.Context, plan canary.Plan, otherPro
 		if err != nil {
 			return err
 		}
+		fix := kube.PermissionsHint
+		if d.missesFreezes() && namespace == d.target.Namespace {
+			fix += ". To go on without the freezes and checks of ConfigMap " + settings.ConfigMap + ", give --force"
+		}
 		if len(lacking) > 0 {
 			problems = append(problems, fmt.Sprintf("%s lacks these permissions in namespace %s: %s: %s",
-				cmp.Or(d.result.User, "this user"), namespace, strings.Join(slices.Compact(lacking), "; "), kube.PermissionsHint))
+				cmp.Or(d.result.User, "this user"), namespace, strings.Join(slices.Compact(lacking), "; "), fix))
 		}
 	}
 	if len(problems) == 0 {
 		return nil
-	}
-	if d.missesFreezes() {
-		problems = append(problems, "ConfigMap "+settings.ConfigMap+" may have freezes and checks: to go on without them, give --force")
 	}
 	return verdict.Refusal(spec.CauseForbidden, append(problems, otherProblems...)...)
 }

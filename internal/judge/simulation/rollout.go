@@ -200,6 +200,8 @@ func (r *rollout) runStep(step Step, last bool, timeout time.Duration) spec.Outc
 		switch {
 		case r.witnesses.harmful():
 			return spec.Failed
+		case r.witnesses.metrics.Missing.FellForLong():
+			return spec.Inconclusive
 		case r.now < holdEnds:
 		case r.witnesses.satisfied(last):
 			return ""

@@ -117,7 +117,7 @@ func (w *witnesses) harmful() bool {
 func (w *witnesses) inDoubt() bool {
 	m := &w.metrics
 	return len(m.Compared) > 0 && m.Compared[0].Doubtful(w.compared[0]) || m.Doubtful() || m.Mean.Doubtful() || m.Missing.Doubtful() ||
-		w.access.Doubtful() || w.gateway.Doubtful() || w.gateway.Mean.Doubtful() || w.logs.Doubtful()
+		m.Missing.Fell() || w.access.Doubtful() || w.gateway.Doubtful() || w.gateway.Mean.Doubtful() || w.logs.Doubtful()
 }
 
 func (w *witnesses) satisfied(last bool) bool {
