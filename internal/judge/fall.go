@@ -18,7 +18,7 @@ func (m *Missing) judgeFall(least, seconds float64) {
 	}
 }
 
-// trackSound adds a poll to LastSound if the canary is known to finish its requests. With no stable, that takes a total that has not fallen.
+// trackSound adds a poll to LastSound if the canary is known to finish its requests. With no stable, the total must not have fallen.
 func (m *Missing) trackSound(poll Window) {
 	if !m.Complete || m.IsShort() {
 		return

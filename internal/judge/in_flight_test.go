@@ -96,7 +96,8 @@ func (w workload) at(perSecond int) workload {
 }
 
 func TestHangIsDoubtedAtOnceAndFailsACanaryThatHasAllOfTheTraffic(t *testing.T) {
-	for _, bad := range []workload{quick.hanging(0.1, 3), quick.hanging(0.5, 3), quick.hanging(1, 600), slow.hanging(1, 3), slow.hanging(0.5, 30)} {
+	hangs := []workload{quick.hanging(0.1, 3), quick.hanging(0.5, 3), quick.hanging(1, 600), slow.hanging(1, 3), slow.hanging(0.5, 30)}
+	for _, bad := range hangs {
 		for _, when := range []string{"from the start", "after the step's proof", "in the bake"} {
 			s := newSwitchover(1, bad.hanging(0, 0))
 			if when != "from the start" {

@@ -69,10 +69,10 @@ func (f Family) created() string {
 	return strings.TrimSuffix(strings.TrimSuffix(f.Requests, "_total"), countSuffix) + "_created"
 }
 
-// names are all that a Counter reads.
 // CountsInFlight reports whether the pods say how many requests they have not finished.
 func (f Family) CountsInFlight() bool { return f.InFlight+f.Started != "" }
 
+// names are all that a Counter reads.
 func (f Family) names() []string {
 	names := []string{f.Requests, f.created(), processStart, f.Exceptions, f.InFlight, f.Started}
 	if f.Durations != "" {
