@@ -179,7 +179,7 @@ func (t *Traffic) addCompared(rules Rules, increases []increase, seconds float64
 		c := &t.Compared[i]
 		var poll Amounts
 		for _, r := range increases {
-			if i >= len(r.Compared) || r.mixed || r.from.Before(r.ReadySince.Add(rules.Warmup)) {
+			if i >= len(r.Compared) || r.mixed || r.beganBeforeReadyFor(rules.Warmup) {
 				continue
 			}
 			if r.Canary {

@@ -39,6 +39,11 @@ type increase struct {
 	mixed bool
 }
 
+// beganBeforeReadyFor reports that some of its requests may have come before its pod had been ready for so long.
+func (r increase) beganBeforeReadyFor(duration time.Duration) bool {
+	return r.from.Before(r.ReadySince.Add(duration))
+}
+
 // podCounters turns samples into increases, so that each request counts once. Prometheus scrapes each pod at a different moment, so new
 // samples are held back until every pod has one. A poll then covers about the same seconds on both sides.
 type podCounters struct {

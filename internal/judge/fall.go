@@ -9,11 +9,11 @@ const longestFall = 30.0
 // unless traffic has fallen. It looks at the last few seconds, so that a proof from earlier in the step hides nothing.
 func (m *Missing) judgeFall(least, seconds float64) {
 	needed := surelyChanged
-	if m.FallSeconds > 0 {
+	if m.Fell() {
 		needed = changed
 	}
 	m.FallSeconds += seconds
-	if !m.knowsSound() || !m.Latest.stableIsIdle() || m.standardErrorsBelow(m.LastSound, least) < needed {
+	if !m.knowsSound() || !m.Latest.stableIsIdle() || m.standardErrorsBelowSound(least) < needed {
 		m.FallSeconds = 0
 	}
 }
@@ -23,7 +23,7 @@ func (m *Missing) trackSound(poll Window) {
 	if !m.Complete || m.IsShort() {
 		return
 	}
-	if !m.Latest.stableIsIdle() || m.knowsSound() && m.standardErrorsBelow(m.LastSound, 1) < changed {
+	if !m.Latest.stableIsIdle() || m.knowsSound() && m.standardErrorsBelowSound(1) < changed {
 		m.addSound(poll)
 	}
 }
@@ -35,8 +35,9 @@ func (m *Missing) addSound(poll Window) {
 
 func (m *Missing) knowsSound() bool { return m.LastSound.requests() >= minEarlier }
 
-// standardErrorsBelow takes its variance from the expected requests, so that it also holds when none at all are finished.
-func (m *Missing) standardErrorsBelow(before Window, least float64) float64 {
+// standardErrorsBelowSound takes its variance from the expected requests, so that it also holds when none at all are finished.
+func (m *Missing) standardErrorsBelowSound(least float64) float64 {
+	before := m.LastSound
 	expected := before.total().times(least)
 	// Where only some pods are read, each counted request stands for several.
 	standsFor := max(before.All.Variance/before.All.Mean, m.Latest.All.Variance/max(m.Latest.All.Mean, 1))

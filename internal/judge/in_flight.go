@@ -1,5 +1,7 @@
 package judge
 
+import "slices"
+
 const (
 	// Requests pile up if the pods have this many times as many in flight as stable used to. Pods that are warming up may be far slower.
 	pileUpTimes, coldPileUpTimes = 1.25, 16.0
@@ -62,10 +64,8 @@ func (p *PileUp) add(rules Rules, usual usualInFlight, increases []increase, rea
 	p.InFlight += weight * (pods*canary.Rate() - p.InFlight)
 	p.PerSecond += weight * (windowOf(increases, reading, seconds).total().Mean - p.PerSecond)
 	times := pileUpTimes
-	for _, gain := range increases {
-		if gain.Canary && gain.from.Before(gain.ReadySince.Add(rules.Warmup)) {
-			times = coldPileUpTimes
-		}
+	if slices.ContainsFunc(increases, func(r increase) bool { return r.Canary && r.beganBeforeReadyFor(rules.Warmup) }) {
+		times = coldPileUpTimes
 	}
 	explained := pastLeeway * usual.secondsEach() * p.PerSecond
 	switch {

@@ -34,7 +34,7 @@ func (l *latencyTests) chooseSlow() {
 }
 
 func (l *latencyTests) addLatency(rules Rules, increases []increase, seconds float64, inStep, stableIsIdle bool) {
-	increases = slices.DeleteFunc(slices.Clone(increases), func(r increase) bool { return r.from.Before(r.ReadySince.Add(rules.Warmup)) })
+	increases = slices.DeleteFunc(slices.Clone(increases), func(r increase) bool { return r.beganBeforeReadyFor(rules.Warmup) })
 	var timings Timings
 	for _, r := range increases {
 		if r.Canary {

@@ -211,7 +211,7 @@ func (t *Traffic) addPoll(rules Rules, increases []increase, reading Reading, se
 		t.Missing.PileUp.add(rules, t.StableLoad.usualInFlight, increases, reading, seconds)
 	}
 	if rules.MaxMissing > 0 && reading.Split.known() && !reading.Split.Trickling && !t.Counters.SeveralProcesses {
-		isNew := func(r increase) bool { return r.Canary && r.from.Before(r.ReadySince.Add(settleTime)) }
+		isNew := func(r increase) bool { return r.Canary && r.beganBeforeReadyFor(settleTime) }
 		settled := inStep && !slices.ContainsFunc(increases, isNew)
 		t.Missing.add(rules, increases, reading, seconds, settled)
 	}
