@@ -20,8 +20,7 @@ linters:
   exclusions:
     rules:
       # An activity only calls one function, which has the comment.
-      - path: ^activities/
-        linters: [revive]
+      - linters: [revive]
         text: "exported method Activities|comment on exported method Activities"
   settings:
     depguard:

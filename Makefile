@@ -21,9 +21,10 @@ test test-all:
 	go test $(TESTFLAGS) $$(go list ./... | grep -v /e2e)
 	go test $(TESTFLAGS) $(E2EFLAGS) -parallel 8 -count 1 -timeout 40m ./e2e
 
+# golangci-lint caches findings with their absolute paths, so a cache that checkouts share reports and hides the wrong ones.
 lint:
 	go vet ./...
-	golangci-lint run
+	GOLANGCI_LINT_CACHE="$(CURDIR)/bin/lint-cache" golangci-lint run
 	go run $(WORKFLOWCHECK) -config .ci/workflowcheck.yaml -test=false ./workflows
 	docker-compose config --quiet
 	actionlint deploy/ci/github.yml
