@@ -29,6 +29,23 @@ func TestHoldsThatOutlastTheTokenAreRefused(t *testing.T) {
 	s.assertUntouched()
 }
 
+func TestWaitsFromTheSettingsThatOutlastTheTokenAreRefused(t *testing.T) {
+	s := openShop(t)
+	s.grant("releaser", documentedRole(t).Rules...)
+	_, tokenForAnHour := actAs(*s, "releaser")
+	s.kubeconfig = s.kubeconfigWith(tokenForAnHour)
+	tomorrow := time.Now().UTC().AddDate(0, 0, 1).Format(time.DateOnly)
+
+	for _, settings := range []string{
+		"hold: 2h", "bake: 2h", "freezes: [{from: 2020-01-01, to: " + tomorrow + ", timeZone: UTC, reason: The big sale}]",
+	} {
+		s.setDefaults(settings)
+		s.steer("rollout", "--image", image("v2"), "--at", "next-window").isRefused(spec.CauseUnsafe, "credentials expire in")
+	}
+
+	s.assertRuns("v1")
+}
+
 func TestCanaryIsRolledBackWhileTheSessionStillAllowsIt(t *testing.T) {
 	s := openShop(t)
 	s.grant("releaser", documentedRole(t).Rules...)

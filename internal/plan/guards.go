@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/serin-rollouts/serin/internal/calendar"
+	"github.com/serin-rollouts/serin/internal/connect"
 	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
@@ -79,4 +81,14 @@ func (p planning) planBake() (problems []string) {
 	}
 	p.result.Notes = append(p.result.Notes, "It does not bake: "+obstacle)
 	return nil
+}
+
+// checkCredentials is part of the plan, since only that knows the holds and the bake of the settings, and when a window opens.
+func (p planning) checkCredentials() error {
+	if actsAsCaller := p.target.Connection != ""; !actsAsCaller {
+		return nil // a worker's own credentials are renewed where it is deployed
+	}
+	request, guards := p.request.Request, p.result.Guards
+	request.Bake = &guards.Bake
+	return connect.CheckExpiry(request, cmp.Or(guards.Opens, time.Now()), connect.Expiry(p.client.LatestConfig()))
 }

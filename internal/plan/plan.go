@@ -258,6 +258,9 @@ func (p planning) complete(ctx context.Context, tested corev1.PodTemplateSpec) (
 	}
 	p.result.Plan = canary.NewPlan(p.target, p.request, p.cluster, tested)
 	p.result.Problems = append(p.result.Problems, p.planBake()...)
+	if err := p.checkCredentials(); err != nil {
+		return err
+	}
 	p.result.Labels, p.result.Stable.Restarts = p.cluster.Stable.Labels, p.restarts
 	p.result.Revision, p.result.Stages = template.RevisionOf(p.cluster.Stable), stagesOf(p.request.Steps)
 	if p.held != nil {

@@ -103,7 +103,7 @@ func (s *Session) Adjust(ctx context.Context, workflow Workflow) (*Handle, error
 
 func (s *Session) startRollout(ctx context.Context, workflowType, id string, request protocol.Request) (*Handle, error) {
 	memo, err := protocol.NewMemo(request)
-	if err := cmp.Or(checkExpiry(request.Request, time.Now(), s.expiry("")), err); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	return s.start(ctx, Workflow{

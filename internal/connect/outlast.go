@@ -1,0 +1,38 @@
+package connect
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/serin-rollouts/serin/internal/verdict"
+	"github.com/serin-rollouts/serin/spec"
+)
+
+// CheckExpiry refuses a rollout, starting no sooner than from, whose credentials would expire before it could end.
+func CheckExpiry(request spec.Request, from, expiry time.Time) error {
+	end := EarliestEnd(request, from)
+	// Credentials that have expired already get the cluster's own refusal.
+	if request.Force || request.Undo || !expiry.After(time.Now()) || !end.Add(TimeToRollBack).After(expiry) {
+		return nil
+	}
+	return verdict.New(spec.Refused, spec.CauseUnsafe,
+		"your credentials expire in %s, and the rollout of %s ends in %s at the earliest, "+
+			"so it would be rolled back before its promotion, or could not finish its bake: "+
+			"log in for longer, shorten its holds and waits, or give --force and renew the credentials in time with `serin status`",
+		fromNow(expiry), request.Deployment, fromNow(end))
+}
+
+// EarliestEnd is when the holds and the bake are over, for a rollout that starts no sooner than from.
+func EarliestEnd(request spec.Request, from time.Time) time.Time {
+	end := slices.MaxFunc([]time.Time{from, request.At}, time.Time.Compare)
+	for _, step := range request.WithDefaults().Steps {
+		end = end.Add(time.Duration(*step.Hold))
+	}
+	return end.Add(time.Duration(ptr.Deref(request.Bake, 0))) // a bake's undo needs the credentials too
+}
+
+func fromNow(moment time.Time) spec.Duration {
+	return spec.Duration(time.Until(moment).Round(time.Second))
+}

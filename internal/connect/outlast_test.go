@@ -1,0 +1,37 @@
+package connect
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/serin-rollouts/serin/spec"
+)
+
+func holding(hold time.Duration) spec.Rollout {
+	return spec.Rollout{Image: "shop:v2", Steps: []spec.Step{{Weight: 10}, {Weight: 50}}, Hold: new(spec.Duration(hold / 2))}
+}
+
+func TestRolloutMustEndBeforeItsCredentialsDo(t *testing.T) {
+	now := time.Now()
+	inAnHour := now.Add(time.Hour)
+	scheduled, forced, baked := holding(10*time.Minute), holding(2*time.Hour), holding(10*time.Minute)
+	scheduled.At, forced.Force, baked.Bake = inAnHour, true, new(spec.Duration(time.Hour))
+	for name, test := range map[string]struct {
+		request spec.Request
+		expiry  time.Time
+		refused bool
+	}{
+		"short holds":          {spec.Request{Rollout: holding(time.Hour - TimeToRollBack)}, inAnHour, false},
+		"no time to roll back": {spec.Request{Rollout: holding(time.Hour - time.Minute)}, inAnHour, true},
+		"a late start":         {spec.Request{Rollout: scheduled}, inAnHour, true},
+		"a long bake":          {spec.Request{Rollout: baked}, inAnHour, true},
+		"forced":               {spec.Request{Rollout: forced}, inAnHour, false},
+		"an undo":              {spec.Request{Undo: true}, now.Add(time.Minute), false},
+		"no known expiry":      {spec.Request{Rollout: holding(2 * time.Hour)}, time.Time{}, false},
+		"expired already":      {spec.Request{Rollout: holding(2 * time.Hour)}, now.Add(-time.Hour), false},
+	} {
+		assert.Equal(t, test.refused, CheckExpiry(test.request, now, test.expiry) != nil, name)
+	}
+}
