@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/serin-rollouts/serin/internal/gitops"
+	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/spec"
 )
 
@@ -111,5 +112,24 @@ func TestFailedBakeYieldsToAFixButNotToAScheduledRollout(t *testing.T) {
 	assert.False(t, baking.ends(spec.Failed, "errors").Bake.Undone)
 	s.steer("watch").isPromoted()
 	s.isUndone()
+	s.assertRuns("v1")
+}
+
+func TestFailedBakeIsUndoneIfThePromotionOfItsFixIsRolledBack(t *testing.T) {
+	takesLong(t)
+	s := openShop(t)
+	s.sendTraffic(usualLoad)
+	s.admitOnlyPods(`"serin.dev/track" in object.metadata.labels ||
+		!object.spec.containers[0].image.endsWith("v3") && object.metadata.labels.app == "shop"`)
+	baking := s.rollout("bad", "--env", "ERRORS_AFTER_MS=30000", "--bake", "10m").awaitOutput("baking for")
+	fix := s.rolloutAtGate("v3")
+	baking.awaitOutput("The undo waits for another rollout")
+
+	s.steer("approve").exits(0)
+	s.eventually("v3 is a revision", func() bool { return template.RevisionOf(s.stable()) == 3 })
+	s.steer("abort").exits(0)
+
+	fix.ends(spec.Aborted, spec.CauseRequested)
+	assert.True(t, baking.ends(spec.Failed, "errors").Bake.Undone)
 	s.assertRuns("v1")
 }

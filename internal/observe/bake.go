@@ -147,16 +147,21 @@ func (s *watches) faultInBake(ctx context.Context, stable *appsv1.Deployment, po
 	return s.explain(ctx, fault)
 }
 
-// AwaitOtherVersion reports whether someone has replaced the template with that digest by the deadline.
+// AwaitOtherVersion reports whether another template than the one with that digest is rolled out by the deadline.
+// One that is still on its way may yet be rolled back, and gets the ready timeout on top.
 func AwaitOtherVersion(ctx context.Context, client *kube.Client, rollout RolloutRef, digest string, deadline time.Time) (bool, error) {
 	watches := client.NewWatchSet(rollout.Namespace)
 	defer watches.Close()
 	cache, sets := watches.Deployment(rollout.Deployment), watches.ReplicaSets(canary.WithoutCanaries(rollout.Stable.Selector))
 	var replaced bool
-	err := await.UntilDeadline(ctx, watches, &struct{}{}, deadline, func(now time.Time) (bool, time.Time, error) {
+	latest := deadline.Add(time.Duration(rollout.ReadyTimeout))
+	err := await.UntilDeadline(ctx, watches, &struct{}{}, latest, func(now time.Time) (bool, time.Time, error) {
 		stable := cache.One()
-		replaced = stable == nil || !template.PromotedIn(sets.All(), digest).Has(stable.Spec.Template)
-		return replaced || !now.Before(deadline), deadline, nil
+		if stable != nil && template.PromotedIn(sets.All(), digest).Has(stable.Spec.Template) {
+			return !now.Before(deadline), deadline, nil
+		}
+		replaced = stable == nil || health.RolledOut(stable, 0)
+		return replaced || !now.Before(latest), latest, nil
 	})
 	return replaced, err
 }
