@@ -2,6 +2,7 @@ package view
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -213,8 +214,15 @@ func (p *page) evidence(all []spec.Evidence) {
 
 // Doing says what a running rollout is doing.
 func Doing(status spec.Status, now time.Time) string {
-	isToldByEvent := status.Release != "" || status.Phase == spec.PhaseAwaitingWave || status.Phase == spec.PhaseBlocked
-	if isToldByEvent && len(status.Events) > 0 {
+	isWaiting := status.Phase == spec.PhaseAwaitingWave || status.Phase == spec.PhaseBlocked
+	// The event that began a wait has its reason. Later ones tell of other things, such as the canary's size.
+	for _, event := range slices.Backward(status.Events) {
+		if isWaiting && event.Phase == status.Phase {
+			return event.Text
+		}
+	}
+	// The events of a release and those on a Lease have no phases.
+	if (isWaiting || status.Release != "") && len(status.Events) > 0 {
 		return status.Events[len(status.Events)-1].Text
 	}
 	left := span(status.Until.Sub(now))

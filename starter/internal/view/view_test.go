@@ -46,6 +46,16 @@ Running: holding
 `, out.String())
 }
 
+func TestBlockedRolloutSaysWhyWhateverHasHappenedSince(t *testing.T) {
+	status := holding()
+	status.Phase = spec.PhaseBlocked
+	status.Events = []spec.Event{
+		{Phase: spec.PhaseBlocked, Text: "An alert is firing"}, {Phase: spec.PhaseBlocked, Text: "Releases are frozen"}, {Text: "Resumed"},
+	}
+
+	assert.Equal(t, "Releases are frozen", Doing(status, noon))
+}
+
 func TestVerdictSaysWhyAndWhatNext(t *testing.T) {
 	status := holding()
 	status.Outcome, status.Reason, status.EndedAt = spec.Failed, "it crashed", noon.Add(400*time.Millisecond)
