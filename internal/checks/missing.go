@@ -3,6 +3,10 @@ package checks
 import (
 	"cmp"
 	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/utils/ptr"
 
 	"github.com/serin-rollouts/serin/internal/judge"
 	"github.com/serin-rollouts/serin/internal/verdict"
@@ -23,6 +27,25 @@ func planMissing(p *builtInPlanner, check *builtIn) *absence {
 		return nil
 	default:
 		return &absence{why: "several processes count the requests, each its own", fix: joinProcesses + ", or " + addAccessLines}
+	}
+}
+
+// noteHangsWithoutStable says whether a hang would show once no stable is left to compare with.
+func (p *builtInPlanner) noteHangsWithoutStable(source Source) {
+	var when []string
+	if slices.Contains(p.plan.Weights, 100) {
+		when = append(when, "at 100 %")
+	}
+	if ptr.Deref(p.Request.Bake, 0) > 0 && p.Request.Promote.UpdatesStable() {
+		when = append(when, "in the bake")
+	}
+	switch {
+	case len(when) == 0:
+	case source == FromMetrics && p.metrics.Family.CountsInFlight():
+		p.note("A hang that begins %s shows in %s", strings.Join(when, " or "), cmp.Or(p.metrics.Family.InFlight, p.metrics.Family.Started))
+	default:
+		p.note("A hang that begins %s may be missed, as no gauge counts the requests in flight: add one to the pods' request metrics",
+			strings.Join(when, " or "))
 	}
 }
 

@@ -79,6 +79,9 @@ func (p *builtInPlanner) planRequestChecks() {
 		missing.BestEffort = missing.BestEffort || !missing.listed && !needsProof
 		absent := planMissing(p, &missing)
 		add(missing, "Missing requests are", "missing requests", absent)
+		if absent == nil && !missing.Disabled {
+			p.noteHangsWithoutStable(missing.Source)
+		}
 	}
 	if len(judged) > 0 {
 		p.note("Compared with stable's, by %s: %s. An error is %s", primary.by, words.List(judged), primary.family.Meaning)

@@ -1,6 +1,7 @@
 package checks
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -8,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/serin-rollouts/serin/internal/fixture"
+	"github.com/serin-rollouts/serin/internal/metrics"
 	"github.com/serin-rollouts/serin/spec"
 )
 
@@ -37,6 +39,23 @@ func TestPlanWarnsOfNoDataWhereItHasNoEffect(t *testing.T) {
 			assert.Contains(t, warning, "noData has no effect")
 		}
 	}
+}
+
+func TestPlanSaysWhetherAHangWouldShowOnceStableIsGone(t *testing.T) {
+	notes := func(rollout string, lastWeight int32, gauge string) string {
+		p := &builtInPlanner{
+			Planner: &Planner{Request: fixture.Parse[spec.Request](t, rollout).WithDefaults(), plan: Plan{Weights: []int32{lastWeight}}},
+			metrics: &metrics.Found{},
+		}
+		p.metrics.Family.InFlight = gauge
+		p.noteHangsWithoutStable(FromMetrics)
+		return strings.Join(p.Notes, "\n")
+	}
+
+	assert.Empty(t, notes("{}", 50, ""))
+	assert.Empty(t, notes("{bake: 1m, promote: never}", 50, ""))
+	assert.Equal(t, "A hang that begins at 100 % shows in http_in_flight", notes("{}", 100, "http_in_flight"))
+	assert.Contains(t, notes("{bake: 1m}", 100, ""), "at 100 % or in the bake may be missed")
 }
 
 func TestQueryIsAWitnessOnlyIfItSinglesOutTheCanary(t *testing.T) {
