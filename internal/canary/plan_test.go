@@ -201,6 +201,17 @@ func TestRouteFloorFollowsStablesLiveCountRoundedUp(t *testing.T) {
 	assert.NotNil(t, planned.HPA)
 }
 
+func TestRouteNeverOverloadsACanaryOfABoundedSizeUnlessForced(t *testing.T) {
+	for rollout, refusal := range map[string]string{
+		"replicas: 1":                   "raise --canary-replicas to 2",
+		"autoscaling: {maxReplicas: 1}": "raise --canary-max to 2",
+		"replicas: 2":                   "",
+		"replicas: 1, force: true":      "",
+	} {
+		assertRefusal(t, refusal, plan(t, routedShop(t), byRoute+", steps: [{weight: 50}], "+rollout), rollout)
+	}
+}
+
 func TestOtherServiceThatWouldSendToTheCanaryIsWarnedOf(t *testing.T) {
 	around := shop(t, "{app: shop}")
 	around.Services = append(around.Services,

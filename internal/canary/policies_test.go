@@ -114,14 +114,32 @@ func TestHeaderStepNeverGetsPastAPolicyOfItsRule(t *testing.T) {
 	assert.Empty(t, plan(t, guarded(""), byHeader).Problems)
 }
 
-func TestPoliciesThatCannotBeReadStopOnlyAHeaderStep(t *testing.T) {
+func TestUnreadPoliciesOfTheNamespaceThatMayHoldALoginAreRefused(t *testing.T) {
+	for resource, kind := range map[string]canary.PolicyKind{
+		"authorizationpolicies": {Group: "security.istio.io", Kind: "AuthorizationPolicy"},
+		"ciliumnetworkpolicies": {Group: "cilium.io", Kind: "CiliumNetworkPolicy"},
+		"servers":               {Group: "policy.linkerd.io", Kind: "Server"},
+		"gcpbackendpolicies":    {Group: "networking.gke.io", Kind: "GCPBackendPolicy"},
+	} {
+		around := routedShop(t)
+		around.UnreadPolicies = []canary.UnreadPolicies{{Kind: kind, Resource: schema.GroupResource{Resource: resource}}}
+
+		assertRefusal(t, "grant list on "+resource, plan(t, around, byRoute), resource)
+		assertRefusal(t, "", plan(t, around, byRoute+", force: true"), resource)
+		assertRefusal(t, "", plan(t, around, ""), resource)
+		around.UnreadPolicies[0].Elsewhere = true
+		assertRefusal(t, "", plan(t, around, byRoute), resource)
+	}
+}
+
+func TestOtherPoliciesThatCannotBeReadStopOnlyAHeaderStep(t *testing.T) {
 	around := routedShop(t)
 	for resource, kind := range map[string]canary.PolicyKind{
 		"backendtlspolicies":    {Group: "gateway.networking.k8s.io", Kind: "BackendTLSPolicy"},
-		"ciliumnetworkpolicies": {Group: "cilium.io", Kind: "CiliumNetworkPolicy"},
+		"globalnetworkpolicies": {Group: "projectcalico.org", Kind: "GlobalNetworkPolicy"},
 		"authpolicies":          {Group: "kuadrant.io", Kind: "AuthPolicy"},
 	} {
-		unread := canary.UnreadPolicies{Kind: kind, Resource: schema.GroupResource{Resource: resource}}
+		unread := canary.UnreadPolicies{Kind: kind, Resource: schema.GroupResource{Resource: resource}, ClusterWide: kind.SelectsPods()}
 		around.UnreadPolicies = append(around.UnreadPolicies, unread)
 	}
 
@@ -129,7 +147,7 @@ func TestPoliciesThatCannotBeReadStopOnlyAHeaderStep(t *testing.T) {
 
 	assert.Empty(t, planned.Problems)
 	assert.Contains(t, all(planned.Warnings), "list backendtlspolicies, Serin")
-	assert.Contains(t, all(planned.Warnings), "list ciliumnetworkpolicies, Serin did not check whether one selects on the label app")
+	assert.Contains(t, all(planned.Warnings), "list globalnetworkpolicies, Serin did not check whether one selects on the label app")
 	assert.Contains(t, all(plan(t, around, byHeader).Problems), "authpolicies")
 	assert.Empty(t, plan(t, around, "").Warnings)
 }

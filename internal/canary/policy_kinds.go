@@ -36,11 +36,11 @@ type PolicyKind schema.GroupKind
 var (
 	destinationRule          = PolicyKind{Group: "networking.istio.io", Kind: "DestinationRule"}
 	targetGroupConfiguration = PolicyKind{Group: "gateway.k8s.aws", Kind: "TargetGroupConfiguration"}
+	gcpBackendPolicy         = PolicyKind{Group: "networking.gke.io", Kind: "GCPBackendPolicy"}
 	// servicePolicies are known to name Services.
 	servicePolicies = []PolicyKind{
-		destinationRule, targetGroupConfiguration,
+		destinationRule, targetGroupConfiguration, gcpBackendPolicy,
 		{Group: "gateway.networking.k8s.io", Kind: "BackendTLSPolicy"},
-		{Group: "networking.gke.io", Kind: "GCPBackendPolicy"},
 		{Group: "networking.gke.io", Kind: "HealthCheckPolicy"},
 	}
 )
@@ -74,6 +74,13 @@ type UnreadPolicies struct {
 	Resource schema.GroupResource
 	// Elsewhere is set if only those of other namespaces are missing.
 	Elsewhere bool
+	// ClusterWide is set for a kind that no Role can grant.
+	ClusterWide bool
+}
+
+// mayExpose reports whether the Deployment's own namespace may have one that keeps strangers out, and that a Role would let Serin read.
+func (u UnreadPolicies) mayExpose() bool {
+	return !u.Elsewhere && !u.ClusterWide && (u.Kind.SelectsPods() && u.Kind != networkPolicy || u.Kind == gcpBackendPolicy)
 }
 
 func (s ClusterState) unread(matters func(UnreadPolicies) bool) (resources []string) {

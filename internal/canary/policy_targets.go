@@ -63,8 +63,12 @@ func checkServicePolicies(p *planner) {
 		checkPoliciesOf(p, service, routed[service])
 	}
 	unread := p.unread(func(unread UnreadPolicies) bool { return slices.Contains(servicePolicies, unread.Kind) })
-	if len(unread) > 0 {
-		p.warn("without the right to list %s, Serin did not check that they cover the canary's Service", words.List(unread))
+	risk := fmt.Sprintf("without the right to list %s, Serin did not check that they cover the canary's Service", words.List(unread))
+	switch exposing := p.unread(func(unread UnreadPolicies) bool { return unread.mayExpose() && !unread.Kind.SelectsPods() }); {
+	case len(exposing) > 0:
+		p.refuseUnlessForced(risk, "grant list on "+words.List(exposing)+", use --traffic pods")
+	case len(unread) > 0:
+		p.warn("%s", risk)
 	}
 }
 

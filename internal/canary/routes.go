@@ -269,7 +269,7 @@ func checkRouteCapacity(p *planner) {
 	switch {
 	case p.request.Traffic.Mode != spec.TrafficRoute || has >= needs:
 	case p.request.Replicas != nil:
-		p.warn("%s", risk)
+		p.refuseUnlessForced(risk, fmt.Sprintf("raise --canary-replicas to %d, lower --steps", needs))
 	default:
 		p.refuseUnlessForced(risk, fmt.Sprintf("raise --canary-max to %d, lower --steps", needs))
 	}

@@ -58,7 +58,7 @@ func policyKind(kind workload.Kind) canary.PolicyKind {
 
 func (p reader) listPolicies(ctx context.Context, kind workload.Kind) (list policyList, err error) {
 	resource := kind.GroupVersionResource()
-	unread := canary.UnreadPolicies{Kind: policyKind(kind), Resource: resource.GroupResource()}
+	unread := canary.UnreadPolicies{Kind: policyKind(kind), Resource: resource.GroupResource(), ClusterWide: kind.ClusterWide}
 	if unread.Kind.CrossesNamespaces() {
 		list.policies, err = kube.CustomObjects[*canary.Policy](p.client, resource, metav1.NamespaceAll).List(ctx)
 		if !apierrors.IsForbidden(err) {
