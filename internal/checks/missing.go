@@ -42,7 +42,8 @@ func (p *builtInPlanner) noteHangsWithoutStable(source Source) {
 	switch {
 	case len(when) == 0:
 	case source == FromMetrics && p.metrics.Family.CountsInFlight():
-		p.note("A hang that begins %s shows in %s", strings.Join(when, " or "), cmp.Or(p.metrics.Family.InFlight, p.metrics.Family.Started))
+		p.note("A hang that begins %s is looked for in %s. One of a few requests, whose clients soon give up, may be missed",
+			strings.Join(when, " or "), cmp.Or(p.metrics.Family.InFlight, p.metrics.Family.Started))
 	default:
 		p.note("A hang that begins %s may be missed, as no gauge counts the requests in flight: add one to the pods' request metrics",
 			strings.Join(when, " or "))
@@ -67,6 +68,10 @@ func describeShortfall(missing *judge.Missing) string {
 
 func describePileUp(found judge.PileUp) string {
 	return fmt.Sprintf("requests pile up in the pods: %.0f are in flight, and %.0f finish in a second", found.InFlight, found.PerSecond)
+}
+
+func describeSlump(found judge.Slump) string {
+	return fmt.Sprintf("finished requests fell from %.0f to %.0f a second", found.Usual, found.PerSecond)
 }
 
 func describeFall(found *judge.Missing) string {
@@ -97,10 +102,14 @@ func judgeMissing(c requestStats, r result) {
 		r.fail(describePileUp(found.PileUp))
 	case found.PileUp.Doubtful():
 		r.doubt(describePileUp(found.PileUp) + "; watching whether that lasts")
+	case found.Slump.Stuck():
+		r.doubt(describeSlump(found.Slump) + fmt.Sprintf(", and %.0f are still in flight; the rest may hang", found.Slump.InFlight))
 	case c.plan.Baking && r.check.source() == FromMetrics && c.plan.Metrics.Family.CountsInFlight():
 		r.pass("no requests pile up in the pods")
+	case c.plan.Baking && found.Slump.Deep() && !c.hasGaps:
+		r.doubt(describeSlump(found.Slump) + "; the rest may hang, or traffic may have fallen")
 	case c.plan.Baking:
-		r.waive("a hang would not show, as there is no stable, and no gauge counts the requests in flight")
+		r.waive("a hang of less than half of the requests would not show, as no gauge counts the requests in flight")
 	case found.Lost && found.StuckSeconds > 0:
 		r.fail(describeShortfall(found) + "; the rest are still in flight")
 	case found.Lost:

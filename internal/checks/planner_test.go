@@ -54,7 +54,7 @@ func TestPlanSaysWhetherAHangWouldShowOnceStableIsGone(t *testing.T) {
 
 	assert.Empty(t, notes("{}", 50, ""))
 	assert.Empty(t, notes("{bake: 1m, promote: never}", 50, ""))
-	assert.Equal(t, "A hang that begins at 100 % shows in http_in_flight", notes("{}", 100, "http_in_flight"))
+	assert.Contains(t, notes("{}", 100, "http_in_flight"), "at 100 % is looked for in http_in_flight")
 	assert.Contains(t, notes("{bake: 1m}", 100, ""), "at 100 % or in the bake may be missed")
 }
 

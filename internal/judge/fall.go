@@ -50,7 +50,7 @@ func (m *Missing) standardErrorsBelowSound(least float64) float64 {
 func (m *Missing) Fell() bool { return m.FallSeconds > 0 }
 
 // FellForLong reports that it is no longer safe to leave the traffic there, whatever the cause.
-func (m *Missing) FellForLong() bool { return m.FallSeconds >= longestFall }
+func (m *Missing) FellForLong() bool { return max(m.FallSeconds, m.Slump.StuckSeconds) >= longestFall }
 
 // RatesOfFall is what was finished in a second, before the fall and lately.
 func (m *Missing) RatesOfFall() (before, lately float64) {

@@ -27,9 +27,9 @@ type switchover struct {
 }
 
 type openRequest struct {
-	pod     int
-	ends    float64
-	counted bool
+	pod         int
+	began, ends float64
+	counted     bool
 }
 
 func newSwitchover(seed uint64, usual workload) *switchover {
@@ -64,9 +64,9 @@ func (w workload) request(random *rand.Rand, second, share float64) openRequest 
 	case random.Float64() >= share:
 		pod += 3
 	case random.Float64() < w.hangs:
-		return openRequest{pod, began + w.clientTimeout, false}
+		return openRequest{pod, began, began + w.clientTimeout, false}
 	}
-	return openRequest{pod, began + w.seconds, true}
+	return openRequest{pod, began, began + w.seconds, true}
 }
 
 func (s *switchover) finish(r openRequest) (finished bool) {
@@ -77,6 +77,8 @@ func (s *switchover) finish(r openRequest) (finished bool) {
 		s.samples[r.pod].InFlight++
 	case r.ends <= s.second && r.counted:
 		s.samples[r.pod].Errors.Requests++
+		s.samples[r.pod].Durations.Count++
+		s.samples[r.pod].Durations.Sum += r.ends - r.began
 	}
 	return r.ends <= s.second
 }

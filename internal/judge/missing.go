@@ -51,6 +51,7 @@ type Missing struct {
 	// how long the canary has finished far fewer than then.
 	LastSound   Window  `json:"lastSound,omitzero"`
 	PileUp      PileUp  `json:"pileUp,omitzero"`
+	Slump       Slump   `json:"slump,omitzero"`
 	FallSeconds float64 `json:"fallSeconds,omitempty"`
 	// MatchedSeconds is how long the total has been down by exactly that shortfall.
 	MatchedSeconds float64 `json:"matchedSeconds,omitempty"`
@@ -73,7 +74,7 @@ func (m *Missing) restartStep() {
 	m.keep(m.Recent)
 	m.Recent, m.Latest, m.Shortfall, m.StuckSeconds, m.LastPoll = Window{}, Window{}, 0, 0, rate{}
 	m.StepSeconds, m.MatchedSeconds, m.Proof, m.Complete, m.WentToStable = 0, 0, nil, false, false
-	m.FallSeconds, m.PileUp.Seconds = 0, 0
+	m.FallSeconds, m.PileUp.Seconds, m.Slump.DeepSeconds, m.Slump.StuckSeconds = 0, 0, 0, 0
 }
 
 // keep adds a window to the earlier ones. The first stays, as it is the only one without a canary.

@@ -24,6 +24,7 @@ func (c *Comparison) asPast() Comparison {
 func (t *Traffic) AsPast() Traffic {
 	past := Traffic{AgainstPast: true, Errors: t.Errors.asPast(), StableLoad: t.StableLoad}
 	past.ClientErrors = ClientErrors{All: t.ClientErrors.All.asPast(), PastPerSecond: new(t.Missing.Total.total().Mean)}
+	past.Missing.Slump = slumpFrom(&t.Missing)
 	past.Latency, past.SlowBound = t.Latency.asPast(), t.SlowBound
 	past.Mean = Mean{Baseline: t.Mean.Baseline, Tolerated: pastLeeway}
 	// The share beyond a bound grows manyfold with a slight slowdown. So it is compared with the share beyond a higher bound.

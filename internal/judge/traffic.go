@@ -209,6 +209,8 @@ func (t *Traffic) addPoll(rules Rules, increases []increase, reading Reading, se
 	t.addCompared(rules, increases, seconds)
 	if rules.MaxMissing > 0 && reading.Split.leavesStableIdle() {
 		t.Missing.PileUp.add(rules, t.StableLoad.usualInFlight, increases, reading, seconds)
+		t.Missing.Slump = cmp.Or(t.Missing.Slump, slumpFrom(&t.Missing))
+		t.Missing.Slump.add(t.StableLoad.usualInFlight, increases, reading, seconds)
 	}
 	if rules.MaxMissing > 0 && reading.Split.known() && !reading.Split.Trickling && !t.Counters.SeveralProcesses {
 		isNew := func(r increase) bool { return r.Canary && r.beganBeforeReadyFor(settleTime) }
