@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -34,14 +35,21 @@ func TestWaitsFromTheSettingsThatOutlastTheTokenAreRefused(t *testing.T) {
 	s.grant("releaser", documentedRole(t).Rules...)
 	_, tokenForAnHour := actAs(*s, "releaser")
 	s.kubeconfig = s.kubeconfigWith(tokenForAnHour)
-	tomorrow := time.Now().UTC().AddDate(0, 0, 1).Format(time.DateOnly)
+	freezeIn := func(wait time.Duration) string {
+		from := time.Now().UTC().Add(wait)
+		return fmt.Sprintf("freezes: [{from: %q, to: %q, reason: Sale}]", from.Format(time.RFC3339), from.AddDate(0, 0, 1).Format(time.RFC3339))
+	}
+	twoWaves := s.file("release.yaml", `{apiVersion: serin.dev/v1, kind: Release, metadata: {name: `+s.namespace+`}, spec: {
+  rollout: {image: "`+image("v2")+`"}, waves: [{targets: [{deployment: shop}], hold: 40m}, {targets: [{deployment: cart}]}]}}`)
 
-	for _, settings := range []string{
-		"hold: 2h", "bake: 2h", "freezes: [{from: 2020-01-01, to: " + tomorrow + ", timeZone: UTC, reason: The big sale}]",
-	} {
+	for _, settings := range []string{"hold: 2h", "bake: 2h", freezeIn(-time.Hour), "hold: 10m\n" + freezeIn(5*time.Minute)} {
 		s.setDefaults(settings)
 		s.steer("rollout", "--image", image("v2"), "--at", "next-window").isRefused(spec.CauseUnsafe, "credentials expire in")
 	}
+	s.setDefaults("bake: 30m")
+	s.serin("rollout", "-f", twoWaves, "-o", "json", "--dry-run").isRefused(spec.CauseUnsafe, "credentials expire in", "cart")
+	s.setDefaults("{}")
+	s.serin("rollout", "-f", twoWaves, "-o", "json", "--dry-run").isRefused(spec.CauseNotFound) // by the plan of cart
 
 	s.assertRuns("v1")
 }

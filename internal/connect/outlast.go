@@ -4,15 +4,12 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/utils/ptr"
-
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// CheckExpiry refuses a rollout, starting no sooner than from, whose credentials would expire before it could end.
-func CheckExpiry(request spec.Request, from, expiry time.Time) error {
-	end := EarliestEnd(request, from)
+// CheckExpiry refuses a rollout whose credentials would expire before its earliest end. That includes a bake, whose undo needs them too.
+func CheckExpiry(request spec.Request, end, expiry time.Time) error {
 	// Credentials that have expired already get the cluster's own refusal.
 	if request.Force || request.Undo || !expiry.After(time.Now()) || !end.Add(TimeToRollBack).After(expiry) {
 		return nil
@@ -24,13 +21,13 @@ func CheckExpiry(request spec.Request, from, expiry time.Time) error {
 		fromNow(expiry), request.Deployment, fromNow(end))
 }
 
-// EarliestEnd is when the holds and the bake are over, for a rollout that starts no sooner than from.
-func EarliestEnd(request spec.Request, from time.Time) time.Time {
+// HoldsEnd is when the last hold is over, for a rollout that starts no sooner than from.
+func HoldsEnd(request spec.Request, from time.Time) time.Time {
 	end := slices.MaxFunc([]time.Time{from, request.At}, time.Time.Compare)
 	for _, step := range request.WithDefaults().Steps {
 		end = end.Add(time.Duration(*step.Hold))
 	}
-	return end.Add(time.Duration(ptr.Deref(request.Bake, 0))) // a bake's undo needs the credentials too
+	return end
 }
 
 func fromNow(moment time.Time) spec.Duration {

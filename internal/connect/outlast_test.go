@@ -16,8 +16,8 @@ func holding(hold time.Duration) spec.Rollout {
 func TestRolloutMustEndBeforeItsCredentialsDo(t *testing.T) {
 	now := time.Now()
 	inAnHour := now.Add(time.Hour)
-	scheduled, forced, baked := holding(10*time.Minute), holding(2*time.Hour), holding(10*time.Minute)
-	scheduled.At, forced.Force, baked.Bake = inAnHour, true, new(spec.Duration(time.Hour))
+	scheduled, forced := holding(10*time.Minute), holding(2*time.Hour)
+	scheduled.At, forced.Force = inAnHour, true
 	for name, test := range map[string]struct {
 		request spec.Request
 		expiry  time.Time
@@ -26,12 +26,11 @@ func TestRolloutMustEndBeforeItsCredentialsDo(t *testing.T) {
 		"short holds":          {spec.Request{Rollout: holding(time.Hour - TimeToRollBack)}, inAnHour, false},
 		"no time to roll back": {spec.Request{Rollout: holding(time.Hour - time.Minute)}, inAnHour, true},
 		"a late start":         {spec.Request{Rollout: scheduled}, inAnHour, true},
-		"a long bake":          {spec.Request{Rollout: baked}, inAnHour, true},
 		"forced":               {spec.Request{Rollout: forced}, inAnHour, false},
 		"an undo":              {spec.Request{Undo: true}, now.Add(time.Minute), false},
 		"no known expiry":      {spec.Request{Rollout: holding(2 * time.Hour)}, time.Time{}, false},
 		"expired already":      {spec.Request{Rollout: holding(2 * time.Hour)}, now.Add(-time.Hour), false},
 	} {
-		assert.Equal(t, test.refused, CheckExpiry(test.request, now, test.expiry) != nil, name)
+		assert.Equal(t, test.refused, CheckExpiry(test.request, HoldsEnd(test.request, now), test.expiry) != nil, name)
 	}
 }

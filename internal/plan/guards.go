@@ -89,6 +89,9 @@ func (p planning) checkCredentials() error {
 		return nil // a worker's own credentials are renewed where it is deployed
 	}
 	request, guards := p.request.Request, p.result.Guards
-	request.Bake = &guards.Bake
-	return connect.CheckExpiry(request, cmp.Or(guards.Opens, time.Now()), connect.Expiry(p.client.LatestConfig()))
+	end := connect.HoldsEnd(request, cmp.Or(guards.Opens, time.Now()))
+	if guards.Calendar != nil && request.Promote != spec.PromoteNever { // a freeze may have begun by then
+		end = cmp.Or(p.settings.Calendar(*guards.Calendar).At(end).Opens, end)
+	}
+	return connect.CheckExpiry(request, end.Add(time.Duration(guards.Bake)), connect.Expiry(p.client.LatestConfig()))
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/serin-rollouts/serin/internal/settings"
 	"github.com/serin-rollouts/serin/spec"
 )
 
@@ -27,7 +28,9 @@ func TestWavesAddUpAndTheTargetsOfOneDoNot(t *testing.T) {
 		rollout := spec.Rollout{Image: "shop:v2", Steps: []spec.Step{{Weight: 50}}, Hold: new(spec.Duration(40 * time.Minute))}
 		release := spec.Release{Rollout: rollout, Waves: test.waves}
 
-		err := checkReleaseExpiry(release, func(name string) time.Time { return expiries[name] })
+		err := checkReleaseExpiry(release, func(target spec.WaveTarget) (settings.Sources, time.Time) {
+			return settings.Sources{}, expiries[target.Context]
+		})
 
 		assert.Equal(t, test.refused, err != nil, name)
 	}

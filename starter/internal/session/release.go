@@ -69,7 +69,7 @@ func (s *Session) StartRelease(ctx context.Context, request protocol.ReleaseRequ
 	if err := s.Temporal.dial(ctx); err != nil {
 		return nil, err
 	}
-	if refusal := checkReleaseExpiry(request.Release, s.expiry); refusal != nil {
+	if refusal := s.checkExpiry(ctx, request.Release); refusal != nil {
 		// A running release is only attached to, and some of its holds are over.
 		if run, err := s.Temporal.describe(ctx, id, ""); err != nil || request.DryRun || !run.Open {
 			return nil, refusal

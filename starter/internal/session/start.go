@@ -8,12 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"time"
 
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 
-	"github.com/serin-rollouts/serin/internal/connect"
 	"github.com/serin-rollouts/serin/internal/home"
 	"github.com/serin-rollouts/serin/internal/protocol"
 	"github.com/serin-rollouts/serin/internal/verdict"
@@ -157,12 +155,4 @@ func (s *Session) execute(ctx context.Context, options client.StartWorkflowOptio
 	}
 	handle.RunID = started.GetRunID()
 	return handle, nil
-}
-
-// expiry is when the saved credentials of a context stop working. It is zero if that is not known, or if workers use their own.
-func (s *Session) expiry(contextName string) time.Time {
-	if !s.Temporal.Embedded() {
-		return time.Time{}
-	}
-	return connect.Expiry(s.contexts[contextName].config)
 }
