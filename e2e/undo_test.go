@@ -70,7 +70,7 @@ func TestUndoRestoresConfigurationOrRefuses(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, s.before.UID, saved.OwnerReferences[0].UID, "it goes with the Deployment")
 
-	s.steer("undo").isRefused(spec.CauseUnsafe, "revision 1 had other content in ConfigMap settings")
+	s.steer("undo").isRefused(spec.CauseUnsafe, "revision 1 had other content in ConfigMap settings", "--to-revision=1")
 	s.put("%s", settings("settings", `DELAY_MS: "7"`)) // it meets no conflict
 	s.steer("undo", "--to-revision", "3").isRefused(spec.CauseUnsafe, "someone has changed ConfigMap settings")
 }

@@ -136,7 +136,9 @@ type ConfigUndo struct {
 
 // UndoConfigs plans to give each ConfigMap the content that it had with the revision.
 func (t Target) UndoConfigs(stable *appsv1.Deployment, to template.Revision, used []UsedConfig, same []SameChecksum) (undo ConfigUndo) {
-	const byHand = "release that revision's manifests, or go back to its template alone with `kubectl rollout undo`"
+	// With no revision, kubectl takes the one before the present, which may have been withdrawn.
+	byHand := fmt.Sprintf("release that revision's manifests, or go back to its template alone with "+
+		"`kubectl -n %s rollout undo deployment/%s --to-revision=%d`", stable.Namespace, stable.Name, to.Number)
 	wanted := template.Checksums(to.Set.Spec.Template)
 	var vouching []string
 	for _, config := range used {
