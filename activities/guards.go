@@ -6,9 +6,11 @@ import (
 
 	"github.com/serin-rollouts/serin/internal/await"
 	"github.com/serin-rollouts/serin/internal/calendar"
+	"github.com/serin-rollouts/serin/internal/canary"
 	"github.com/serin-rollouts/serin/internal/checks"
 	"github.com/serin-rollouts/serin/internal/editing"
 	"github.com/serin-rollouts/serin/internal/kube"
+	"github.com/serin-rollouts/serin/internal/lock"
 	"github.com/serin-rollouts/serin/internal/observe"
 	"github.com/serin-rollouts/serin/internal/ownership"
 	"github.com/serin-rollouts/serin/internal/template"
@@ -39,10 +41,8 @@ func (a *Activities) RejectTemplate(ctx context.Context, rollout observe.Rollout
 	})
 }
 
-func (a *Activities) AwaitOtherVersion(ctx context.Context, rollout observe.RolloutRef, digest string, deadline time.Time) (bool, error) {
-	return fetch(a.client(rollout.Connection), func(c *kube.Client) (bool, error) {
-		return observe.AwaitOtherVersion(ctx, c, rollout, digest, deadline)
-	})
+func (a *Activities) MakeWay(ctx context.Context, target canary.Target, by string, deadline time.Time) error {
+	return a.client(target.Connection).run(func(c *kube.Client) error { return lock.MakeWay(ctx, c, target, by, deadline) })
 }
 
 func (a *Activities) UndoHeld(ctx context.Context, rollout observe.RolloutRef, deadline time.Time) error {

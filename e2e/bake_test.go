@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/serin-rollouts/serin/internal/gitops"
-	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/spec"
 )
 
@@ -90,46 +89,24 @@ func TestReleaseStopsAtAWaveThatFailsItsBake(t *testing.T) {
 	assert.Equal(t, map[string]string{"eu shop": undone, "eu mail": undone, "us shop": untouched, "us mail": untouched}, f.state())
 }
 
-func TestFailedBakeYieldsToAFixButNotToAScheduledRollout(t *testing.T) {
+func TestFailedBakeEndsAnyRolloutThatIsInTheWayOfItsUndo(t *testing.T) {
 	takesLong(t)
-	s := openShop(t)
-	s.sendTraffic(usualLoad)
-	goesBad := func() *command {
-		return s.rollout("bad", "--env", "ERRORS_AFTER_MS=30000", "--bake", "10m").awaitOutput("baking for")
+	for name, start := range map[string]func(s *shop) *command{
+		"scheduled":     func(s *shop) *command { return s.rollout("v2", "--at", time.Now().Add(time.Hour).Format(time.RFC3339)) },
+		"at its gate":   func(s *shop) *command { return s.rolloutAtGate("v2") },
+		"a colleague's": func(s *shop) *command { return newColleague(s).rollout("v2", "--hold", "1h") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := openShop(t)
+			s.sendTraffic(usualLoad)
+			baking := s.rollout("bad", "--env", "ERRORS_AFTER_MS=30000", "--bake", "10m").awaitOutput("baking for")
+
+			other := start(s)
+
+			assert.True(t, baking.ends(spec.Failed, "errors").Bake.Undone)
+			assert.Contains(t, other.ends(spec.Aborted, spec.CauseRequested).Reason, "the undo of a release that failed its bake")
+			s.assertRuns("v1")
+			s.steer("watch").ends(spec.Failed, "errors")
+		})
 	}
-
-	baking := goesBad()
-	scheduled := s.rollout("v2", "--at", time.Now().Add(time.Hour).Format(time.RFC3339))
-	assert.True(t, baking.ends(spec.Failed, "errors").Bake.Undone)
-	assert.Contains(t, scheduled.ends(spec.Aborted, spec.CauseRequested).Reason, "to make way for the undo")
-	assert.True(t, s.steer("status").status().Bake.Undone)
-
-	baking = goesBad()
-	fix := s.rolloutAtGate("v2")
-	baking.awaitOutput("The undo waits for another rollout")
-	s.steer("approve").exits(0)
-	fix.isPromoted()
-	assert.False(t, baking.ends(spec.Failed, "errors").Bake.Undone)
-	s.steer("watch").isPromoted()
-	s.isUndone()
-	s.assertRuns("v1")
-}
-
-func TestFailedBakeIsUndoneIfThePromotionOfItsFixIsRolledBack(t *testing.T) {
-	takesLong(t)
-	s := openShop(t)
-	s.sendTraffic(usualLoad)
-	s.admitOnlyPods(`"serin.dev/track" in object.metadata.labels ||
-		!object.spec.containers[0].image.endsWith("v3") && object.metadata.labels.app == "shop"`)
-	baking := s.rollout("bad", "--env", "ERRORS_AFTER_MS=30000", "--bake", "10m").awaitOutput("baking for")
-	fix := s.rolloutAtGate("v3")
-	baking.awaitOutput("The undo waits for another rollout")
-
-	s.steer("approve").exits(0)
-	s.eventually("v3 is a revision", func() bool { return template.RevisionOf(s.stable()) == 3 })
-	s.steer("abort").exits(0)
-
-	fix.ends(spec.Aborted, spec.CauseRequested)
-	assert.True(t, baking.ends(spec.Failed, "errors").Bake.Undone)
-	s.assertRuns("v1")
 }

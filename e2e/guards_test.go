@@ -32,6 +32,10 @@ func TestFreezeHoldsBackStartsAndPromotionsAndNoUndo(t *testing.T) {
 	s.steer("approve").exits(0)
 	running.awaitOutput("waiting to promote it, as releases are frozen: The big sale")
 	s.assertRunsBeside("v1")
+	colleague := newColleague(s)
+	colleague.steer("pause").exits(0)
+	colleague.steer("resume").exits(0)
+	assert.Contains(t, colleague.steer("status").status().Reason, "The big sale")
 	s.setDefaults("{}")
 	running.isPromoted()
 

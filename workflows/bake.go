@@ -79,7 +79,7 @@ type bake struct {
 	cutShortBy string
 }
 
-// Bake judges the pods of a promotion against their past, and undoes it if they go bad. It holds no lock, so that it never blocks a fix.
+// Bake judges the pods of a promotion against their past, and undoes it if they go bad. It holds no lock, so that no rollout waits for it.
 // Its result is the rollout's final status.
 func Bake(ctx workflow.Context, request BakeRequest) (spec.Status, error) {
 	b := &bake{BakeRequest: request, shared: &shared{

@@ -14,7 +14,7 @@ import (
 	"github.com/serin-rollouts/serin/spec"
 )
 
-// busyInterval is how often an undo looks whether another rollout of the Deployment has ended.
+// busyInterval is the longest pause between the attempts of an undo that another rollout is in the way of.
 const busyInterval = 10 * time.Second
 
 // undo returns the ending as it stands afterwards.
@@ -40,6 +40,7 @@ func (b *bake) undo(ctx workflow.Context, ending *verdict.Verdict) *verdict.Verd
 		return ending
 	case result.Cause == spec.CauseStableChanged:
 		ending.Reason += "; someone has changed " + b.request.Deployment + " since, and that change stands"
+		b.status.Next = append(b.status.Next, "The failed pods serve until that change is rolled out. If it stalls: serin undo "+b.commandTarget())
 		return ending
 	default:
 		b.status.Next = append(b.status.Next, "Release its previous version, or: serin undo "+b.commandTarget())
@@ -49,7 +50,8 @@ func (b *bake) undo(ctx workflow.Context, ending *verdict.Verdict) *verdict.Verd
 	}
 }
 
-// undoOnceFree waits for a rollout that has begun meanwhile: that is likely the fix, and it ends at any change of stable.
+// undoOnceFree aborts a rollout that has begun meanwhile, even if it is the fix. Users would get the failed release for as long as that
+// runs, and its canary is compared with the failed release, so one that is just as bad would pass.
 func (b *bake) undoOnceFree(ctx workflow.Context) spec.Status {
 	request := undoRequest(b.request, b.Promotion)
 	request.Notify = nil // the bake's own verdict tells of it
@@ -59,24 +61,24 @@ func (b *bake) undoOnceFree(ctx workflow.Context) spec.Status {
 		WorkflowIDReusePolicy: enumspb.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE, ParentClosePolicy: enumspb.PARENT_CLOSE_POLICY_ABANDON,
 		StaticSummary: "Undo after a bake",
 	})
-	for deadline, told := workflow.Now(ctx).Add(endPatience), false; ; told = true {
+	deadline := workflow.Now(ctx).Add(endPatience)
+	for pause := time.Second; ; pause = min(2*pause, busyInterval) {
 		result := resultOf(ctx, workflow.ExecuteChildWorkflow(ctx, protocol.RolloutWorkflow, request))
 		if result.Cause != spec.CauseBusy || workflow.Now(ctx).After(deadline) {
 			return result
 		}
-		if !told {
+		if b.status.Phase != spec.PhaseBlocked {
 			b.setPhase(ctx, spec.PhaseBlocked, deadline.Sub(workflow.Now(ctx)),
-				"The undo waits for another rollout of %s: it follows if that is not promoted, or if you abort it", request.Deployment)
+				"The undo aborts another rollout of %s, and waits for that to end", request.Deployment)
 		}
-		_ = workflow.SignalExternalWorkflow(ctx, workflowID, "", makeWaySignal, nil).Get(ctx, nil) // it may run elsewhere, or have ended
-		// Ending as soon as the fix is applied leaves that the Deployment's latest rollout.
-		replaced, err := get[bool](waiting(ctx, "See whether that rollout replaces the release"),
-			acts.AwaitOtherVersion, b.ref, b.Promotion.To, workflow.Now(ctx).Add(busyInterval))
+		// The signal is for one that is waiting to start, and so has no Lease. It may run elsewhere, or have ended.
+		_ = workflow.SignalExternalWorkflow(ctx, workflowID, "", makeWaySignal, nil).Get(ctx, nil)
+		err := call(waiting(ctx, "Abort the other rollout"), acts.MakeWay, b.ref.Target, "the undo of a release that failed its bake", deadline)
+		if err == nil {
+			err = workflow.Sleep(ctx, pause) // its workflow closes a moment after its Lease has gone
+		}
 		if err != nil {
 			return spec.Status{Reason: activities.CouldNot(err)}
-		}
-		if replaced {
-			return spec.Status{Cause: spec.CauseStableChanged}
 		}
 	}
 }

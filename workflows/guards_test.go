@@ -128,14 +128,14 @@ func TestBakeUndoesOnlyOnHarmOrAnAbort(t *testing.T) {
 		want     string
 		isUndone bool
 	}{
-		"well":               {found(nil), "", nil, "promoted/passed", false},
-		"bad":                {found(harm.Verdict), "", []spec.Status{undone}, "failed/errors", true},
-		"bad, beside a fix":  {found(harm.Verdict), "", []spec.Status{busy, busy, changed}, "failed/errors", false},
-		"bad, the fix fails": {found(harm.Verdict), "", []spec.Status{busy, undone}, "failed/errors", true},
-		"the undo fails":     {found(harm.Verdict), "", []spec.Status{stuck}, "needs-attention/stable-unhealthy", false},
-		"blind":              {answer{err: forbidden}, "", nil, "needs-attention/bake-incomplete", false},
-		"abort":              {watching, "abort", []spec.Status{undone}, "aborted/requested", true},
-		"promote":            {watching, "promote", nil, "promoted/bake-cut-short", false},
+		"well":              {found(nil), "", nil, "promoted/passed", false},
+		"bad":               {found(harm.Verdict), "", []spec.Status{undone}, "failed/errors", true},
+		"bad, and replaced": {found(harm.Verdict), "", []spec.Status{busy, busy, changed}, "failed/errors", false},
+		"bad, beside a fix": {found(harm.Verdict), "", []spec.Status{busy, undone}, "failed/errors", true},
+		"the undo fails":    {found(harm.Verdict), "", []spec.Status{stuck}, "needs-attention/stable-unhealthy", false},
+		"blind":             {answer{err: forbidden}, "", nil, "needs-attention/bake-incomplete", false},
+		"abort":             {watching, "abort", []spec.Status{undone}, "aborted/requested", true},
+		"promote":           {watching, "promote", nil, "promoted/bake-cut-short", false},
 	} {
 		w := newWorld(t, "")
 		if test.signal != "" {

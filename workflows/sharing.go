@@ -55,11 +55,13 @@ func (l *lease) shareProgress(ctx workflow.Context) {
 	})
 }
 
-// sharedEvents leaves out the phases, which only a report needs.
+// sharedEvents leaves out the phases that only a report needs. A status finds why a rollout is blocked by that phase.
 func sharedEvents(events []spec.Event) []spec.Event {
 	events = slices.Clone(last(events, eventsShared))
 	for i := range events {
-		events[i].Phase = ""
+		if events[i].Phase != spec.PhaseBlocked {
+			events[i].Phase = ""
+		}
 	}
 	return events
 }

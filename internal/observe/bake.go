@@ -16,7 +16,6 @@ import (
 	"github.com/serin-rollouts/serin/internal/canary"
 	"github.com/serin-rollouts/serin/internal/checks"
 	"github.com/serin-rollouts/serin/internal/health"
-	"github.com/serin-rollouts/serin/internal/kube"
 	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
@@ -145,23 +144,4 @@ func (s *watches) faultInBake(ctx context.Context, stable *appsv1.Deployment, po
 		return nil
 	}
 	return s.explain(ctx, fault)
-}
-
-// AwaitOtherVersion reports whether another template than the one with that digest is rolled out by the deadline.
-// One that is still on its way may yet be rolled back, and gets the ready timeout on top.
-func AwaitOtherVersion(ctx context.Context, client *kube.Client, rollout RolloutRef, digest string, deadline time.Time) (bool, error) {
-	watches := client.NewWatchSet(rollout.Namespace)
-	defer watches.Close()
-	cache, sets := watches.Deployment(rollout.Deployment), watches.ReplicaSets(canary.WithoutCanaries(rollout.Stable.Selector))
-	var replaced bool
-	latest := deadline.Add(time.Duration(rollout.ReadyTimeout))
-	err := await.UntilDeadline(ctx, watches, &struct{}{}, latest, func(now time.Time) (bool, time.Time, error) {
-		stable := cache.One()
-		if stable != nil && template.PromotedIn(sets.All(), digest).Has(stable.Spec.Template) {
-			return !now.Before(deadline), deadline, nil
-		}
-		replaced = stable == nil || health.RolledOut(stable, 0)
-		return replaced || !now.Before(latest), latest, nil
-	})
-	return replaced, err
 }

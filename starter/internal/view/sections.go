@@ -2,7 +2,6 @@ package view
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -214,15 +213,7 @@ func (p *page) evidence(all []spec.Evidence) {
 
 // Doing says what a running rollout is doing.
 func Doing(status spec.Status, now time.Time) string {
-	isWaiting := status.Phase == spec.PhaseAwaitingWave || status.Phase == spec.PhaseBlocked
-	// The event that began a wait has its reason. Later ones tell of other things, such as the canary's size.
-	for _, event := range slices.Backward(status.Events) {
-		if isWaiting && event.Phase == status.Phase {
-			return event.Text
-		}
-	}
-	// The events of a release and those on a Lease have no phases.
-	if (isWaiting || status.Release != "") && len(status.Events) > 0 {
+	if status.Release != "" && len(status.Events) > 0 {
 		return status.Events[len(status.Events)-1].Text
 	}
 	left := span(status.Until.Sub(now))
@@ -230,6 +221,13 @@ func Doing(status spec.Status, now time.Time) string {
 	switch status.Phase {
 	case "":
 		doing = "waiting for a worker"
+	case spec.PhaseAwaitingWave, spec.PhaseBlocked:
+		// The event that began the wait has its reason. Later ones tell of other things, such as the canary's size.
+		for _, event := range status.Events {
+			if event.Phase == status.Phase {
+				doing = event.Text
+			}
+		}
 	case spec.PhaseScheduled:
 		doing = "starts in " + left
 	case spec.PhaseAwaitingReady:

@@ -54,6 +54,8 @@ func TestBlockedRolloutSaysWhyWhateverHasHappenedSince(t *testing.T) {
 	}
 
 	assert.Equal(t, "Releases are frozen", Doing(status, noon))
+	status.Paused = true
+	assert.Equal(t, "Releases are frozen, and then paused", Doing(status, noon))
 }
 
 func TestVerdictSaysWhyAndWhatNext(t *testing.T) {
