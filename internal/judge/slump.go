@@ -6,8 +6,8 @@ import (
 )
 
 const (
-	// The usual rate follows the traffic over usualSeconds, so that only a sudden fall counts.
-	usualSeconds = 120.0
+	// The present rate is that of presentSeconds. The usual one follows it over usualSeconds, so that only a sudden fall counts.
+	presentSeconds, usualSeconds = 4.0, 120.0
 	// A fall counts below these parts of the usual rate: the first by itself, the second if the requests in flight have not fallen too.
 	deepFall, slightFall = 0.5, 0.85
 	// A deep fall that ends after this many seconds shows that the traffic comes in waves.
@@ -31,7 +31,7 @@ type Slump struct {
 
 // slumpFrom begins at the last rate at which no request is known to have been lost.
 func slumpFrom(m *Missing) Slump {
-	usual := cmp.Or(m.LastSound.total().Mean, m.Latest.total().Mean)
+	usual := cmp.Or(m.Slump.Usual, m.LastSound.total().Mean, m.Latest.total().Mean)
 	return Slump{Usual: usual, PerSecond: usual}
 }
 
@@ -47,13 +47,15 @@ func (s *Slump) add(usual usualInFlight, increases []increase, reading Reading, 
 			busy += gain.Durations.Sum / gain.seconds * pods / float64(canary.Requests)
 		}
 	}
-	weight := min(seconds/latestSeconds, 1)
+	weight := min(seconds/presentSeconds, 1)
 	s.PerSecond += weight * (perSecond - s.PerSecond)
 	s.InFlight += weight * (pods*canary.Rate() - s.InFlight)
 	s.Busy += weight * (busy - s.Busy)
 
-	isDeep, each := s.isBelow(deepFall, s.DeepSeconds), usual.secondsEach()
-	isStuck := s.isBelow(slightFall, s.StuckSeconds) && s.InFlight >= slightFall*each*s.Usual &&
+	isDeep, each := s.isDeep(), usual.secondsEach()
+	// What is in flight follows the traffic only if it is the counted requests, and not connections that stay open.
+	followsTraffic := each*s.PerSecond <= pastLeeway*s.Busy
+	isStuck := followsTraffic && s.PerSecond < slightFall*s.Usual && s.InFlight >= slightFall*each*s.Usual &&
 		s.InFlight >= pileUpTimes*max(s.Busy, each*s.PerSecond)+stuckMore*pods
 	s.InWaves = s.InWaves || !isDeep && s.DeepSeconds >= waveSeconds
 	s.DeepSeconds, s.StuckSeconds = lasted(isDeep, s.DeepSeconds, seconds), lasted(isStuck, s.StuckSeconds, seconds)
@@ -62,11 +64,11 @@ func (s *Slump) add(usual usualInFlight, increases []increase, reading Reading, 
 	}
 }
 
-// isBelow allows for chance only at the start of a fall, so that one near the limit does not come and go.
-func (s *Slump) isBelow(part, fallSeconds float64) bool {
-	limit := part * s.Usual
-	if fallSeconds == 0 {
-		limit -= changed * math.Sqrt(limit/latestSeconds)
+// isDeep allows for chance only at the start of a fall, so that one near the limit does not come and go.
+func (s *Slump) isDeep() bool {
+	limit := deepFall * s.Usual
+	if s.DeepSeconds == 0 {
+		limit -= changed * math.Sqrt(limit/presentSeconds)
 	}
 	return s.PerSecond < limit
 }

@@ -22,11 +22,34 @@ func TestHangOfASlowServiceWhoseClientsSoonGiveUpStaysInDoubt(t *testing.T) {
 			atFullShare := newSwitchover(seed, usual)
 			for _, s := range []*switchover{atFullShare, newBake(seed, usual, true)} {
 				s.serve(4, 1, usual)
-				s.serve(25, 1, bad)
+				s.serve(12, 1, bad)
 				assert.True(t, s.Missing.Slump.Stuck(), "%+v, seed %d", bad, seed)
 				s.serve(30, 1, bad)
 				assert.True(t, s.Missing.FellForLong(), "%+v, seed %d", bad, seed)
 			}
+		}
+	}
+}
+
+func TestBakeDoubtsAHangThatBeganJustBeforeThePromotion(t *testing.T) {
+	usual := workload{perSecond: 60, seconds: 1.5}
+	for seed := range uint64(10) {
+		s := newSwitchover(seed, usual)
+		s.serve(20, 1, usual)
+		s.serve(15, 1, usual.hanging(0.3, 3))
+		s.bake()
+		s.NextStep()
+		s.serve(15, 1, usual.hanging(0.3, 3))
+		assert.True(t, s.Missing.Slump.Stuck(), "seed %d", seed)
+	}
+}
+
+func TestSteadyTrafficIsNoSlump(t *testing.T) {
+	for _, usual := range []workload{quick, slow, slow.at(20), quick.at(5), {perSecond: 60, seconds: 1.5}} {
+		s := newBake(1, usual, true)
+		for second := range 1800 {
+			s.serve(1, 1, usual)
+			assert.Less(t, max(s.Missing.Slump.StuckSeconds, s.Missing.Slump.DeepSeconds), waveSeconds, "%+v after %d s", usual, second)
 		}
 	}
 }
