@@ -41,8 +41,8 @@ func (a *Activities) RejectTemplate(ctx context.Context, rollout observe.Rollout
 	})
 }
 
-func (a *Activities) MakeWay(ctx context.Context, target canary.Target, by string, deadline time.Time) error {
-	return a.client(target.Connection).run(func(c *kube.Client) error { return lock.MakeWay(ctx, c, target, by, deadline) })
+func (a *Activities) MakeWay(ctx context.Context, target canary.Target, by string, deadline time.Time) (string, error) {
+	return fetch(a.client(target.Connection), func(c *kube.Client) (string, error) { return lock.MakeWay(ctx, c, target, by, deadline) })
 }
 
 func (a *Activities) UndoHeld(ctx context.Context, rollout observe.RolloutRef, deadline time.Time) error {

@@ -10,6 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/serin-rollouts/serin/internal/gitops"
+	"github.com/serin-rollouts/serin/internal/lock"
+	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/spec"
 )
 
@@ -109,4 +111,40 @@ func TestFailedBakeEndsAnyRolloutThatIsInTheWayOfItsUndo(t *testing.T) {
 			s.steer("watch").ends(spec.Failed, "errors")
 		})
 	}
+}
+
+func TestBakeGoesOnIfThePromotionThatWouldEndItIsRolledBack(t *testing.T) {
+	takesLong(t)
+	s := openShop(t)
+	s.sendTraffic(usualLoad)
+	s.admitOnlyPods(`"serin.dev/track" in object.metadata.labels ||
+		!object.spec.containers[0].image.endsWith("v3") && object.metadata.labels.app == "shop"`)
+	baking := s.rollout("bad", "--env", "ERRORS_AFTER_MS=40000", "--bake", "10m").awaitOutput("baking for")
+	next := s.rollout("v3")
+	s.eventually("v3 is a revision", func() bool { return template.RevisionOf(s.stable()) == 3 })
+
+	s.steer("abort").exits(0)
+
+	next.ends(spec.Aborted, spec.CauseRequested)
+	assert.True(t, baking.ends(spec.Failed, "errors").Bake.Undone)
+	assert.Contains(t, newColleague(s).steer("status").status().Reason, "the release was undone")
+	s.assertRuns("v1")
+}
+
+func TestFailedBakeDoesNotWaitOutADeadWorkersLease(t *testing.T) {
+	takesLong(t)
+	s := openShop(t)
+	s.sendTraffic(usualLoad)
+	baking := s.rollout("bad", "--env", "ERRORS_AFTER_MS=30000", "--bake", "10m").awaitOutput("baking for")
+	colleague := newColleague(s)
+	colleague.rollout("v2", "--promote", "manual", "--detach").exits(0)
+	awaitGate(colleague, "the promotion")
+	colleague.killServer()
+	killedAt := time.Now()
+
+	status := baking.ends(spec.Failed, "errors")
+
+	assert.True(t, status.Bake.Undone)
+	assert.Less(t, status.EndedAt.Sub(killedAt), lock.StaleAfter-lock.RenewEvery) // the soonest that its Lease would count as abandoned
+	s.assertRuns("v1")
 }

@@ -40,7 +40,7 @@ func (b *bake) undo(ctx workflow.Context, ending *verdict.Verdict) *verdict.Verd
 		return ending
 	case result.Cause == spec.CauseStableChanged:
 		ending.Reason += "; someone has changed " + b.request.Deployment + " since, and that change stands"
-		b.status.Next = append(b.status.Next, "The failed pods serve until that change is rolled out. If it stalls: serin undo "+b.commandTarget())
+		b.status.Next = append(b.status.Next, "Check that this change is rolled out, since the failed pods serve until then")
 		return ending
 	default:
 		b.status.Next = append(b.status.Next, "Release its previous version, or: serin undo "+b.commandTarget())
@@ -62,24 +62,22 @@ func (b *bake) undoOnceFree(ctx workflow.Context) spec.Status {
 		StaticSummary: "Undo after a bake",
 	})
 	deadline := workflow.Now(ctx).Add(endPatience)
+	const by = "the undo of a release that failed its bake (run this again after it)"
 	for pause := time.Second; ; pause = min(2*pause, busyInterval) {
+		aborted, err := get[string](waiting(ctx, "Abort any other rollout"), acts.MakeWay, b.ref.Target, by, deadline)
+		if err != nil {
+			return spec.Status{Reason: activities.CouldNot(err)}
+		}
+		if aborted != "" {
+			b.logEvent(ctx, "Aborted rollout %s, which was in the way of the undo", aborted)
+		}
 		result := resultOf(ctx, workflow.ExecuteChildWorkflow(ctx, protocol.RolloutWorkflow, request))
 		if result.Cause != spec.CauseBusy || workflow.Now(ctx).After(deadline) {
 			return result
 		}
-		if b.status.Phase != spec.PhaseBlocked {
-			b.setPhase(ctx, spec.PhaseBlocked, deadline.Sub(workflow.Now(ctx)),
-				"The undo aborts another rollout of %s, and waits for that to end", request.Deployment)
-		}
-		// The signal is for one that is waiting to start, and so has no Lease. It may run elsewhere, or have ended.
-		_ = workflow.SignalExternalWorkflow(ctx, workflowID, "", makeWaySignal, nil).Get(ctx, nil)
-		err := call(waiting(ctx, "Abort the other rollout"), acts.MakeWay, b.ref.Target, "the undo of a release that failed its bake", deadline)
-		if err == nil {
-			err = workflow.Sleep(ctx, pause) // its workflow closes a moment after its Lease has gone
-		}
-		if err != nil {
-			return spec.Status{Reason: activities.CouldNot(err)}
-		}
+		// That one is waiting to start, and so has no Lease yet. Or it is closing.
+		_ = workflow.SignalExternalWorkflow(ctx, workflowID, "", makeWaySignal, nil).Get(ctx, nil) // it may have ended
+		_ = workflow.Sleep(ctx, pause)                                                             // nothing cancels an undo
 	}
 }
 

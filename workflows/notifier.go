@@ -73,6 +73,9 @@ func (n *notifier) notifyResult(ctx workflow.Context, ending *verdict.Verdict, r
 		return
 	}
 	text := fmt.Sprintf("Rollout %s ended %s: %s", n.status.ID, cmp.Or(ending.Outcome, "in an error"), ending.Reason)
+	if n.status.Bake.Undone {
+		text += "; the release was undone"
+	}
 	if n.plan.UndoesTo != 0 && ending.Outcome == spec.Promoted {
 		text = fmt.Sprintf("Undo %s is done: %s", n.status.ID, ending.Reason)
 	}

@@ -47,6 +47,8 @@ const Format = "2"
 const (
 	// RenewEvery leaves room for three missed renewals.
 	RenewEvery = 30 * time.Second
+	// TimeToAnswer is how long a live worker may take to act on a change of its Lease.
+	TimeToAnswer = 10 * time.Second
 	// StaleAfter is when a Lease counts as abandoned.
 	StaleAfter = 2 * time.Minute
 )

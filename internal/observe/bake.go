@@ -9,6 +9,7 @@ import (
 
 	"go.temporal.io/sdk/activity"
 	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/serin-rollouts/serin/internal/canary"
 	"github.com/serin-rollouts/serin/internal/checks"
 	"github.com/serin-rollouts/serin/internal/health"
+	"github.com/serin-rollouts/serin/internal/lock"
 	"github.com/serin-rollouts/serin/internal/template"
 	"github.com/serin-rollouts/serin/internal/verdict"
 	"github.com/serin-rollouts/serin/spec"
@@ -50,7 +52,7 @@ func WatchBake(ctx context.Context, access checks.Access, bake Baking) (progress
 	s := startWatches(access.Client, rollout)
 	defer s.set.Close()
 	selector := canary.WithoutCanaries(s.Stable.Selector)
-	sets, allPods := s.set.ReplicaSets(selector), s.set.Pods(selector)
+	sets, allPods, lease := s.set.ReplicaSets(selector), s.set.Pods(selector), s.set.Lease(rollout.LockName())
 	plan, first := checks.ForBake(bake.Checks, bake.Past)
 	if !activity.HasHeartbeatDetails(ctx) {
 		progress.State = first
@@ -69,10 +71,14 @@ func WatchBake(ctx context.Context, access checks.Access, bake Baking) (progress
 		if ctx.Err() != nil {
 			return false, now, ctx.Err()
 		}
-		watched := progress.Watched.Count(now, true)
 		stable, version := s.stable.One(), template.PromotedIn(sets.All(), bake.Promotion.To)
-		progress.Verdict = s.changeSince(bake.Promotion, stable, version)
-		if progress.Verdict != nil {
+		changed := s.changeSince(bake.Promotion, stable, version)
+		watched := progress.Watched.Count(now, changed == nil)
+		if changed != nil && changed.Cause == spec.CauseBakeCutShort && isBeingPromoted(stable, lease.One(), now) && now.Before(bake.Until) {
+			return false, bake.Until, nil // if that is rolled back, this version serves again
+		}
+		progress.Verdict = changed
+		if changed != nil {
 			return true, now, nil
 		}
 		pods := podsOfVersion(version, sets.All(), allPods.All())
@@ -130,6 +136,15 @@ func (s *watches) changeSince(promotion spec.Promotion, stable *appsv1.Deploymen
 	default:
 		return verdict.New(spec.Promoted, spec.CauseBakeCutShort, "its bake ended early, as someone changed the template again")
 	}
+}
+
+// isBeingPromoted reports that a rollout has written the Deployment's template, and may yet put the old one back.
+func isBeingPromoted(stable *appsv1.Deployment, lease *coordinationv1.Lease, now time.Time) bool {
+	if lease == nil || lock.Abandoned(lease, now) || health.RolledOut(stable, 0) {
+		return false
+	}
+	record, err := lock.Read(lease)
+	return err == nil && record.Template != nil
 }
 
 // faultInBake leaves alone what is no fault of the release, such as pods that wait for a node.

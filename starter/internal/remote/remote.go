@@ -27,7 +27,6 @@ const (
 	findTimeout  = 3 * time.Second
 	pollInterval = 500 * time.Millisecond
 	maxText      = 1000
-	timeToAnswer = 10 * time.Second
 )
 
 // Rollout is one that the cluster has a record of.
@@ -109,7 +108,7 @@ func (r *Rollout) leaseStatus() spec.Status {
 		status.Events[i].Text = line(status.Events[i].Text)
 	}
 	status.Notes = []string{fmt.Sprintf("It runs elsewhere, and its worker was heard of %s ago", silence)}
-	if isOverdue := time.Duration(silence) > lock.RenewEvery+timeToAnswer; isOverdue && !lock.Abandoned(r.lease, time.Now()) {
+	if lock.IsOverdue(r.lease, time.Now()) && !lock.Abandoned(r.lease, time.Now()) {
 		status.Warnings = []string{fmt.Sprintf("its worker has been silent for %s, so nobody may be judging the canary", silence)}
 	}
 	if !r.Inventory.SharesProgress {
@@ -150,19 +149,14 @@ func (r *Rollout) Status(ctx context.Context) (spec.Status, error) {
 
 // Abort marks the Lease, and waits until it is gone or its worker is.
 func (r *Rollout) Abort(ctx context.Context, by string) (gone bool, _ error) {
-	err := r.patch(ctx, kube.Require(string(r.UID), "metadata", "uid"), kube.Set(by, "metadata", "annotations", lock.AbortKey))
-	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsInvalid(err) {
+	if err := lock.AskAbort(ctx, r.client, r.lease, by); err != nil {
 		return false, r.client.Refusal("", err)
 	}
 	askedAt := time.Now()
-	err = wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (done bool, err error) {
+	err := wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (done bool, err error) {
 		gone, err = r.refresh(ctx)
-		// A live worker would have renewed the Lease by now. Waiting until it counts as abandoned would leave the canary serving.
-		silent := time.Since(askedAt) > timeToAnswer && time.Duration(lock.Silence(r.lease, time.Now())) > lock.RenewEvery+timeToAnswer
-		if !gone && err == nil && silent {
-			if err := r.patch(ctx, kube.Unchanged(r.lease), kube.Set("", "spec", "holderIdentity")); err == nil {
-				return true, nil
-			}
+		if !gone && err == nil && lock.AbandonIfSilent(ctx, r.client, r.lease, askedAt) {
+			return true, nil
 		}
 		if gone || lock.Abandoned(r.lease, time.Now()) { // which also ends the wait for a cluster that is down
 			return true, err
