@@ -75,9 +75,9 @@ func (b *bake) undoOnceFree(ctx workflow.Context) spec.Status {
 		if result.Cause != spec.CauseBusy || workflow.Now(ctx).After(deadline) {
 			return result
 		}
-		// That one is waiting to start, and so has no Lease yet. Or it is closing.
-		_ = workflow.SignalExternalWorkflow(ctx, workflowID, "", makeWaySignal, nil).Get(ctx, nil) // it may have ended
-		_ = workflow.Sleep(ctx, pause)                                                             // nothing cancels an undo
+		// The other rollout is waiting to start, and so has no Lease yet. If it was only closing, the signal fails.
+		_ = workflow.SignalExternalWorkflow(ctx, workflowID, "", makeWaySignal, nil).Get(ctx, nil)
+		_ = workflow.Sleep(ctx, pause) // nothing cancels an undo
 	}
 }
 
