@@ -12,10 +12,8 @@ func (m *Missing) judgeFall(least, seconds float64) {
 	if m.Fell() {
 		needed = changed
 	}
-	m.FallSeconds += seconds
-	if !m.knowsSound() || !m.Latest.stableIsIdle() || m.standardErrorsBelowSound(least) < needed {
-		m.FallSeconds = 0
-	}
+	isSteady := !m.knowsSound() || !m.Latest.stableIsIdle() || m.standardErrorsBelowSound(least) < needed
+	m.FallSeconds = lasted(!isSteady, m.FallSeconds, seconds)
 }
 
 // trackSound adds a poll to LastSound if the canary is known to finish its requests. With no stable, the total must not have fallen.

@@ -109,10 +109,7 @@ func (m *Missing) add(rules Rules, increases []increase, reading Reading, second
 	m.measureUnevenness(poll)
 	m.Total, m.Recent, m.Latest = m.Total.plus(poll), m.Recent.plus(poll), m.Latest.atMost(latestSeconds).plus(poll)
 	m.judgeShare(1-rules.MaxMissing, poll)
-	m.StuckSeconds += seconds
-	if !stuck(increases) {
-		m.StuckSeconds = 0
-	}
+	m.StuckSeconds = lasted(stuck(increases), m.StuckSeconds, seconds)
 	m.judgeTotal(1-rules.MaxMissing, seconds)
 	m.judgeFall(1-rules.MaxMissing, seconds)
 	m.trackSound(poll)
@@ -164,10 +161,7 @@ func (m *Missing) judgeTotal(least, seconds float64) {
 		// A fall with another cause may match the shortfall for a moment, but not for long. A canary that has finished nothing may have been sent
 		// nothing, while one of stable's few clients has left.
 		matches := m.Recent.Canary.Requests > 0 && found.total <= -surelyChanged && m.Recent.Seconds <= matchSeconds && m.stableIsSteady()
-		m.MatchedSeconds += seconds
-		if !matches {
-			m.MatchedSeconds = 0
-		}
+		m.MatchedSeconds = lasted(matches, m.MatchedSeconds, seconds)
 		m.Lost = m.MatchedSeconds >= 2*latestSeconds
 	case m.Recent.stableIsIdle(): // so no share can be seen
 		m.Complete = m.Complete || m.standardErrors(m.Recent.total().times(1/least), found.earlier.total(), found.earlier) >= surelyChanged

@@ -73,6 +73,7 @@ func (s *Slump) isDeep() bool {
 	return s.PerSecond < limit
 }
 
+// lasted is how long a condition has held without a break, after a poll of so many seconds.
 func lasted(holds bool, soFar, seconds float64) float64 {
 	if !holds {
 		return 0
