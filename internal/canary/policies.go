@@ -118,12 +118,13 @@ func checkOtherPolicies(p *planner) {
 	}
 	unread := p.unread(func(unread UnreadPolicies) bool { return unread.Kind.SelectsPods() })
 	// A Role cannot list the NetworkPolicies of other namespaces. Those can only deny the canary access, never expose it.
-	mayProtect := p.unread(func(unread UnreadPolicies) bool { return unread.Kind.SelectsPods() && unread.Kind != networkPolicy })
+	mayProtect := func(unread UnreadPolicies) bool { return unread.Kind.SelectsPods() && unread.Kind != networkPolicy }
+	own := p.unread(func(unread UnreadPolicies) bool { return mayProtect(unread) && unread.inOwnNamespace() })
 	const unchecked = "the right to list %s, Serin did not check whether one selects on the label %s, which the canary changes"
-	switch exposing := p.unread(func(unread UnreadPolicies) bool { return unread.mayExpose() && unread.Kind.SelectsPods() }); {
-	case len(exposing) > 0:
-		p.refuseUnlessForced(fmt.Sprintf("without "+unchecked, words.List(unread), words.List(changed)), "grant list on "+words.List(exposing))
-	case len(mayProtect) > 0:
+	switch {
+	case len(own) > 0:
+		p.refuseUnlessForced(fmt.Sprintf("without "+unchecked, words.List(unread), words.List(changed)), "grant list on "+words.List(own))
+	case len(p.unread(mayProtect)) > 0:
 		p.warn("without "+unchecked, words.List(unread), words.List(changed))
 	case len(unread) > 0:
 		p.note("Without "+unchecked, words.List(unread), words.List(changed))

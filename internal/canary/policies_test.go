@@ -114,12 +114,16 @@ func TestHeaderStepNeverGetsPastAPolicyOfItsRule(t *testing.T) {
 	assert.Empty(t, plan(t, guarded(""), byHeader).Problems)
 }
 
-func TestUnreadPoliciesOfTheNamespaceThatMayHoldALoginAreRefused(t *testing.T) {
+func TestUnreadPoliciesOfTheOwnNamespaceAreRefused(t *testing.T) {
 	for resource, kind := range map[string]canary.PolicyKind{
-		"authorizationpolicies": {Group: "security.istio.io", Kind: "AuthorizationPolicy"},
-		"ciliumnetworkpolicies": {Group: "cilium.io", Kind: "CiliumNetworkPolicy"},
-		"servers":               {Group: "policy.linkerd.io", Kind: "Server"},
-		"gcpbackendpolicies":    {Group: "networking.gke.io", Kind: "GCPBackendPolicy"},
+		"authorizationpolicies":     {Group: "security.istio.io", Kind: "AuthorizationPolicy"},
+		"ciliumnetworkpolicies":     {Group: "cilium.io", Kind: "CiliumNetworkPolicy"},
+		"servers":                   {Group: "policy.linkerd.io", Kind: "Server"},
+		"gcpbackendpolicies":        {Group: "networking.gke.io", Kind: "GCPBackendPolicy"},
+		"backendtlspolicies":        {Group: "gateway.networking.k8s.io", Kind: "BackendTLSPolicy"},
+		"destinationrules":          {Group: "networking.istio.io", Kind: "DestinationRule"},
+		"healthcheckpolicies":       {Group: "networking.gke.io", Kind: "HealthCheckPolicy"},
+		"targetgroupconfigurations": {Group: "gateway.k8s.aws", Kind: "TargetGroupConfiguration"},
 	} {
 		around := routedShop(t)
 		around.UnreadPolicies = []canary.UnreadPolicies{{Kind: kind, Resource: schema.GroupResource{Resource: resource}}}
@@ -135,18 +139,19 @@ func TestUnreadPoliciesOfTheNamespaceThatMayHoldALoginAreRefused(t *testing.T) {
 func TestOtherPoliciesThatCannotBeReadStopOnlyAHeaderStep(t *testing.T) {
 	around := routedShop(t)
 	for resource, kind := range map[string]canary.PolicyKind{
-		"backendtlspolicies":    {Group: "gateway.networking.k8s.io", Kind: "BackendTLSPolicy"},
+		"destinationrules":      {Group: "networking.istio.io", Kind: "DestinationRule"},
 		"globalnetworkpolicies": {Group: "projectcalico.org", Kind: "GlobalNetworkPolicy"},
 		"authpolicies":          {Group: "kuadrant.io", Kind: "AuthPolicy"},
 	} {
-		unread := canary.UnreadPolicies{Kind: kind, Resource: schema.GroupResource{Resource: resource}, ClusterWide: kind.SelectsPods()}
+		unread := canary.UnreadPolicies{Kind: kind, Resource: schema.GroupResource{Resource: resource}}
+		unread.ClusterWide, unread.Elsewhere = kind.SelectsPods(), kind.HasSubsets()
 		around.UnreadPolicies = append(around.UnreadPolicies, unread)
 	}
 
 	planned := plan(t, around, byRoute)
 
 	assert.Empty(t, planned.Problems)
-	assert.Contains(t, all(planned.Warnings), "list backendtlspolicies, Serin")
+	assert.Contains(t, all(planned.Warnings), "list destinationrules of other namespaces, Serin")
 	assert.Contains(t, all(planned.Warnings), "list globalnetworkpolicies, Serin did not check whether one selects on the label app")
 	assert.Contains(t, all(plan(t, around, byHeader).Problems), "authpolicies")
 	assert.Empty(t, plan(t, around, "").Warnings)

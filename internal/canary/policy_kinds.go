@@ -36,11 +36,11 @@ type PolicyKind schema.GroupKind
 var (
 	destinationRule          = PolicyKind{Group: "networking.istio.io", Kind: "DestinationRule"}
 	targetGroupConfiguration = PolicyKind{Group: "gateway.k8s.aws", Kind: "TargetGroupConfiguration"}
-	gcpBackendPolicy         = PolicyKind{Group: "networking.gke.io", Kind: "GCPBackendPolicy"}
 	// servicePolicies are known to name Services.
 	servicePolicies = []PolicyKind{
-		destinationRule, targetGroupConfiguration, gcpBackendPolicy,
+		destinationRule, targetGroupConfiguration,
 		{Group: "gateway.networking.k8s.io", Kind: "BackendTLSPolicy"},
+		{Group: "networking.gke.io", Kind: "GCPBackendPolicy"},
 		{Group: "networking.gke.io", Kind: "HealthCheckPolicy"},
 	}
 )
@@ -78,10 +78,8 @@ type UnreadPolicies struct {
 	ClusterWide bool
 }
 
-// mayExpose reports whether the Deployment's own namespace may have one that keeps strangers out, and that a Role would let Serin read.
-func (u UnreadPolicies) mayExpose() bool {
-	return !u.Elsewhere && !u.ClusterWide && (u.Kind.SelectsPods() && u.Kind != networkPolicy || u.Kind == gcpBackendPolicy)
-}
+// inOwnNamespace reports that those of the Deployment's namespace are missing, which a Role would let Serin read.
+func (u UnreadPolicies) inOwnNamespace() bool { return !u.Elsewhere && !u.ClusterWide }
 
 func (s ClusterState) unread(matters func(UnreadPolicies) bool) (resources []string) {
 	for _, unread := range s.UnreadPolicies {

@@ -62,11 +62,13 @@ func checkServicePolicies(p *planner) {
 	for _, service := range slices.Sorted(maps.Keys(routed)) {
 		checkPoliciesOf(p, service, routed[service])
 	}
-	unread := p.unread(func(unread UnreadPolicies) bool { return slices.Contains(servicePolicies, unread.Kind) })
+	namesServices := func(unread UnreadPolicies) bool { return slices.Contains(servicePolicies, unread.Kind) }
+	unread := p.unread(namesServices)
+	own := p.unread(func(unread UnreadPolicies) bool { return namesServices(unread) && unread.inOwnNamespace() })
 	risk := fmt.Sprintf("without the right to list %s, Serin did not check that they cover the canary's Service", words.List(unread))
-	switch exposing := p.unread(func(unread UnreadPolicies) bool { return unread.mayExpose() && !unread.Kind.SelectsPods() }); {
-	case len(exposing) > 0:
-		p.refuseUnlessForced(risk, "grant list on "+words.List(exposing)+", use --traffic pods")
+	switch {
+	case len(own) > 0:
+		p.refuseUnlessForced(risk, "grant list on "+words.List(own)+", use --traffic pods")
 	case len(unread) > 0:
 		p.warn("%s", risk)
 	}
